@@ -18,7 +18,7 @@ from ltvtool.activity import Activity
 from ltvtool.alive import judging
 from ltvtool.days import day_number
 from ltvtool.evaluation.classification import auc
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.p_alive import p_alive
 from ltvtool.simulation import simulate_game
 

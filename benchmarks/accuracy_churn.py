@@ -26,7 +26,7 @@ from ltvtool.churn.scoring import score_active
 from ltvtool.days import day_number
 from ltvtool.evaluation.classification import auc, brier
 from ltvtool.fitting.boosting import Examples, train
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.train_churn import train_churn
 
 CASES = [

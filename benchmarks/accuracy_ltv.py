@@ -21,7 +21,7 @@ from ltvtool.days import day_number
 from ltvtool.evaluation.groups import COHORT
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_source import TablePlan, load_table
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.backtest import backtest
 from ltvtool.ltv.baselines import Predictor, fit_contenders
 from ltvtool.ltv.judging import scores

@@ -17,7 +17,7 @@ from benchmarks.accuracy_retention_worlds import ACTIVE_WORLDS, SURVIVAL_WORLDS,
 from ltvtool.days import DAYS_PER_PERIOD
 from ltvtool.features.cohorts import MONEY, Cohorts, Scope, cohorts_of, count_cells, split
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.retention.curves import FORMULAS, Trials
 from ltvtool.retention.earnings import ltv_of
 from ltvtool.retention.forecast import fit_curve, with_sampling_noise

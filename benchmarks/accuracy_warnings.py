@@ -9,7 +9,7 @@ from datetime import timedelta
 import polars as pl
 
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.evaluate import evaluate
 from ltvtool.jobs.predict import predict
 from ltvtool.jobs.train_ltv import train_ltv

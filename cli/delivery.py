@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ltvtool.errors import OutputError, UsageError
+from ltvtool.notes import Note
 from ltvtool.output.files import Outputs, Writer, bytes_writer
 from ltvtool.output.guard import check_outputs
 from ltvtool.output.tables import table_format, table_writer
-from ltvtool.report.content import Note
 from ltvtool.result import Result
 
 from .streams import say, writing_to

@@ -8,8 +8,8 @@ from typing import Any
 import typer
 
 from ltvtool.errors import UsageError
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 
 from .command import Command

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ltvtool.progress import listener
-from ltvtool.report.wording import printable
+from ltvtool.wording import printable
 
 
 @contextmanager

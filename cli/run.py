@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 from ltvtool.result import Result
 
 from .command import Events, Writes, command

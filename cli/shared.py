@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
-from ltvtool.options import RESOURCES, ReadOptions
+from ltvtool.options.reading import RESOURCES, ReadOptions
 
 from .command import Command, Writes
 from .config import load_config

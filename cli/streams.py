@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from ltvtool.errors import OutputError
-from ltvtool.report.wording import printable
+from ltvtool.wording import printable
 
 MAX_WIDTH = 100
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from ltvtool.report.axes import points_of
 from ltvtool.report.content import Chart, Column, Figure, Report, Table
-from ltvtool.report.wording import printable, shown
+from ltvtool.wording import printable, shown
 
 from .streams import MAX_WIDTH
 

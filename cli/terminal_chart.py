@@ -7,7 +7,7 @@ import plotext
 
 from ltvtool.report.axes import points_of, stretches, x_axis, y_axis
 from ltvtool.report.content import Chart
-from ltvtool.report.wording import printable
+from ltvtool.wording import printable
 
 HEIGHT = 14
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ltvtool.errors import LtvError
 
 if TYPE_CHECKING:
-    from ltvtool.ingest import read_events
+    from ltvtool.ingest.reader import read_events
     from ltvtool.jobs.backtest import backtest
     from ltvtool.jobs.evaluate import evaluate
     from ltvtool.jobs.families import load_model
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `ltvtool --help` does not wait for polars.
 _HOMES = {
-    "read_events": "ingest",
+    "read_events": "ingest.reader",
     "backtest": "jobs.backtest",
     "build_features": "jobs.features",
     "evaluate": "jobs.evaluate",

@@ -10,7 +10,7 @@ import polars as pl
 
 from ltvtool.days import date_of
 from ltvtool.errors import LtvError
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 from ltvtool.sampling import stable_draw
 
 T = TypeVar("T")
@@ -19,6 +19,21 @@ T = TypeVar("T")
 MONEY_SCALE = 1_000_000
 
 _PROCESS_BYTES = 250_000_000
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job uses of a log; the rest is not read.
+
+    `dates` names columns, of the users file or the events, whose days are listed for each user.
+    `text_attributes` are those that a model knows: kept as text, however a new file looks.
+    """
+
+    attributes: bool = True
+    event_counts: bool = True
+    numerics: bool = True
+    dates: tuple[str, ...] = ()
+    text_attributes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from ltvtool.errors import ModelFileError, UsageError
-from ltvtool.options import ReadOptions
+from ltvtool.options.reading import ReadOptions
 from ltvtool.output.files import write_bytes
 
 T = TypeVar("T")

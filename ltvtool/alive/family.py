@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.alive import judging, training
 from ltvtool.alive.auto import AUTO
 from ltvtool.alive.journey import journey
@@ -18,7 +18,6 @@ from ltvtool.alive.training import Events, Recipe, parse_counting
 from ltvtool.evaluation.arguments import Rate, parse_rate
 from ltvtool.evaluation.sections import joined
 from ltvtool.features.rfm import require_events
-from ltvtool.ingest import Needs
 from ltvtool.result import Result
 
 KEY = ("user_id", "as_of")

@@ -11,8 +11,9 @@ from ltvtool.alive.spend import StreamFit
 from ltvtool.alive.training import Trained
 from ltvtool.evaluation.sections import joined, too_high_or_low
 from ltvtool.fitting.maximiser import Fit
-from ltvtool.report.content import Block, Column, Figure, Note, Report, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Column, Figure, Report, Table
+from ltvtool.wording import counted, shown
 
 _FEW_REPEATERS = 100
 

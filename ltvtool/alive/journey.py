@@ -9,7 +9,7 @@ from ltvtool.alive.source import Source
 from ltvtool.errors import InputError
 from ltvtool.features.rfm import Clock, visit_days
 from ltvtool.report.content import Chart, Column, Report, Series, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.wording import counted, shown
 
 _TERMINAL_ROWS = 45
 

@@ -14,8 +14,9 @@ from ltvtool.errors import InputError
 from ltvtool.evaluation import classification, regression
 from ltvtool.evaluation.groups import COHORT
 from ltvtool.features.rfm import require_events, visits_between
-from ltvtool.report.content import Block, Chart, Column, Figure, Note, Report, Series, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.wording import counted, shown
 
 EXPECTED = "expected_active_days"
 OUTCOME = "actual_active_days"

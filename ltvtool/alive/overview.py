@@ -10,8 +10,9 @@ from ltvtool.alive.segments import LEGEND, SEGMENTS
 from ltvtool.alive.source import Source
 from ltvtool.features.small_logs import gap_note
 from ltvtool.fitting.maximiser import FloatArray
-from ltvtool.report.content import Block, Column, Figure, HeatMap, Note, Report, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Column, Figure, HeatMap, Report, Table
+from ltvtool.wording import counted, shown
 
 _SUMMED = ("p_alive", "p_active", "expected_active_days", "expected_revenue")
 _MAP_STEPS = 14

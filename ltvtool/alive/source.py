@@ -8,18 +8,18 @@ from typing import Any
 
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.alive.histories import Histories, IntArray
 from ltvtool.days import MAX_DURATION_DAYS
 from ltvtool.errors import InputError, UsageError
 from ltvtool.features.rfm import Counting, Summary, require_events, summarise
-from ltvtool.ingest import Needs, read_events
-from ltvtool.ingest.names import find_name
-from ltvtool.ingest.spellings import USUAL
-from ltvtool.ingest.tables import UserTable, peek_columns, read_table
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Note
-from ltvtool.report.wording import counted
+from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.rows.spellings import USUAL
+from ltvtool.ingest.tables.user_table import UserTable, peek_columns, read_table
+from ltvtool.names import find_name
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+from ltvtool.wording import counted
 
 MAX_FREQUENCY = 100_000
 

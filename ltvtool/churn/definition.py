@@ -8,14 +8,13 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.days import parse_duration
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.snapshot_spec import logged_events
 from ltvtool.features.snapshot_timeline import Clock
 from ltvtool.features.window import slug
-from ltvtool.ingest import Needs
-from ltvtool.report.wording import counted
+from ltvtool.wording import counted
 
 DEFAULT_HORIZON = 14
 MAX_DAYS = 1_830

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.churn.definition import DEFAULT_HORIZON, Definition, Names
 from ltvtool.churn.judging import judge, metrics
 from ltvtool.churn.model import ChurnModel
@@ -17,8 +17,8 @@ from ltvtool.churn.scoring import COLUMNS, score_active, with_newly_flagged, wit
 from ltvtool.churn.training import Recipe, train_model
 from ltvtool.errors import UsageError
 from ltvtool.evaluation.arguments import Rate
-from ltvtool.ingest import Needs, read_events
-from ltvtool.ingest.tables import read_table
+from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.tables.user_table import read_table
 from ltvtool.modelfile import ModelFile
 from ltvtool.result import Result
 

@@ -17,7 +17,7 @@ from ltvtool.evaluation.classification import (
 )
 from ltvtool.evaluation.groups import COHORT
 from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
-from ltvtool.report.wording import shown
+from ltvtool.wording import shown
 
 IDLE_RULE = "days since last seen"
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from ltvtool.activity import Needs
 from ltvtool.churn.classifier import MEMBERS, Classifier, Kind, Member
 from ltvtool.churn.definition import Days
 from ltvtool.churn.examples import Past, Question
@@ -17,7 +18,6 @@ from ltvtool.churn.selection import Selection
 from ltvtool.churn.stakes import Stay, Worth
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster
-from ltvtool.ingest import Needs
 from ltvtool.modelfile import Model, ModelFile
 
 KIND = "churn"

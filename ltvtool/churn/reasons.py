@@ -9,7 +9,7 @@ from ltvtool.features.snapshot_spec import RECENT_DAYS, Described, SnapshotSpec
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.features.window import slug
 from ltvtool.fitting.boosting import Booster, top_features
-from ltvtool.report.wording import shown
+from ltvtool.wording import shown
 
 REASONS = ("reason_1", "reason_2", "reason_3")
 

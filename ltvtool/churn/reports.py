@@ -11,8 +11,9 @@ from ltvtool.churn.reasons import drivers
 from ltvtool.churn.selection import Selection
 from ltvtool.churn.training import Recipe, Trained
 from ltvtool.features.snapshot_spec import logged_events
-from ltvtool.report.content import Block, Chart, Column, Figure, Note, Report, Series, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.wording import counted, shown
 
 _DRIVERS_SHOWN = 8
 _FEW_CASES = 100

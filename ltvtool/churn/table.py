@@ -9,10 +9,10 @@ from ltvtool.activity import Shard
 from ltvtool.churn.definition import Definition, Names
 from ltvtool.churn.examples import Question, pose
 from ltvtool.days import date_of
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.report.content import Block, Column, Figure, Report, Table
-from ltvtool.report.wording import counted
 from ltvtool.result import Result
+from ltvtool.wording import counted
 
 
 def features_result(

@@ -19,7 +19,7 @@ from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.classification import scorecard
 from ltvtool.fitting.boosting import Params, parse_params
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 
 DEFAULT_MAX_DAYS = 180
 MAX_TRIALS = 200

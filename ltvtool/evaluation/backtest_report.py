@@ -7,8 +7,8 @@ import polars as pl
 from ltvtool.days import date_of
 from ltvtool.evaluation.backtest import DEFAULT, FROZEN, Trial
 from ltvtool.evaluation.family import HEADLINE_FIGURES
-from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table, Unit
-from ltvtool.report.wording import counted, shown
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.wording import Unit, counted, shown
 
 
 def trials_table(trials: Sequence[Trial]) -> pl.DataFrame:

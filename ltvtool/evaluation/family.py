@@ -9,8 +9,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from ltvtool.activity import Activity
-from ltvtool.ingest import Needs
+from ltvtool.activity import Activity, Needs
 from ltvtool.modelfile import Model, ModelFile
 from ltvtool.report.content import Figure, Report
 from ltvtool.result import Result

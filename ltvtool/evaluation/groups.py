@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from ltvtool.errors import InputError
-from ltvtool.ingest.names import snake_case
+from ltvtool.names import snake_case
 
 # The column through which `evaluate` and `backtest` tell a family the cohorts of `--by`.
 COHORT = "judged_cohort"

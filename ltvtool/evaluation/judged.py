@@ -7,8 +7,9 @@ import polars as pl
 from ltvtool.errors import InputError
 from ltvtool.evaluation.family import HEADLINE_FIGURES, Family
 from ltvtool.evaluation.groups import COHORT, group_heading
-from ltvtool.report.content import Column, Figure, Note, Table, Value
-from ltvtool.report.wording import counted
+from ltvtool.notes import Note
+from ltvtool.report.content import Column, Figure, Table
+from ltvtool.wording import Value, counted
 
 _LEFT_OUT = {
     "in_sample": "the model was trained on their dates, so they would flatter it",

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from datetime import date
 
-from ltvtool.report.content import Figure, Note, Report
-from ltvtool.report.wording import shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Figure, Report
+from ltvtool.wording import shown
 
 
 def joined(

@@ -13,7 +13,7 @@ from ltvtool.activity import MONEY_SCALE, Activity, Shard
 from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.errors import InputError
 from ltvtool.features.installs import Installs
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 
 IntArray = NDArray[np.int64]
 Group = tuple[str, ...]

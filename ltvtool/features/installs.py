@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ltvtool.activity import Activity, Shard
 from ltvtool.days import date_of, parse_duration
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 
 _FOLLOW_UP_DAYS = 35  # Long enough to see a monthly habit.
 _OPENING_USERS = 200  # Enough to tell how the log's first users behave.

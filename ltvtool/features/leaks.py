@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import Activity, Shard
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 
 _SAMPLE_USERS = 50_000
 _FIRST_DAYS = 7

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ltvtool.activity import MONEY_SCALE, Activity, Shard
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of
 from ltvtool.errors import InputError
-from ltvtool.ingest.names import listed, squeezed
+from ltvtool.names import listed, squeezed
 
 Integers = NDArray[np.int64]
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 import polars as pl
 
 from ltvtool.activity import Activity, Shard, Shards
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 
 T = TypeVar("T")
 

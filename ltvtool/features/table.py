@@ -15,7 +15,7 @@ from ltvtool.days import date_of
 from ltvtool.features.installs import Installs
 from ltvtool.features.window import through_age, window_features
 from ltvtool.features.window_spec import FeatureSpec
-from ltvtool.report.content import Note
+from ltvtool.notes import Note
 from ltvtool.sampling import stable_draw
 
 

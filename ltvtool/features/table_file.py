@@ -15,8 +15,8 @@ from ltvtool.errors import InputError, UsageError
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.typed_columns import typed_columns
 from ltvtool.features.window_spec import FeatureSpec, parse_ages
-from ltvtool.ingest.tables import UserTable
-from ltvtool.options import ReadOptions
+from ltvtool.ingest.tables.user_table import UserTable
+from ltvtool.options.reading import ReadOptions
 
 FORMAT_VERSION = 1
 MARKS = frozenset({"observed_revenue", "actual_revenue_ages"})

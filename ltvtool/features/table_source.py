@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from ltvtool.activity import Activity, Shard
+from ltvtool.activity import Activity, Needs, Shard
 from ltvtool.days import day_number, parse_duration
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
 from ltvtool.features.installs import Installs, find_installs
@@ -24,11 +24,11 @@ from ltvtool.features.table import (
 from ltvtool.features.table_file import MARKS, from_saved
 from ltvtool.features.window import event_types
 from ltvtool.features.window_spec import Days, FeatureSpec, choose_spec, parse_ages
-from ltvtool.ingest import Needs, read_events
-from ltvtool.ingest.names import listed
-from ltvtool.ingest.tables import peek_columns, read_table
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Note
+from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.tables.user_table import peek_columns, read_table
+from ltvtool.names import listed
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import polars as pl
 
 from ltvtool.errors import InputError
-from ltvtool.ingest.names import squeezed
-from ltvtool.ingest.tables import UserTable
+from ltvtool.ingest.tables.user_table import UserTable
+from ltvtool.names import squeezed
 
 DataType = pl.DataType | type[pl.DataType]
 

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Shard
-from ltvtool.ingest.vocabulary import values_of
+from ltvtool.ingest.cells.enums import values_of
 
 Columns = dict[str, NDArray[Any]]
 

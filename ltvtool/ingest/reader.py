@@ -6,30 +6,29 @@ from typing import Any
 
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE, Activity, Shards
+from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shards
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
-from ltvtool.ingest import checks
 from ltvtool.ingest.audit import Audit
-from ltvtool.ingest.columns import Needs
-from ltvtool.ingest.dates import check_zone
-from ltvtool.ingest.engine import Budget, Engine, LocalEngine
-from ltvtool.ingest.letter_case import usual_spellings
-from ltvtool.ingest.logs import Log, log_of
-from ltvtool.ingest.names import listed, snake_case
-from ltvtool.ingest.outages import find_outages
-from ltvtool.ingest.reduction import Rules, Tally
-from ltvtool.ingest.rows import check_event_types
-from ltvtool.ingest.runs import Sorted, split_run
-from ltvtool.ingest.sources import Inputs, as_list
-from ltvtool.ingest.span import find_span
-from ltvtool.ingest.spellings import USUAL_EVENTS
-from ltvtool.ingest.tables import is_store
-from ltvtool.ingest.users import has_few_values, read_users
-from ltvtool.ingest.vocabulary import common_schema, values_of
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Note
-from ltvtool.report.wording import counted
+from ltvtool.ingest.cells.dates import check_zone
+from ltvtool.ingest.cells.enums import common_schema, values_of
+from ltvtool.ingest.cells.letter_case import usual_spellings
+from ltvtool.ingest.checks import whole_log as checks
+from ltvtool.ingest.checks.outages import find_outages
+from ltvtool.ingest.checks.span import find_span
+from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine
+from ltvtool.ingest.engine.reduction import Rules, Tally
+from ltvtool.ingest.engine.runs import Sorted, split_run
+from ltvtool.ingest.files.sources import Inputs, as_list
+from ltvtool.ingest.rows.logs import Log, log_of
+from ltvtool.ingest.rows.spellings import USUAL_EVENTS
+from ltvtool.ingest.rows.typed import check_event_types
+from ltvtool.ingest.tables.user_table import is_store
+from ltvtool.ingest.tables.users import has_few_values, read_users
+from ltvtool.names import listed, snake_case
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+from ltvtool.wording import counted
 
 EVERYTHING = Needs()
 
@@ -152,7 +151,7 @@ def _log(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
             "A store cannot be read together with other inputs.",
             hint="Add them to it first, with `ltvtool ingest FILE... -o STORE`.",
         )
-    from ltvtool.ingest.store import StoredLog
+    from ltvtool.ingest.store.manifest import StoredLog
 
     return StoredLog.open(Path(str(given[0])), needs, options)
 
@@ -161,7 +160,7 @@ def _engine(options: ReadOptions) -> Engine:
     budget = Budget.of(options.memory_limit)
     if options.scheduler is None:
         return LocalEngine(budget)
-    from ltvtool.ingest.cluster import ClusterEngine
+    from ltvtool.ingest.engine.cluster import ClusterEngine
 
     return ClusterEngine(options.scheduler, budget)
 

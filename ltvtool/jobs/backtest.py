@@ -18,7 +18,7 @@ from ltvtool.evaluation.gates import Gates
 from ltvtool.evaluation.groups import By, parse_by
 from ltvtool.features.leaks import without_leaks
 from ltvtool.features.table_source import require_log
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.families import (
     FAMILIES,
     NotApplicableError,
@@ -26,9 +26,9 @@ from ltvtool.jobs.families import (
     options_for,
     split_reading,
 )
-from ltvtool.report.content import Note
-from ltvtool.report.wording import counted
+from ltvtool.notes import Note
 from ltvtool.result import Result
+from ltvtool.wording import counted
 
 DEFAULT_DATES = 6
 MAX_DATES = 120

@@ -16,13 +16,14 @@ from ltvtool.evaluation.gates import Gates
 from ltvtool.evaluation.groups import COHORT, By, group_label, parse_by, unknown_groups, with_groups
 from ltvtool.evaluation.judged import by_group, comparison, fair_rows, on_shared_rows, repeats_note
 from ltvtool.evaluation.sections import joined
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.families import FAMILIES, family_named
 from ltvtool.jobs.prediction_tables import OtherModel, read_predictions
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Column, Figure, Note, Report
-from ltvtool.report.wording import counted
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+from ltvtool.report.content import Column, Figure, Report
 from ltvtool.result import Result
+from ltvtool.wording import counted
 
 
 def evaluate(

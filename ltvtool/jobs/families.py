@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, cast
 
 from ltvtool.errors import InputError, UsageError
 from ltvtool.evaluation.family import Family, accepted
-from ltvtool.ingest.names import listed
 from ltvtool.modelfile import Model, ModelFile, read_model_file
-from ltvtool.options import ReadOptions
+from ltvtool.names import listed
+from ltvtool.options.reading import ReadOptions
 
 
 class NotApplicableError(UsageError):

@@ -10,11 +10,11 @@ from ltvtool.features.streaming import streamed
 from ltvtool.features.table_file import to_frame
 from ltvtool.features.table_source import TablePlan, require_log
 from ltvtool.features.window_spec import Days, parse_ages
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.families import options_for, split_reading
-from ltvtool.report.content import Column, Figure, Report, Table, Value
-from ltvtool.report.wording import counted
+from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.result import Result
+from ltvtool.wording import Value, counted
 
 MAX_ROWS_IN_MEMORY = 250_000
 

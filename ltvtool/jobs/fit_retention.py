@@ -8,7 +8,7 @@ from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.groups import By, parse_by
 from ltvtool.evaluation.sections import joined
 from ltvtool.features.cohorts import Cohorts
-from ltvtool.options import ReadOptions
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 from ltvtool.retention.comparison import Comparison
 from ltvtool.retention.decisions import Terms, parse_periods

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from ltvtool.days import date_of
-from ltvtool.ingest import checks, store_update
-from ltvtool.ingest.dates import SLOTS_PER_DAY
-from ltvtool.ingest.sources import Inputs
-from ltvtool.options import Names, ReadOptions
+from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
+from ltvtool.ingest.checks import whole_log as checks
+from ltvtool.ingest.files.sources import Inputs
+from ltvtool.ingest.store import update as store_update
+from ltvtool.options.fields import Names
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Figure, Report
-from ltvtool.report.wording import counted
 from ltvtool.result import Result
+from ltvtool.wording import counted
 
 _OUTCOMES = {
     store_update.NEW: "New files",

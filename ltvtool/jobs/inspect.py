@@ -9,19 +9,19 @@ import polars as pl
 from ltvtool.days import date_of
 from ltvtool.errors import UsageError
 from ltvtool.features.table_file import MARKS
-from ltvtool.ingest.names import find_name
-from ltvtool.ingest.sources import Inputs, as_list
-from ltvtool.ingest.spellings import USUAL
-from ltvtool.ingest.tables import UserTable, peek_columns, read_table
-from ltvtool.ingest.vendors import choose_preset
+from ltvtool.ingest.files.sources import Inputs, as_list
+from ltvtool.ingest.rows.spellings import USUAL
+from ltvtool.ingest.rows.vendors import choose_preset
+from ltvtool.ingest.tables.user_table import UserTable, peek_columns, read_table
 from ltvtool.jobs.families import FAMILIES, family_in
 from ltvtool.jobs.inspect_log import inspect_log
 from ltvtool.modelfile import is_model_file, read_model_file
-from ltvtool.options import ReadOptions
+from ltvtool.names import find_name
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Column, Figure, Report, Table
-from ltvtool.report.wording import counted
 from ltvtool.result import Result
 from ltvtool.retention.tables import is_retention_table
+from ltvtool.wording import counted
 
 
 def inspect(inputs: Inputs, **reading: Any) -> Result:

@@ -8,18 +8,18 @@ from typing import Any
 
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE, Activity, Shard
+from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
 from ltvtool.alive.auto import MIN_REPEATERS
 from ltvtool.days import date_of
 from ltvtool.ingest.audit import Audit
-from ltvtool.ingest.columns import FLAGGED_ROLES, Needs
+from ltvtool.ingest.files.sources import Input, identity
 from ltvtool.ingest.reader import read_and_audit
-from ltvtool.ingest.sources import Input, identity
+from ltvtool.ingest.rows.roles import FLAGGED_ROLES
 from ltvtool.ltv.training import MIN_PAYERS, MIN_USERS
-from ltvtool.options import ReadOptions
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
-from ltvtool.report.wording import counted, shown
 from ltvtool.result import Result
+from ltvtool.wording import counted, shown
 
 _WINDOW, _LTV_HORIZON, _CHURN_HORIZON = 7, 180, 14
 

@@ -16,8 +16,8 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.arguments import Rate, parse_rate
 from ltvtool.evaluation.sections import joined
 from ltvtool.report.content import Block, Figure, Report
-from ltvtool.report.wording import counted
 from ltvtool.result import Result
+from ltvtool.wording import counted
 
 
 def p_alive(

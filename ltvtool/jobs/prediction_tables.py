@@ -7,12 +7,12 @@ import polars as pl
 
 from ltvtool.errors import InputError, UsageError
 from ltvtool.features.typed_columns import typed_column
-from ltvtool.ingest.names import snake_case
-from ltvtool.ingest.sources import Frame, as_list
-from ltvtool.ingest.tables import UserTable, read_table
+from ltvtool.ingest.files.sources import Frame, as_list
+from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.jobs.families import FAMILIES, family_named, family_of_table
 from ltvtool.modelfile import is_model_file
-from ltvtool.options import ReadOptions
+from ltvtool.names import snake_case
+from ltvtool.options.reading import ReadOptions
 
 _CURVE_PREFIX = "predicted_ltv_d"
 _SHARED_TYPES: dict[str, type[pl.DataType]] = {

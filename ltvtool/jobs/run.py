@@ -11,12 +11,12 @@ from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.groups import By
 from ltvtool.features.window_spec import Days
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.run_plan import Plan
 from ltvtool.jobs.run_report import Outcome, run_report
 from ltvtool.jobs.run_steps import STEPS, Step
 from ltvtool.modelfile import Model
-from ltvtool.options import ReadOptions
+from ltvtool.options.reading import ReadOptions
 from ltvtool.output.files import Writer, bytes_writer
 from ltvtool.output.folder import check_folder, writing_folder
 from ltvtool.output.guard import check_not_an_input

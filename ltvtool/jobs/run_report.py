@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from ltvtool.activity import Activity
 from ltvtool.days import date_of
-from ltvtool.report.content import Block, Column, Figure, Note, Report, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Column, Figure, Report, Table
+from ltvtool.wording import counted, shown
 
 _TITLES = {
     "ltv": "What an install is worth",

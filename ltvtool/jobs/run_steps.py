@@ -17,8 +17,9 @@ from ltvtool.jobs.run_plan import Plan
 from ltvtool.jobs.train_churn import train_churn
 from ltvtool.jobs.train_ltv import train_ltv
 from ltvtool.modelfile import Model
+from ltvtool.notes import Note
 from ltvtool.output.tables import Frame
-from ltvtool.report.content import Note, Report
+from ltvtool.report.content import Report
 
 # Reports by the name of their part, and files by name. A table's extension follows --format.
 Made = tuple[Mapping[str, Report], Mapping[str, Frame | Model | None]]

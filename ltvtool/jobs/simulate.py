@@ -9,13 +9,14 @@ import polars as pl
 
 from ltvtool.days import parse_duration
 from ltvtool.errors import UsageError
+from ltvtool.notes import Note
 from ltvtool.output.files import Destination, Outputs
-from ltvtool.report.content import Column, Figure, Note, Report, Table
-from ltvtool.report.wording import counted
+from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.simulation import GameSettings, Scenario, Simulation
 from ltvtool.simulation.files import FORMATS, write_pieces
 from ltvtool.simulation.settings import DETAILS, check_choice
+from ltvtool.wording import counted
 
 
 def simulate(

@@ -10,7 +10,7 @@ from ltvtool.churn.selection import Selection
 from ltvtool.churn.training import DEFAULT_MAX_DAYS, Recipe, train_model
 from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.gates import Gates
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.result import Result
 
 

@@ -9,8 +9,9 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.groups import group_heading, group_label
 from ltvtool.ltv.campaigns import Worth, numbered, returns_table, worth_table
 from ltvtool.ltv.costs import UNSCORED_DAYS, Costs, match_costs
-from ltvtool.report.content import Block, Chart, Column, Figure, Note, Report, Series, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.wording import counted, shown
 
 _CURVES_DRAWN = 6
 _BARS_DRAWN = 15

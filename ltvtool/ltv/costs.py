@@ -9,11 +9,11 @@ import polars as pl
 
 from ltvtool.errors import InputError
 from ltvtool.evaluation.groups import group_label, with_groups
-from ltvtool.ingest.names import snake_case
-from ltvtool.ingest.tables import read_table
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Note
-from ltvtool.report.wording import counted
+from ltvtool.ingest.tables.user_table import read_table
+from ltvtool.names import snake_case
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+from ltvtool.wording import counted
 
 UNSCORED_DAYS = "no installs scored on those days"
 _UNKNOWN_SOURCE = "no such installs"

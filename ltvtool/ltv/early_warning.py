@@ -15,9 +15,10 @@ from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_source import TablePlan
 from ltvtool.features.window_spec import FeatureSpec, choose_spec
 from ltvtool.ltv.curves import expected_by, listed_ages
-from ltvtool.report.content import Column, Figure, Note, Report, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.sampling import stable_draw
+from ltvtool.wording import counted, shown
 
 _MIN_SHARE_DUE = 0.02  # Of the predicted future. With less, revenue so far says nothing.
 _LUCK_DEVIATIONS = 1.645  # Luck alone goes further one time in ten.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from ltvtool.activity import Activity, Shard
+from ltvtool.activity import Activity, Needs, Shard
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.groups import COHORT
@@ -15,7 +15,6 @@ from ltvtool.features.installs import Installs
 from ltvtool.features.table import shard_table
 from ltvtool.features.table_source import TablePlan
 from ltvtool.features.window_spec import Days, FeatureSpec, parse_ages
-from ltvtool.ingest import Needs
 from ltvtool.ltv import judging, prediction
 from ltvtool.ltv.model import LtvModel
 from ltvtool.ltv.outcomes import with_outcomes

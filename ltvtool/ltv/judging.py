@@ -10,8 +10,8 @@ from ltvtool.evaluation import regression
 from ltvtool.evaluation.groups import COHORT, install_period
 from ltvtool.evaluation.sections import too_high_or_low
 from ltvtool.ltv.intervals import group_quantiles
-from ltvtool.report.content import Chart, Column, Figure, Report, Series, Table, Unit
-from ltvtool.report.wording import counted, shown
+from ltvtool.report.content import Chart, Column, Figure, Report, Series, Table
+from ltvtool.wording import Unit, counted, shown
 
 INTERVAL = (0.1, 0.9)
 _TYPICAL_LUCK = tuple(np.linspace(0.05, 0.95, 10))

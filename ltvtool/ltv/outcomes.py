@@ -7,7 +7,7 @@ import polars as pl
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard
 from ltvtool.errors import InputError
-from ltvtool.report.wording import shown
+from ltvtool.wording import shown
 
 _TOLERATED_MISMATCH = 0.1  # Of observed revenue: rows that came late explain this much, not more.
 

@@ -17,15 +17,16 @@ from ltvtool.evaluation.sections import joined
 from ltvtool.features.streaming import streamed
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_source import map_table
-from ltvtool.ingest.holding import Holder
+from ltvtool.ingest.engine.holding import Holder
 from ltvtool.ltv.campaign_report import Terms, campaigns, overview
 from ltvtool.ltv.costs import read_costs
 from ltvtool.ltv.curves import age_column
 from ltvtool.ltv.model import LtvModel
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Figure, Note, Report
-from ltvtool.report.wording import counted
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+from ltvtool.report.content import Figure, Report
 from ltvtool.result import Result
+from ltvtool.wording import counted
 
 _EARLY_AGES = (0, 1, 3, 7)  # With the model's checkpoints, enough to find the payback day.
 _MAX_TARGET_ROAS = 20.0

@@ -16,7 +16,7 @@ from ltvtool.ltv.scorer import USUAL_BLEND
 from ltvtool.ltv.soft_launch import soft_launch_payback
 from ltvtool.ltv.stream import Stream, WindowModel, fit_stream
 from ltvtool.progress import track
-from ltvtool.report.wording import counted
+from ltvtool.wording import counted
 
 MAX_TRAINING_USERS = 2_000_000
 MIN_USERS = 100

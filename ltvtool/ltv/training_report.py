@@ -16,8 +16,9 @@ from ltvtool.ltv.model import LtvModel
 from ltvtool.ltv.replay import Replay
 from ltvtool.ltv.shifts import Shift
 from ltvtool.ltv.training import MIN_PAYERS, later_buyers, recent_users
-from ltvtool.report.content import Block, Chart, Column, Figure, Note, Report, Series, Table
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.wording import counted, shown
 
 _LATEST_DAYS = 28
 _LATEST_USERS = 300_000

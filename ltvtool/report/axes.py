@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from itertools import pairwise
 
-from ltvtool.report.content import Chart, Series, Unit, Value
-from ltvtool.report.wording import shown
+from ltvtool.report.content import Chart, Series
+from ltvtool.wording import Unit, Value, shown
 
 _MOST_TICKS = 6
 _LABEL_CHARACTERS = 40  # What fits side by side under a chart on a phone.

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-# Renderers round by unit. Values stay unrounded, and rates are fractions.
-# "change" is a signed rate such as a bias; "score" is an index such as AUC; "times" is 2.4x.
-Unit = Literal["text", "count", "number", "money", "percent", "change", "score", "times", "days"]
-Value = str | int | float | bool | date | None
+from ltvtool.notes import Note
+from ltvtool.wording import Unit, Value
 
 
 @dataclass(frozen=True)
@@ -82,14 +80,6 @@ class HeatMap:
 
 
 Block = Figure | Table | Chart | HeatMap
-
-
-@dataclass(frozen=True)
-class Note:
-    """A remark on the data or the method. `--quiet` keeps only those that are a `problem`."""
-
-    text: str
-    problem: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
+from ltvtool.notes import Note
 from ltvtool.report.axes import points_of
-from ltvtool.report.content import Block, Chart, Figure, HeatMap, Note, Report, Table
+from ltvtool.report.content import Block, Chart, Figure, HeatMap, Report, Table
 from ltvtool.report.html_chart import chart_html
 from ltvtool.report.html_heat_map import heat_map_html, known_cells
 from ltvtool.report.markup import Markup, tag
-from ltvtool.report.wording import shown
+from ltvtool.wording import shown
 
 MAX_ROWS = 500
 _MOST_OPEN_ROWS = 15

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ltvtool.report.axes import Axis, Point, points_of, slot_width, stretches, x_axis, y_axis
 from ltvtool.report.content import Chart, Series
 from ltvtool.report.markup import Markup, percent, tag
-from ltvtool.report.wording import shown
+from ltvtool.wording import shown
 
 _COLOURS = 8  # .c0 to .c7 in report.css
 _MOST_TOOLTIPS = 45

@@ -5,7 +5,7 @@ import math
 from ltvtool.report.axes import is_known
 from ltvtool.report.content import HeatMap
 from ltvtool.report.markup import Markup, tag
-from ltvtool.report.wording import shown
+from ltvtool.wording import shown
 
 _MOST_LABELS = 10
 

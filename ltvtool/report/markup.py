@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from ltvtool.report.wording import printable
+from ltvtool.wording import printable
 
 
 class Markup(str):

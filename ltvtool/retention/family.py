@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of, day_number
 from ltvtool.errors import InputError, UsageError
 from ltvtool.evaluation.arguments import Rate, parse_period
@@ -16,10 +16,9 @@ from ltvtool.evaluation.sections import joined
 from ltvtool.features.cohorts import Cohorts, Scope, cohorts_of, count_cells
 from ltvtool.features.installs import Installs as RealInstalls
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest import Needs
 from ltvtool.modelfile import ModelFile
-from ltvtool.report.content import Chart, Figure, Note, Report, Series
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Chart, Figure, Report, Series
 from ltvtool.result import Result
 from ltvtool.retention import projection
 from ltvtool.retention.decisions import Terms, parse_periods
@@ -30,6 +29,7 @@ from ltvtool.retention.projection import Projection
 from ltvtool.retention.schedule import Installs
 from ltvtool.retention.source import Layout, needs_for, read_cohorts
 from ltvtool.retention.training import Training, check_choices
+from ltvtool.wording import counted, shown
 
 COLUMNS = projection.COLUMNS
 KEY = ("period", "group")

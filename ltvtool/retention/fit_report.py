@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from ltvtool.features.cohorts import Cohorts
-from ltvtool.report.content import Block, Column, Figure, HeatMap, Note, Report, Table, Value
-from ltvtool.report.wording import counted, shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Column, Figure, HeatMap, Report, Table
 from ltvtool.retention.comparison import Comparison
 from ltvtool.retention.curves import FORMULAS
 from ltvtool.retention.evidence import Evidence
 from ltvtool.retention.model import AUTO, Spec
 from ltvtool.retention.training import Training
+from ltvtool.wording import Value, counted, shown
 
 _FAR = 10  # Times the last fitted period.
 _FEW_RETURNS = 30

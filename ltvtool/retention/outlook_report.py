@@ -2,22 +2,12 @@
 
 import numpy as np
 
-from ltvtool.report.content import (
-    Block,
-    Chart,
-    Column,
-    Figure,
-    Note,
-    Report,
-    Series,
-    Table,
-    Unit,
-    Value,
-)
-from ltvtool.report.wording import shown
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
 from ltvtool.retention.decisions import Outlook, payback_period
 from ltvtool.retention.forecast import Forecast
 from ltvtool.retention.projection import Projection
+from ltvtool.wording import Unit, Value, shown
 
 _MILESTONES = {"day": (1, 3, 7, 14, 30, 60, 90, 180, 365), "week": (1, 2, 4, 8, 13, 26, 52)}
 _OTHER_MILESTONES = (1, 2, 3, 6, 12, 24, 36)

@@ -12,7 +12,7 @@ import polars as pl
 from ltvtool.days import DAYS_PER_PERIOD
 from ltvtool.errors import InputError, UsageError
 from ltvtool.fitting.maximiser import FloatArray
-from ltvtool.ingest.tables import read_table
+from ltvtool.ingest.tables.user_table import read_table
 from ltvtool.retention.shapes import MAX_HORIZON
 
 Installs = float | str | PathLike[str] | Sequence[float] | pl.DataFrame | None

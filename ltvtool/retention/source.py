@@ -7,16 +7,15 @@ from typing import Any, cast, get_args
 import numpy as np
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.days import Period, day_number
 from ltvtool.errors import InputError, UsageError
 from ltvtool.features.cohorts import UNKNOWN_GROUP, Cohorts, cohorts_of, period_start, split
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest import Needs, read_events
-from ltvtool.ingest.tables import UserTable, peek_columns, read_table
-from ltvtool.options import ReadOptions
-from ltvtool.report.content import Note
-from ltvtool.report.wording import counted
+from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.tables.user_table import UserTable, peek_columns, read_table
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
 from ltvtool.retention.shapes import MAX_HORIZON
 from ltvtool.retention.tables import (
     RawCells,
@@ -26,6 +25,7 @@ from ltvtool.retention.tables import (
     with_plain_counts,
     without_summaries,
 )
+from ltvtool.wording import counted
 
 ASSUMED_USERS = 1_000
 SCALES = ("counts", "fractions", "percents")

@@ -10,10 +10,10 @@ from typing import Any
 import polars as pl
 
 from ltvtool.errors import InputError, UsageError
-from ltvtool.ingest.names import find_name, listed, snake_case
-from ltvtool.ingest.numbers import BLANKS
-from ltvtool.ingest.spellings import USUAL
-from ltvtool.ingest.tables import UserTable
+from ltvtool.ingest.cells.numbers import BLANKS
+from ltvtool.ingest.rows.spellings import USUAL
+from ltvtool.ingest.tables.user_table import UserTable
+from ltvtool.names import find_name, listed, snake_case
 from ltvtool.retention.shapes import MAX_HORIZON
 
 _UNITS = {"d": "day", "w": "week", "wk": "week", "m": "month", "y": "year"}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ltvtool.alive import judging
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.p_alive import p_alive
 
 REPEATS = 2457

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from ltvtool.days import day_number
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.train_churn import train_churn
 
 START = day_number(date(2024, 1, 1))

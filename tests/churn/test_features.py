@@ -8,7 +8,7 @@ from ltvtool.churn.examples import gather, pose
 from ltvtool.churn.labels import Careers
 from ltvtool.days import date_of
 from ltvtool.features.snapshot_spec import SnapshotSpec
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.features import build_features
 
 HISTORY = [

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from ltvtool.churn import training
 from ltvtool.churn.linear import logistic_fit
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.evaluate import evaluate
 from ltvtool.jobs.predict import predict
 from ltvtool.jobs.train_churn import train_churn

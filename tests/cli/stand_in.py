@@ -12,7 +12,8 @@ from ltvtool.cli.command import Events, Writes, command
 
 from ltvtool.errors import InputError
 from ltvtool.modelfile import Model, ModelFile
-from ltvtool.report.content import Figure, Note, Report
+from ltvtool.notes import Note
+from ltvtool.report.content import Figure, Report
 from ltvtool.result import Result
 
 

@@ -7,7 +7,7 @@ import pytest
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.backtest import Replay
 from ltvtool.evaluation.backtest_report import backtest_report
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.report.content import Figure
 
 

@@ -9,7 +9,7 @@ from ltvtool.days import day_number
 from ltvtool.errors import InputError
 from ltvtool.features.cohorts import cohorts_of, count_cells
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.simulation import simulate_game
 
 START = date(2024, 1, 1)

@@ -8,7 +8,7 @@ import pytest
 from ltvtool.days import day_number
 from ltvtool.features.installs import find_installs
 from ltvtool.features.table_source import load_table
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.simulation import simulate_game
 
 START = date(2024, 1, 1)

@@ -6,7 +6,7 @@ import pytest
 
 from ltvtool.features.leaks import find_leaks, without_leaks
 from ltvtool.features.table_source import load_table
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.simulation import simulate_game
 
 HONEST = {"channel", "country", "device"}

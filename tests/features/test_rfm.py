@@ -5,7 +5,7 @@ import pytest
 
 from ltvtool.days import day_number
 from ltvtool.features.rfm import Counting, summarise, visits_between
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 
 LOG = """user_id,timestamp,event,revenue
 a,2024-01-01 09:00,purchase,2

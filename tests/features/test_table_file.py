@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from ltvtool.errors import InputError, NotEnoughDataError
 from ltvtool.features.table_source import load_table
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.features import build_features
 from ltvtool.simulation import simulate_game
 

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from ltvtool.activity import MONEY_SCALE
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 
 
 class Read:
@@ -100,8 +100,8 @@ def clean(log):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr("ltvtool.ingest.engine.MOST_SHARD_ROWS", 400)
-    monkeypatch.setattr("ltvtool.ingest.engine.MOST_RUN_BYTES", 30_000)
-    monkeypatch.setattr("ltvtool.ingest.batches._BATCH_ROWS", 150)
-    monkeypatch.setattr("ltvtool.ingest.batches._BLOCK_BYTES", 8_000)
-    monkeypatch.setattr("ltvtool.ingest.batches._SMALL_BYTES", 0)
+    monkeypatch.setattr("ltvtool.ingest.engine.local.MOST_SHARD_ROWS", 400)
+    monkeypatch.setattr("ltvtool.ingest.engine.local.MOST_RUN_BYTES", 30_000)
+    monkeypatch.setattr("ltvtool.ingest.files.batches._BATCH_ROWS", 150)
+    monkeypatch.setattr("ltvtool.ingest.files.batches._BLOCK_BYTES", 8_000)
+    monkeypatch.setattr("ltvtool.ingest.files.batches._SMALL_BYTES", 0)

@@ -3,9 +3,9 @@
 import polars as pl
 import pytest
 
+from ltvtool.activity import Needs
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
-from ltvtool.ingest import Needs
 from ltvtool.sampling import stable_draw
 
 GAME = (

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from ltvtool.ingest.numbering import Numbering
+from ltvtool.ingest.cells.numbering import Numbering
 
 
 def test_numbers_lead_back_to_their_values_across_batches_and_growth():

@@ -14,7 +14,7 @@ import pytest
 from ltvtool.activity import MONEY_SCALE
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 
 LAST_OF_FEBRUARY = day_number(date(2024, 2, 29))
 

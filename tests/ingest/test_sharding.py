@@ -9,8 +9,8 @@ import pytest
 
 from ltvtool import LtvError, p_alive, progress
 from ltvtool.errors import InputError, UsageError
-from ltvtool.ingest import read_events
-from ltvtool.ingest.engine import Budget
+from ltvtool.ingest.engine.local import Budget
+from ltvtool.ingest.reader import read_events
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def cluster():
 def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(
     cluster, log, users, read, tmp_path, request
 ):
-    from ltvtool.ingest.cluster import disconnect
+    from ltvtool.ingest.engine.cluster import disconnect
 
     request.addfinalizer(disconnect)
     log.head(1_000).write_csv(tmp_path / "a.csv")

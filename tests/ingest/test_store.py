@@ -103,7 +103,7 @@ def test_a_killed_update_leaves_the_store_whole_and_the_next_one_finishes(
 ):
     log.head(700).write_csv(logs / "day0.csv")
     dies_before_the_manifest = (
-        "import os, sys; from ltvtool.ingest import store_update; import ltvtool;"
+        "import os, sys; from ltvtool.ingest.store import update as store_update; import ltvtool;"
         "store_update.write_bytes = lambda *_: os.kill(os.getpid(), 9);"
         "ltvtool.update_store(*sys.argv[1:])"
     )

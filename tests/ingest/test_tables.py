@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from ltvtool.errors import InputError
-from ltvtool.ingest.tables import peek_columns, read_table
+from ltvtool.ingest.tables.user_table import peek_columns, read_table
 
 
 def test_a_small_table_is_read_as_tolerantly_as_a_log(write):

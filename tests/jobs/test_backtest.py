@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from ltvtool.errors import NotEnoughDataError, UsageError
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.backtest import backtest
 from ltvtool.jobs.predict import predict
 from ltvtool.jobs.train_ltv import train_ltv

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
-from ltvtool.ingest import read_events
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.evaluate import evaluate
 from ltvtool.jobs.features import build_features
 from ltvtool.jobs.predict import predict

@@ -8,7 +8,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from ltvtool.report.content import Chart, Column, Figure, HeatMap, Note, Report, Series, Table
+from ltvtool.notes import Note
+from ltvtool.report.content import Chart, Column, Figure, HeatMap, Report, Series, Table
 from ltvtool.report.html import as_html
 
 HOSTILE = "\"'></title></style><img src=x onerror=alert(1)><script>x()</script>" + "W" * 60

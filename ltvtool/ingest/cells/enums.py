@@ -1,0 +1,88 @@
+"""Text as small integers. Every vocabulary is a sorted Enum, so codes compare as the text does."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from ltvtool.ingest.cells.numbering import Numbering
+
+Tidy = Callable[[pl.Series], pl.Series]
+
+# What a row means where its file lacks a column that another file has.
+_WHEN_ABSENT = {"count": 1, "revenue": 0, "ad_revenue": 0, "is_ad": False}
+
+
+class Encoder:
+    """Turns a column's batches into Enums. Only distinct values are tidied, and only when new."""
+
+    def __init__(self, tidy: Tidy) -> None:
+        self._tidy = tidy
+        self._numbering = Numbering()
+        self._tidied = pl.Series(dtype=pl.Enum([]))
+
+    def encode(self, cells: pl.Series) -> pl.Series:
+        numbers = self._numbering.number(cells)
+        if self._numbering.size > len(self._tidied):
+            values = self._tidy(self._numbering.values())
+            self._tidied = values.cast(enum_of([values]))
+        return self._tidied.gather(numbers).alias(cells.name)
+
+
+def encode(cells: pl.Series, tidy: Tidy) -> pl.Series:
+    return Encoder(tidy).encode(cells)
+
+
+def enum_of(vocabularies: Iterable[pl.Series]) -> pl.Enum:
+    nothing = pl.Series(dtype=pl.String)
+    return pl.Enum(pl.concat([nothing, *vocabularies]).drop_nulls().unique().sort())
+
+
+def values_of(dtype: object) -> pl.Series:
+    assert isinstance(dtype, pl.Enum)
+    return dtype.categories
+
+
+def is_marked(cells: pl.Series, marks: Sequence[bool]) -> pl.Series:
+    """Whether each cell's value is marked; `marks` follows the vocabulary."""
+    codes = cells.to_physical()
+    codes = codes.cast(pl.UInt32).fill_null(len(marks)) if codes.has_nulls() else codes
+    return pl.Series(np.array([*marks, False]).take(codes.to_numpy()))
+
+
+def recode(cells: pl.Series, enum: pl.Enum) -> pl.Series:
+    if cells.dtype == enum:
+        return cells
+    return values_of(cells.dtype).cast(enum).gather(cells.to_physical()).alias(cells.name)
+
+
+def common_schema(schemas: Iterable[pl.Schema]) -> pl.Schema:
+    """Every column of any schema, with vocabularies merged."""
+    seen: dict[str, list[pl.DataType]] = {}
+    for schema in schemas:
+        for name, dtype in schema.items():
+            if dtype not in seen.setdefault(name, []):
+                seen[name].append(dtype)
+    return pl.Schema(
+        (name, dtypes[0] if len(dtypes) == 1 else enum_of(map(values_of, dtypes)))
+        for name, dtypes in seen.items()
+    )
+
+
+def conform(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    if rows.schema == schema:
+        return rows
+
+    def column(name: str, dtype: pl.DataType) -> pl.Series:
+        if name in rows.columns:
+            return recode(rows[name], dtype) if isinstance(dtype, pl.Enum) else rows[name]
+        if name.startswith("sum:") and (single := f"max:{name[4:]}") in rows.columns:
+            return rows[single].cast(dtype).alias(name)
+        return pl.repeat(_WHEN_ABSENT.get(name), rows.height, dtype=dtype, eager=True).alias(name)
+
+    return pl.DataFrame([column(name, dtype) for name, dtype in schema.items()])
+
+
+def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    schema = common_schema(frame.schema for frame in frames)
+    return pl.concat(conform(frame, schema) for frame in frames)

@@ -1,0 +1,190 @@
+"""Checks on a whole log: each finds what would give a wrong number, and stops or says so."""
+
+from collections.abc import Iterable, Sequence
+
+from ltvtool.activity import Needs
+from ltvtool.errors import InputError, UsageError
+from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
+from ltvtool.ingest.engine.reduction import BEFORE_INSTALL, NOT_IN_USERS_FILE, Tally
+from ltvtool.ingest.rows.roles import FLAGGED_ROLES, RowTest
+from ltvtool.ingest.rows.spellings import MAYBE_NOBODY, PAYING, USUAL, USUAL_EVENTS
+from ltvtool.names import listed, snake_case, squeezed
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+from ltvtool.wording import counted
+
+_LEAST_USERS_TO_COMPARE = 20
+
+
+def check_rows(audit: Audit, options: ReadOptions, name: str) -> None:
+    """Refuse a log that is empty, too damaged, or in several currencies."""
+    if not audit.rows:
+        raise InputError(f"{name} is empty: it has no rows of events.")
+    bad = audit.dropped[UNREADABLE]
+    if bad > _share(options.max_bad_rows) * audit.rows:
+        raise InputError(
+            f"{bad:,} of {counted(audit.rows, 'row')} cannot be read, more than --max-bad-rows "
+            f"allows ({options.max_bad_rows}). {'; '.join(audit.unreadable)}.",
+            hint="Mend them, check --time-col and --revenue-col, or raise --max-bad-rows.",
+        )
+    ads = matching(audit.priced_events, [*USUAL_EVENTS["ad"], *options.ad_event])
+    paying = sorted(filter(PAYING.search, audit.priced_events))
+    if paying and (others := sorted(audit.priced_events - {*paying, *ads})):
+        column = min(audit.played("revenue"))
+        raise InputError(
+            f"{name}: {column!r} has values on {listed(paying)}, but also on {listed(others)}. "
+            "Those may be prices seen or coins spent, not revenue.",
+            hint=f"Pass --revenue-event {paying[0]!r} for each event that earns money, or "
+            f"--revenue-col {column!r} to count them all.",
+        )
+    converted = {item.partition("=")[0].strip().upper() for item in options.rate}
+    if len(unconverted := sorted(audit.currencies - converted)) > 1:
+        raise InputError(
+            f"{name} has revenue in several currencies ({listed(unconverted)}).",
+            hint=f"Convert all but one, as in --rate {unconverted[0]}=1.08, or name a column "
+            "in a single currency with --revenue-col.",
+        )
+
+
+def check_anything_left(audit: Audit, n_left: int, name: str) -> None:
+    if not n_left:
+        reasons = "; ".join(f"{count:,}: {why}" for why, count in (+audit.dropped).items())
+        raise InputError(f"{name} has no usable rows ({reasons}).", hint="Check the columns.")
+
+
+def check_flags(audit: Audit, options: ReadOptions, needs: Needs) -> None:
+    """A misspelt name must not pass as one that matched nothing. Any one file may lack it."""
+    for role in FLAGGED_ROLES:
+        named = getattr(options, f"{role}_col")
+        played = audit.played(role) | (audit.played("users id") if role == "user" else set())
+        spellings = {
+            squeezed(part) for column in played for part in (column, column.split(".")[-1])
+        }
+        if named and squeezed(named) not in spellings:
+            raise _no_column(audit, f"--{role.replace('_', '-')}-col", named)
+    for test in options.where:
+        if test not in audit.played("where") | audit.played("users where"):
+            raise _no_column(audit, "--where", RowTest.parse(test).column)
+    attributes = audit.played("attributes") | audit.played("users attributes")
+    for name in options.attribute if needs.attributes else ():
+        if snake_case(name) not in attributes:
+            raise _no_column(audit, "--attribute", name)
+    for name in needs.dates:
+        if name not in audit.played("dates"):
+            raise _no_column(audit, "The dates are to come from", name)
+
+
+def _no_column(audit: Audit, flag: str, name: str) -> InputError:
+    parts = {*USUAL, "attributes", "numerics", "unused", "users attributes"}
+    known = sorted({column for part, column in audit.columns if part in parts})
+    return InputError(
+        f"{flag} {name}: no input has that column.", hint=f"The columns are {listed(known)}."
+    )
+
+
+def _share(text: str | float) -> float:
+    written = str(text).strip()
+    try:
+        share = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 1:
+        raise UsageError(f"--max-bad-rows {text} is not a share.", "Write it as 0.5% or 0.005.")
+    return share
+
+
+def session_events(audit: Audit, options: ReadOptions, as_of: int) -> tuple[str, ...]:
+    """The events named, or the one most like a session's start: counting two would double it."""
+    seen = sorted(name for name, day in audit.event_first_days.items() if day <= as_of)
+    if options.session_event:
+        found = matching(seen, options.session_event)
+        if not found:
+            raise InputError(
+                f"--session-event {options.session_event[0]}: the log has no such event.",
+                hint=f"Its events are {listed(seen)}.",
+            )
+        return found
+    usual = [*sorted(audit.session_events), *USUAL_EVENTS["session"]]
+    return next(filter(None, (matching(seen, [name]) for name in usual)), ())
+
+
+def matching(events: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
+    wanted = set(map(squeezed, names))
+    return tuple(event for event in events if squeezed(event) in wanted)
+
+
+def pooled_ids(tallies: Sequence[Tally], options: ReadOptions) -> tuple[str, ...]:
+    """Ids such as 0 that are far too busy for one person. Any other such id stops the run."""
+    busiest = sorted((user for tally in tallies for user in tally.busiest), reverse=True)
+    if sum(tally.n_users for tally in tallies) < _LEAST_USERS_TO_COMPARE:
+        return ()
+    total = sum(int(tally.calendar["events"].sum()) for tally in tallies)
+    usual_top = max(busiest[4][0], 10)
+    pooled = []
+    for events, user_id in busiest[:4]:
+        if user_id in options.keep_user:
+            continue
+        if MAYBE_NOBODY.fullmatch(user_id) and events >= 2.5 * usual_top:
+            pooled.append(user_id)
+        elif events >= max(10 * usual_top, 0.02 * total, 1_000):
+            raise InputError(
+                f"The id {user_id!r} has {events:,} events, {events / total:.0%} of the log and "
+                f"{events // usual_top} times those of other busy users: it seems to pool many.",
+                hint=f"Pass --ignore-user {user_id!r}, or --keep-user {user_id!r} if it is one.",
+            )
+    return tuple(pooled)
+
+
+def check_users_match(audit: Audit, tallies: Sequence[Tally], n_rows: int) -> None:
+    if n_rows and audit.remarks[NOT_IN_USERS_FILE] >= n_rows - audit.dropped[ANONYMOUS] > 0:
+        raise InputError(
+            "No id in the users file appears in the events.",
+            hint="Check that both hold the same kind of id, with any leading zeros kept.",
+        )
+    early = sum(tally.n_active_before_install for tally in tallies)
+    stated = sum(tally.n_stated_installs for tally in tallies)
+    if early >= _LEAST_USERS_TO_COMPARE and early > 0.2 * stated:
+        raise InputError(
+            f"{counted(early, 'user')} were active days before their install date, too many to "
+            "be stray rows.",
+            hint="Check --install-col and --date-order, or leave it out with --ignore-col.",
+        )
+
+
+def reading_notes(audit: Audit, options: ReadOptions) -> list[Note]:
+    """Every row and user left out, and every guess that changes a number."""
+    notes = [Note(f"Read as an export of {title}.") for title in sorted(audit.played("preset"))]
+    if empty := sorted(audit.played("empty file")):
+        notes.append(Note(f"{counted(len(empty), 'file')} held nothing: {listed(empty, 3)}.", True))
+    for reason, count in sorted((+audit.dropped).items()):
+        examples = f" {'; '.join(audit.unreadable)}." if reason == UNREADABLE else ""
+        share = f" ({count / audit.rows:.0%})" if count >= 0.01 * audit.rows else ""
+        text = f"Left out {counted(count, 'row')}{share}: {reason}.{examples}"
+        notes.append(Note(text, problem=reason in (UNREADABLE, BEFORE_INSTALL)))
+    for reason, count in sorted((+audit.dropped_users).items()):
+        notes.append(Note(f"Left out {counted(count, 'user')}: {reason}."))
+    for remark, count in sorted((+audit.remarks).items()):
+        notes.append(Note(f"Rows that {remark}: {count:,}.", problem=count > 0.2 * audit.rows))
+    for test in sorted(audit.played("where") - audit.played("users where")):
+        if untested := audit.untested[test]:
+            text = f"--where {test}: kept {counted(untested, 'row')} of files without that column."
+            notes.append(Note(text, problem=True))
+    if copies := sorted(audit.played("copy")):
+        notes.append(Note(f"Left out as copies of other files: {listed(copies, 3)}.", True))
+    if quantity := audit.played("quantity"):
+        price = min(audit.played("revenue"))
+        notes.append(Note(f"Revenue is {price!r} times {min(quantity)!r}."))
+    if audit.too_varied:
+        notes.append(Note(f"Not attributes (too many values): {listed(sorted(audit.too_varied))}."))
+    events = sorted(audit.event_first_days)
+    usual = set(USUAL_EVENTS["passive"]) - set(map(squeezed, options.active_event))
+    if passive := matching(events, usual - set(map(squeezed, options.passive_event))):
+        notes.append(
+            Note(f"Not counted as activity: {listed(passive)} (--active-event overrides).")
+        )
+    for flag in ("ad_event", "passive_event", "revenue_event"):
+        for name in getattr(options, flag):
+            if not matching(events, [name]):
+                text = f"--{flag.replace('_', '-')} {name}: the log has no such event."
+                notes.append(Note(text, problem=True))
+    return notes

@@ -1,0 +1,147 @@
+"""From what the user named (files, folders, globs, URLs, stdin, frames) to a list of sources."""
+
+import glob
+import os
+import shutil
+import sys
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote
+
+import polars as pl
+
+from ltvtool.errors import InputError, UsageError
+from ltvtool.ingest.engine.holding import nameless_file
+from ltvtool.paths import is_data_file
+
+Frame = pl.DataFrame | pl.LazyFrame
+Input = str | os.PathLike[str] | Frame
+Inputs = Input | Sequence[Input]
+Content = Path | IO[bytes]
+
+MAX_UNZIPPED_RATIO = 1_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or frame. `fetch` is set where the bytes must first be copied to this machine."""
+
+    name: str
+    size: int = 0
+    version: str = ""  # Changes when the content does.
+    fetch: Callable[[], IO[bytes]] | None = None
+    frame: Frame | None = None
+    is_pipe: bool = False
+
+    def content(self) -> Content:
+        return self.fetch() if self.fetch else Path(self.name)
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The values in a hive-style path such as `country=US/part-0.parquet`."""
+        pairs = (part.partition("=") for part in Path(self.name).parent.parts)
+        return {
+            key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, equals, value in pairs
+            if key and equals
+        }
+
+
+def as_list(given: Inputs) -> list[Input]:
+    return [given] if isinstance(given, str | os.PathLike | Frame) else list(given)
+
+
+def find_sources(given: Inputs) -> list[Source]:
+    """Every source once, however many of the names given reach it."""
+    found: dict[object, Source] = {}
+    for index, item in enumerate(as_list(given)):
+        if isinstance(item, Frame):
+            found[index] = Source("the data frame", frame=item)
+        else:
+            for source in _expand(os.fspath(item)):
+                found.setdefault(identity(source.name), source)
+    if not found:
+        raise UsageError("No input was given.", hint="Name a file, a folder or a glob.")
+    return list(found.values())
+
+
+def identity(name: str) -> str:
+    """The same text for every way to write one file's path."""
+    return name if "://" in name else os.path.realpath(name)
+
+
+def spooled(stream: IO[bytes]) -> IO[bytes]:
+    """A copy that can be read more than once."""
+    copy = nameless_file()
+    with stream:
+        shutil.copyfileobj(stream, copy, 1 << 20)
+    copy.flush()
+    return copy
+
+
+def _expand(name: str) -> Iterable[Source]:
+    if name == "-":
+        return [_pipe("standard input", sys.stdin, lambda: sys.stdin.buffer)]
+    if "://" in name:
+        from ltvtool.ingest.files.cloud import list_objects
+
+        return list_objects(name)
+    path = Path(name).expanduser()
+    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    sources = [source for match in sorted(matches) for source in _local(match, match == path)]
+    if not sources:
+        problem = "holds no data files" if path.exists() else "does not exist"
+        raise InputError(f"{name} {problem}.", hint="Check the path.")
+    return sources
+
+
+def _local(path: Path, is_named: bool) -> Iterator[Source]:
+    if path.is_dir():
+        for folder, _, names in sorted(os.walk(path, followlinks=True)):
+            for inner in (Path(folder, name) for name in sorted(names)):
+                if is_data_file(str(inner.relative_to(path))):
+                    yield from _local(inner, is_named=True)
+    elif not is_named and not (is_data_file(path.name) or path.suffix in {".txt", ".log"}):
+        return
+    elif not path.exists():
+        raise InputError(f"{path} is a link to a file that does not exist.")
+    elif not path.is_file():
+        yield _pipe(str(path), (path, path.stat().st_ino), lambda: path.open("rb"))
+    elif path.suffix.lower() == ".zip":
+        yield from _zip_members(path)
+    else:
+        stat = path.stat()
+        yield Source(str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}")
+
+
+_pipes: dict[object, IO[bytes]] = {}
+
+
+def _pipe(name: str, key: object, open_pipe: Callable[[], IO[bytes]]) -> Source:
+    """A pipe can be read only once, and a command may look at its header first."""
+    if key not in _pipes:
+        _pipes[key] = spooled(open_pipe())
+    return Source(name, fetch=partial(_pipes.__getitem__, key), is_pipe=True)
+
+
+def _zip_members(path: Path) -> Iterator[Source]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if is_data_file(member.filename)]
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is damaged or cut short: {error}.") from None
+    if sum(member.file_size for member in members) > MAX_UNZIPPED_RATIO * path.stat().st_size:
+        raise InputError(f"{path} unpacks to over {MAX_UNZIPPED_RATIO:,} times its size.")
+    for member in members:
+        if not member.is_dir():
+            fetch = partial(_unzip, path, member.filename)
+            yield Source(f"{path}/{member.filename}", member.file_size, str(member.CRC), fetch)
+
+
+def _unzip(path: Path, member: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        return spooled(archive.open(member))

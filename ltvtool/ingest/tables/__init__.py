@@ -1,0 +1,1 @@
+"""Every input that is not a log: users, costs, retention and summaries."""

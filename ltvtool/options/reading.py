@@ -1,0 +1,79 @@
+"""How input is read: the one declaration behind the shared flags, keywords and TOML keys."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import ByteSize
+
+from ltvtool.options.fields import Names, Options, option
+
+COLUMNS = "Input: columns"
+MEANING = "Input: what rows mean"
+DATES = "Input: dates"
+FORMAT = "Input: file format"
+RESOURCES = "Resources"
+
+
+class ReadOptions(Options):
+    """Each field is a flag (`user_col` is `--user-col`) and a keyword of every job."""
+
+    user_col: str | None = option(COLUMNS, "NAME", "Column of user ids.")
+    time_col: str | None = option(COLUMNS, "NAME", "Column of timestamps or dates.")
+    event_col: str | None = option(COLUMNS, "NAME", "Column of event names.")
+    revenue_col: str | None = option(COLUMNS, "NAME", "Column of revenue; refunds are negative.")
+    ad_revenue_col: str | None = option(COLUMNS, "NAME", "Column of ad revenue.")
+    install_col: str | None = option(COLUMNS, "NAME", "Column of install dates.")
+    order_col: str | None = option(COLUMNS, "NAME", "Rows of one order are one purchase.")
+    count_col: str | None = option(COLUMNS, "NAME", "Events per row, in a summed log.")
+    dedupe_col: str | None = option(COLUMNS, "NAME", "Keep one row per user and value of this.")
+    users: Any = option(COLUMNS, "FILE", "A row per user: install date and attributes.")
+    attribute: Names = option(COLUMNS, "NAME", "Use this column as an attribute.", ())
+    ignore_col: Names = option(COLUMNS, "NAME", "Leave this column out.", ())
+
+    session_event: Names = option(MEANING, "NAME", "The event that starts a session.", ())
+    revenue_event: Names = option(MEANING, "NAME", "Count revenue on this event only.", ())
+    ad_event: Names = option(MEANING, "NAME", "An event whose revenue is from ads.", ())
+    passive_event: Names = option(MEANING, "NAME", "An event that is not activity.", ())
+    active_event: Names = option(MEANING, "NAME", "Activity, despite a passive name.", ())
+    where: Names = option(MEANING, "TEST", "Keep matching rows, as in country=US,CA.", ())
+    ignore_user: Names = option(MEANING, "ID", "Treat this id as anonymous.", ())
+    keep_user: Names = option(MEANING, "ID", "This id is one real user.", ())
+    revenue_scale: float = option(MEANING, "X", "Multiply revenue; 0.01 for cents.", 1.0, gt=0)
+    rate: Names = option(MEANING, "CODE=X", "Convert a currency, as in EUR=1.08.", ())
+
+    as_of: date | None = option(DATES, "DATE", "The last day that counts. Default: the data's.")
+    settle_days: int = option(DATES, "N", "Hold as-of back for late feeds.", 0, ge=0)
+    timezone: str = option(DATES, "ZONE", "The zone of calendar days. Default: UTC.", "UTC")
+    outage: Names = option(DATES, "DATE[..DATE]", "Days that the log lost.", ())
+    closed: Names = option(DATES, "DATE[..DATE]", "Days that are empty for a real reason.", ())
+    max_staleness: int | None = option(DATES, "DAYS", "Exit 3 on an older log.", ge=0)
+
+    preset: str | None = option(FORMAT, "NAME", "A vendor's export, or none. Default: recognise.")
+    separator: str | None = option(FORMAT, "CHAR", "CSV separator. Default: recognise.")
+    encoding: str = option(FORMAT, "NAME", "Text encoding. Default: UTF-8.", "utf-8")
+    decimal: Literal["point", "comma"] | None = option(FORMAT, "point|comma", "Decimal mark.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = option(
+        FORMAT, "dmy|mdy|ymd", "Order of day, month and year, where dates leave it open."
+    )
+    max_bad_rows: str | float = option(
+        FORMAT, "SHARE", "Fail above this share of unreadable rows. Default: 0.1%.", "0.1%"
+    )
+
+    memory_limit: ByteSize | None = option(RESOURCES, "SIZE", "Bound the run, as in 4GB.")
+    scheduler: str | None = option(RESOURCES, "ADDRESS", "Dask scheduler to use, or local.")
+
+    def remembered(self) -> dict[str, Any]:
+        """What a model keeps, so that `predict` reads as training did: no dates, paths or ids."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=_PER_RUN)
+
+
+_PER_RUN = {
+    "as_of",
+    "ignore_user",
+    "keep_user",
+    "max_bad_rows",
+    "max_staleness",
+    "memory_limit",
+    "scheduler",
+    "users",
+}

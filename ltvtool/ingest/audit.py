@@ -4,6 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+import polars as pl
+
+from ltvtool.activity import MONEY_SCALE
+
 ANONYMOUS = "no user id"
 UNREADABLE = "unreadable"
 
@@ -14,6 +18,7 @@ _EXAMPLES = 3
 class Audit:
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)  # Rows, by reason.
+    dropped_money: Counter[str] = field(default_factory=Counter)  # Their net millionths.
     remarks: Counter[str] = field(default_factory=Counter)  # Rows kept, by what was done to them.
     dropped_users: Counter[str] = field(default_factory=Counter)
     unreadable: list[str] = field(default_factory=list)  # The first few, with their place.
@@ -37,6 +42,23 @@ class Audit:
         for part in fields(self):
             if isinstance(mine := getattr(self, part.name), Counter | set):
                 mine.update(getattr(other, part.name))
+
+    def leave_out(self, reason: str, rows: pl.DataFrame) -> None:
+        """Record typed rows that will not count, with their money."""
+        if rows.height:
+            self.dropped[reason] += rows.height
+            for amounts in rows.select(pl.col("^(revenue|ad_revenue)$")):
+                self.dropped_money[reason] += int(amounts.cast(pl.Int128).sum())
+
+    def without(self, rows: pl.DataFrame, unwanted: pl.Series, reason: str) -> pl.DataFrame:
+        """The typed rows but for the unwanted ones, which are recorded as left out."""
+        if not unwanted.any():
+            return rows
+        self.leave_out(reason, rows.filter(unwanted))
+        return rows.filter(~unwanted.fill_null(False))
+
+    def money_left_out(self, reason: str) -> float:
+        return self.dropped_money[reason] / MONEY_SCALE
 
     def note_unreadable(self, examples: list[str]) -> None:
         self.unreadable = (self.unreadable + examples)[:_EXAMPLES]

@@ -122,7 +122,7 @@ def _activity(read: _Reduced, log: Log) -> Activity:
     calendar = _calendar(read.tallies)
     checks.check_anything_left(audit, int(calendar["events"].sum()), log.name)
     outages, gap_notes = find_outages(calendar, span, log.options)
-    notes = checks.reading_notes(audit, log.options) + read.notes
+    notes = checks.reading_notes(audit, log.options, float(calendar["revenue"].sum())) + read.notes
     if span.later_rows:
         notes.append(Note(f"Left out {counted(span.later_rows, 'row')}: after the as-of day."))
     audit.dropped.update({"a stray date": span.stray_rows, "after as-of": span.later_rows})

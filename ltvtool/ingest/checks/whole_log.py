@@ -11,9 +11,10 @@ from ltvtool.ingest.rows.spellings import MAYBE_NOBODY, PAYING, USUAL, USUAL_EVE
 from ltvtool.names import listed, snake_case, squeezed
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
-from ltvtool.wording import counted
+from ltvtool.wording import counted, shown
 
 _LEAST_USERS_TO_COMPARE = 20
+_NOTABLE_SHARE_OF_REVENUE = 0.01  # Money left out beyond this is told even under --quiet.
 
 
 def check_rows(audit: Audit, options: ReadOptions, name: str) -> None:
@@ -151,16 +152,20 @@ def check_users_match(audit: Audit, tallies: Sequence[Tally], n_rows: int) -> No
         )
 
 
-def reading_notes(audit: Audit, options: ReadOptions) -> list[Note]:
-    """Every row and user left out, and every guess that changes a number."""
+def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> list[Note]:
+    """Every row and user left out, and every guess that changes a number. `revenue` was kept."""
     notes = [Note(f"Read as an export of {title}.") for title in sorted(audit.played("preset"))]
     if empty := sorted(audit.played("empty file")):
         notes.append(Note(f"{counted(len(empty), 'file')} held nothing: {listed(empty, 3)}.", True))
+    money_left_out = sum(abs(audit.money_left_out(reason)) for reason in audit.dropped_money)
     for reason, count in sorted((+audit.dropped).items()):
         examples = f" {'; '.join(audit.unreadable)}." if reason == UNREADABLE else ""
         share = f" ({count / audit.rows:.0%})" if count >= 0.01 * audit.rows else ""
-        text = f"Left out {counted(count, 'row')}{share}: {reason}.{examples}"
-        notes.append(Note(text, problem=reason in (UNREADABLE, BEFORE_INSTALL)))
+        money = audit.money_left_out(reason)
+        worth = f" worth {shown(money, 'money')}" if money else ""
+        text = f"Left out {counted(count, 'row')}{share}{worth}: {reason}.{examples}"
+        is_costly = bool(money) and money_left_out > _NOTABLE_SHARE_OF_REVENUE * abs(revenue)
+        notes.append(Note(text, problem=is_costly or reason in (UNREADABLE, BEFORE_INSTALL)))
     for reason, count in sorted((+audit.dropped_users).items()):
         notes.append(Note(f"Left out {counted(count, 'user')}: {reason}."))
     for remark, count in sorted((+audit.remarks).items()):

@@ -20,7 +20,7 @@ class Cells:
     def __init__(self, table: RawTable, times_are_utc: bool = False) -> None:
         self._table = table
         self._times_are_utc = times_are_utc
-        self._dates: dict[str, DateReader] = {}
+        self._dates: dict[tuple[str, bool], DateReader] = {}
         self._numbers: dict[str, NumberReader] = {}
         self._encoders: dict[tuple[str, Tidy], Encoder] = {}
 
@@ -28,16 +28,24 @@ class Cells:
         return f"{self._table.name}, column {column!r}"
 
     def slots(self, cells: pl.Series) -> pl.Series:
-        name, options = cells.name, self._table.options
-        if name not in self._dates:
-            self._dates[name] = DateReader(
+        return self._date_reader(cells.name, to_utc=False).read(cells)
+
+    def instants(self, cells: pl.Series) -> pl.Series:
+        """Microseconds since 1970 in UTC, however the time is spelt; null where it is no date."""
+        return self._date_reader(cells.name, to_utc=True).times(cells)
+
+    def _date_reader(self, name: str, to_utc: bool) -> DateReader:
+        options = self._table.options
+        if (name, to_utc) not in self._dates:
+            self._dates[name, to_utc] = DateReader(
                 self.where(name),
                 partial(self._table.column, name),
                 options.timezone,
                 options.date_order,
                 self._times_are_utc,
+                to_utc,
             )
-        return self._dates[name].read(cells)
+        return self._dates[name, to_utc]
 
     def days(self, cells: pl.Series) -> pl.Series:
         return floor_divided(self.slots(cells), SLOTS_PER_DAY)

@@ -14,9 +14,10 @@ from ltvtool.errors import InputError, UsageError
 # Every zone's offset is a whole number of these, and they show where a last day was cut short.
 SLOTS_PER_DAY = 96
 
-_SLOT_MS = 86_400_000 // SLOTS_PER_DAY
-_EARLIEST_MS = -2_209_161_600_000  # 1899-12-30, a spreadsheet's day 0.
-_CALENDAR_MS = (-62_135_596_800_000, 253_402_300_799_999)  # The years 1 to 9999.
+_SECOND = 1_000_000  # Times are microseconds since 1970.
+_DAY = 86_400 * _SECOND
+_EARLIEST = -25_569 * _DAY  # 1899-12-30, a spreadsheet's day 0.
+_CALENDAR = (-719_162 * _DAY, 2_932_897 * _DAY - 1)  # The years 1 to 9999.
 _MONTHS = {
     name: str(number)
     for number, names in enumerate(
@@ -46,7 +47,7 @@ _DATE = (
 )
 _STAMP = (
     rf"{_DATE}(?:(?:t|,? +(?:at +)?)(?<hour>[0-9]{{1,2}}):(?<minute>[0-9]{{2}})"
-    r"(?::[0-9]{2}(?:[.,][0-9]+)?)? *(?<half>[ap]m)?)?"
+    r"(?::(?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)? *(?<half>[ap]m)?)?"
     r" *(?<utc>z|utc|gmt)?(?:(?<sign>[-+])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?)?(?: utc)?$"
 )
 _ORDERS = {"ymd": "abc", "dmy": "cba", "mdy": "cab"}  # The fields that hold year, month and day.
@@ -90,7 +91,8 @@ class DateReader:
     """Reads one column, batch by batch, with one order of day and month that its values settle.
 
     A time with an offset, or since the epoch, is moved to `zone`. Others are taken as written,
-    unless `bare_is_utc` says that their exporter writes UTC.
+    unless `bare_is_utc` says that their exporter writes UTC. With `to_utc` it is the other way
+    round: those taken as written are moved from `zone` to UTC.
     """
 
     def __init__(
@@ -100,7 +102,9 @@ class DateReader:
         zone: str = "UTC",
         order: str | None = None,
         bare_is_utc: bool = False,
+        to_utc: bool = False,
     ) -> None:
+        self._to_utc = to_utc
         self._where = where
         self._whole_column = whole_column
         self._zone = check_zone(zone)
@@ -110,34 +114,48 @@ class DateReader:
 
     def read(self, cells: pl.Series) -> pl.Series:
         """Slots, null where a cell is blank or is no date."""
+        return floor_divided(self.times(cells), _DAY // SLOTS_PER_DAY).cast(pl.Int32)
+
+    def times(self, cells: pl.Series) -> pl.Series:
+        """Microseconds, null where a cell is blank or is no date."""
         if cells.dtype.is_numeric():
-            moments = self._from_numbers(cells.cast(pl.Float64))
+            moments = self._from_numbers(cells)
         elif cells.dtype == pl.Date:
-            moments = cells.dt.epoch("ms")
+            moments = self._moved(cells.dt.epoch("us"), is_utc=False)
         elif isinstance(cells.dtype, pl.Datetime):
             is_utc = self._bare_is_utc or cells.dtype.time_zone is not None
-            moments = self._local(cells.dt.epoch("ms")) if is_utc else cells.dt.epoch("ms")
+            moments = self._moved(cells.dt.epoch("us"), is_utc)
         else:
             moments = self._from_text(cells.cast(pl.String, strict=False))
-        is_impossible = (moments < _CALENDAR_MS[0]) | (moments > _CALENDAR_MS[1])
-        if is_impossible.any():
-            moments = moments.set(is_impossible.fill_null(False), None)
-        return floor_divided(moments, _SLOT_MS).cast(pl.Int32, strict=False)
+        return _within(moments, *_CALENDAR)
 
-    def _local(self, utc_ms: pl.Series) -> pl.Series:
-        if self._zone == "UTC":
-            return utc_ms
-        moments = utc_ms.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(self._zone)
-        return moments.dt.replace_time_zone(None).dt.epoch("ms")
+    def _moved(self, times: pl.Series, is_utc: bool) -> pl.Series:
+        if self._zone == "UTC" or is_utc == self._to_utc:
+            return times
+        times = _within(times, *_CALENDAR)
+        if is_utc:
+            local = times.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self._zone)
+            return local.dt.replace_time_zone(None).dt.epoch("us")
+        # A time that the clocks skipped is read as one that they had not yet been changed for.
+        usual, skipped = (
+            (times + shift)
+            .cast(pl.Datetime("us"))
+            .dt.replace_time_zone(self._zone, ambiguous="earliest", non_existent="null")
+            .dt.epoch("us")
+            - shift
+            for shift in (0, -_DAY)
+        )
+        return usual.fill_null(skipped)
 
     def _from_text(self, cells: pl.Series) -> pl.Series:
         if not cells.count():
             return cells.cast(pl.Int64)
         self._quick_format = self._quick_format or self._find_quick_format(cells)
         if self._quick_format:
-            moments = _by_stretch(cells, partial(self._quickly, form=self._quick_format))
+            parse = partial(self._quickly, form=self._quick_format)
+            moments = parse(cells) if self._to_utc else _by_stretch(cells, parse)
         else:
-            moments = self._from_numbers(cells.cast(pl.Float64, strict=False))
+            moments = self._from_numbers(cells)
         if moments.null_count() == cells.null_count():
             return moments
         left = (moments.is_null() & cells.is_not_null()).arg_true()
@@ -159,35 +177,34 @@ class DateReader:
         return _QUICK_DATES[self._order] if self._order else []
 
     def _quickly(self, cells: pl.Series, form: str) -> pl.Series:
-        moments = cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
-        ms = moments.dt.epoch("ms")
-        too_early = ms < _EARLIEST_MS  # %Y reads the year 24 as written.
-        ms = ms.set(too_early.fill_null(False), None) if too_early.any() else ms
+        times = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
         is_utc = form.endswith(("Z", "UTC", "z")) or (self._bare_is_utc and "%H" in form)
-        return self._local(ms) if is_utc else ms
+        # %Y reads the year 24 as written.
+        return self._moved(_within(times.dt.epoch("us"), _EARLIEST, _CALENDAR[1]), is_utc)
 
-    def _from_numbers(self, numbers: pl.Series) -> pl.Series:
+    def _from_numbers(self, cells: pl.Series) -> pl.Series:
         """Size tells the kind: a spreadsheet's day number, YYYYMMDD[hhmmss], or an epoch time."""
-        x = pl.col("x")
+        numbers = cells.cast(pl.Float64, strict=False)
+        x = pl.lit(numbers)
+        # Floats hold too few digits for nanoseconds.
+        whole = pl.coalesce(
+            pl.lit(cells).cast(pl.Int64, strict=False), x.cast(pl.Int64, strict=False)
+        )
         kinds = [
-            (25_570, 73_051, ((x - 25_569) * 86_400_000).round(), False),
+            (25_570, 73_051, ((x - 25_569) * 86_400_000).round() * 1e3, False),
             (19_000_101, 21_991_232, _compact(x * 1e6), False),
             (1.9e13, 2.2e13, _compact(x), self._bare_is_utc),
-            (1e8, 1e11, x * 1e3, True),
-            (1e11, 1.9e13, x, True),
-            # The nudge keeps a rounded midnight from falling into the day before.
-            (1e14, 1e17, x / 1e3 + 0.01, True),
-            (1e17, 1e19, x / 1e6 + 0.01, True),
+            (1e8, 1e11, (x * 1e6).round(), True),
+            (1e11, 1.9e13, (x * 1e3).round(), True),
+            (1e14, 1e17, x, True),
+            (1e17, 1e19, whole // 1_000, True),
         ]
         moments = pl.repeat(None, len(numbers), dtype=pl.Int64, eager=True)
-        for low, high, to_ms, is_utc in kinds:
+        for low, high, to_time, is_utc in kinds:
             fits = (numbers >= low) & (numbers < high)
             if fits.any():
-                ms = numbers.to_frame("x").select(
-                    pl.when(fits).then(to_ms).cast(pl.Int64, strict=False)
-                )
-                read = self._local(ms.to_series()) if is_utc else ms.to_series()
-                moments = read.zip_with(read.is_not_null(), moments)
+                times = pl.select(pl.when(fits).then(to_time).cast(pl.Int64, strict=False))
+                moments = moments.fill_null(self._moved(times.to_series(), is_utc))
         return moments
 
     def _spelled_out(self, cells: pl.Series) -> pl.Series:
@@ -195,10 +212,11 @@ class DateReader:
         parts = _fields(text, _STAMP)
         if self._order is None and parts["is_open"].any():
             self._order = self._settle()
-        hour, minute, hours, minutes = (
+        hour, minute, second, hours, minutes = (
             pl.col(name).cast(pl.Int64).fill_null(0)
-            for name in ("hour", "minute", "hours", "minutes")
+            for name in ("hour", "minute", "second", "hours", "minutes")
         )
+        fraction = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
         half = pl.col("half")
         hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "pm") * 12)
         offset = (hours * 60 + minutes) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
@@ -207,15 +225,17 @@ class DateReader:
             for order in _ORDERS
         )
         read = parts.select(
-            ms=pl.when((hour < 24) & (minute < 60)).then(
-                day.dt.epoch("ms") + (hour * 60 + minute - offset) * 60_000
+            time=pl.when((hour < 24) & (minute < 60)).then(
+                day.dt.epoch("us")
+                + ((hour * 60 + minute - offset) * 60 + second.clip(0, 59)) * _SECOND
+                + fraction
             ),
             is_utc=pl.coalesce("utc", "sign").is_not_null()
             | (pl.col("hour").is_not_null() & self._bare_is_utc),
         )
-        moments = self._local(read["ms"]).zip_with(read["is_utc"], read["ms"])
-        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        return moments.zip_with(moments.is_not_null(), self._from_numbers(numbers))
+        zoned, bare = (self._moved(read["time"], is_utc) for is_utc in (True, False))
+        numbers = self._from_numbers(text.str.replace(",", ".", literal=True))
+        return zoned.zip_with(read["is_utc"], bare).fill_null(numbers)
 
     def _settle(self) -> str:
         """The one order under which the column's dates exist."""
@@ -247,6 +267,11 @@ class DateReader:
                 hint="Pass " + " or ".join(f"--date-order {order}" for order in possible) + ".",
             )
         return possible[0]
+
+
+def _within(times: pl.Series, first: int, last: int) -> pl.Series:
+    is_outside = (times < first) | (times > last)
+    return times.set(is_outside.fill_null(False), None) if is_outside.any() else times
 
 
 def _by_stretch(cells: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -300,4 +325,4 @@ def _day(order: str) -> pl.Expr:
 
 def _compact(number: pl.Expr) -> pl.Expr:
     digits = number.cast(pl.Int64, strict=False).cast(pl.String)
-    return digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False).dt.epoch("ms")
+    return digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False).dt.epoch("us")

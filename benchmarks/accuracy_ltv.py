@@ -20,7 +20,7 @@ from benchmarks.tables import markdown
 from ltvtool.days import day_number
 from ltvtool.evaluation.groups import COHORT
 from ltvtool.features.table import FeatureTable
-from ltvtool.features.table_source import TablePlan, load_table
+from ltvtool.features.table_plan import TablePlan, training_table
 from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.backtest import backtest
 from ltvtool.ltv.baselines import Predictor, fit_contenders
@@ -68,7 +68,9 @@ def game_tables(
         install_days_after=TEST_DAYS,
         install_scale_after=test_players / TEST_DAYS / (players / days),
     )
-    table = load_table(game.events, WINDOW, HORIZON, users=game.users, as_of=game.last_day)
+    table = training_table(
+        read_events(game.events, users=game.users, as_of=game.last_day), WINDOW, HORIZON
+    )
     today = day_number(game.today)
     return table.cut(today), table.keep_users(pl.col("install_day") > today)
 
@@ -154,7 +156,7 @@ def real(folder: Path) -> None:
         found = []
         for text in dates.split():
             day = day_number(date.fromisoformat(text))
-            known = load_table(log.cut(day), WINDOW, HORIZON)
+            known = training_table(log.cut(day), WINDOW, HORIZON)
             test = TablePlan.of(log, known.spec, burn_in=0).build()
             last = min(day + test_days, log.as_of - HORIZON)
             test = test.keep_users(pl.col("install_day").is_between(day + 1, last))

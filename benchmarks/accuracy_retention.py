@@ -17,12 +17,14 @@ from benchmarks.accuracy_retention_worlds import ACTIVE_WORLDS, SURVIVAL_WORLDS,
 from ltvtool.days import DAYS_PER_PERIOD
 from ltvtool.features.cohorts import MONEY, Cohorts, Scope, cohorts_of, count_cells, split
 from ltvtool.features.installs import find_installs
+from ltvtool.ingest.inputs import read_cohorts
 from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.tables.retention import CohortLayout
+from ltvtool.options.reading import ReadOptions
 from ltvtool.retention.curves import FORMULAS, Trials
 from ltvtool.retention.earnings import ltv_of
 from ltvtool.retention.forecast import fit_curve, with_sampling_noise
 from ltvtool.retention.points import Points
-from ltvtool.retention.source import Layout, read_cohorts
 from ltvtool.retention.training import Training
 from ltvtool.simulation import simulate_game
 
@@ -127,7 +129,7 @@ def real_cases(folder, logs):
         yield from log_cases(Path(name).stem, activity, installs, LOGS[name][1])
     for name, fits in TABLES.items():
         size = 1000 if name.startswith("fader") else None
-        cohorts = read_cohorts(folder / name, Layout(cohort_size=size), {})
+        cohorts = read_cohorts(folder / name, ReadOptions(), CohortLayout(cohort_size=size))
         yield from (Case(Path(name).stem, cohorts, *fit) for fit in fits)
 
 

@@ -13,11 +13,14 @@ from ltvtool.alive.model import DEFAULT_HORIZON as DEFAULT_HORIZON
 from ltvtool.alive.model import MAX_DISCOUNT_RATE, AliveModel, parse_horizon
 from ltvtool.alive.overview import overview
 from ltvtool.alive.scoring import score
-from ltvtool.alive.source import Source, read_source
+from ltvtool.alive.source import Source, needs_of
 from ltvtool.alive.training import Events, Recipe, parse_counting
 from ltvtool.evaluation.arguments import Rate, parse_rate
 from ltvtool.evaluation.sections import joined
 from ltvtool.features.rfm import require_events
+from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.rfm import RfmReader
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 
 KEY = ("user_id", "as_of")
@@ -50,7 +53,9 @@ def predict(
     spec = model.spec
     periods = spec.horizon if horizon is None else parse_horizon(horizon, spec.counting.period)
     rate = parse_rate(discount_rate, "--discount-rate", MAX_DISCOUNT_RATE)
-    read = read_source(source, spec.counting, reading)
+    counting = spec.counting
+    data = read_input(source, ReadOptions.of(reading), needs_of(counting), RfmReader(counting))
+    read = Source.of(data, counting)
     return applied(model, read, periods, spec.discount_rate if rate is None else rate, user)
 
 

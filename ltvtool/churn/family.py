@@ -17,9 +17,10 @@ from ltvtool.churn.scoring import COLUMNS, score_active, with_newly_flagged, wit
 from ltvtool.churn.training import Recipe, train_model
 from ltvtool.errors import UsageError
 from ltvtool.evaluation.arguments import Rate
-from ltvtool.ingest.reader import read_events
-from ltvtool.ingest.tables.user_table import read_table
+from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.predictions import read_flagged_users
 from ltvtool.modelfile import ModelFile
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 
 __all__ = ["COLUMNS", "DEFAULT_HORIZON", "judge", "metrics", "outcomes"]
@@ -51,8 +52,9 @@ def predict(
     if source is None:
         raise UsageError("A churn model scores a log: name the event files after the model.")
     selection = model.selection.changed(precision, recall, top, rank_by)
-    flagged_before = None if previous is None else _flagged_in(previous)
-    activity = model.question.features.checked(read_events(source, needs=model.needs, **reading))
+    flagged_before = None if previous is None else read_flagged_users(previous)
+    log = read_input(source, ReadOptions.of(reading), model.needs)
+    activity = model.question.features.checked(log)
     rows = with_reasons(score_active(model, activity, selection), model, activity)
     if flagged_before is not None:
         rows = with_newly_flagged(rows, flagged_before)
@@ -104,8 +106,3 @@ def forecast(
     if isinstance(model, _IdleBaseline):
         return forecast(model.model, activity, day, until).with_columns(p_churn="p_idle_rule")
     return score_active(model, activity.cut(day), model.selection)
-
-
-def _flagged_in(previous: Any) -> pl.Series:
-    table = read_table(previous)
-    return table.ids(table.require("user_id")).filter(table.flags(table.require("at_risk")))

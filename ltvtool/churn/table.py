@@ -9,7 +9,8 @@ from ltvtool.activity import Shard
 from ltvtool.churn.definition import Definition, Names
 from ltvtool.churn.examples import Question, pose
 from ltvtool.days import date_of
-from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.inputs import read_input
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.wording import counted
@@ -37,7 +38,7 @@ def features_result(
         resume_event=resume_event,
         churn_date_col=churn_date_col,
     )
-    activity = read_events(source, needs=definition.needs, **reading)
+    activity = read_input(source, ReadOptions.of(reading), definition.needs)
     activity, question = pose(activity, definition, usage_col)
     table = activity.reduce(partial(_rows, question, activity.outages))
     features = question.features.features

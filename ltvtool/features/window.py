@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Shard
-from ltvtool.ingest.cells.enums import values_of
 
 Columns = dict[str, NDArray[Any]]
 
@@ -144,7 +143,7 @@ def event_types(shard: Shard) -> list[str]:
 
 
 def _slugs(counts: pl.DataFrame) -> list[str]:
-    return [slug(name) for name in values_of(counts["event"].dtype)]
+    return [slug(name) for name in cast(pl.Enum, counts["event"].dtype).categories]
 
 
 def event_rows(counts: pl.DataFrame, event: str) -> pl.DataFrame:

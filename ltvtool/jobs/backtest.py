@@ -17,8 +17,7 @@ from ltvtool.evaluation.family import accepted
 from ltvtool.evaluation.gates import Gates
 from ltvtool.evaluation.groups import By, parse_by
 from ltvtool.features.leaks import without_leaks
-from ltvtool.features.table_source import require_log
-from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.inputs import read_input
 from ltvtool.jobs.families import (
     FAMILIES,
     NotApplicableError,
@@ -27,6 +26,7 @@ from ltvtool.jobs.families import (
     split_reading,
 )
 from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 from ltvtool.wording import counted
 
@@ -70,10 +70,11 @@ def backtest(
     if dates is not None and not 1 <= dates <= MAX_DATES:
         raise UsageError(f"--dates {dates} is not from 1 to the limit of {MAX_DATES}.")
 
-    require_log(events)
     # A column written with hindsight shows best in the whole log, and would flatter every date.
     activity = without_leaks(
-        read_events(events, needs=family.needs(None, **accepted(family.needs, own)), **reading)
+        read_input(
+            events, ReadOptions.of(reading), family.needs(None, **accepted(family.needs, own))
+        )
     )
     entry = FAMILIES[for_]
     last = activity.as_of - _days_to_wait(periods, period, entry.scores_new_installs)

@@ -16,9 +16,9 @@ from ltvtool.evaluation.gates import Gates
 from ltvtool.evaluation.groups import COHORT, By, group_label, parse_by, unknown_groups, with_groups
 from ltvtool.evaluation.judged import by_group, comparison, fair_rows, on_shared_rows, repeats_note
 from ltvtool.evaluation.sections import joined
-from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.predictions import OtherModel, read_predictions
 from ltvtool.jobs.families import FAMILIES, family_named
-from ltvtool.jobs.prediction_tables import OtherModel, read_predictions
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Column, Figure, Report
@@ -50,7 +50,12 @@ def evaluate(
     if in_sample and gates.are_set:
         raise UsageError("Gates judge out-of-sample rows only, so cannot go with --in-sample.")
     options, groups = ReadOptions.of(reading), parse_by(by)
-    kind, tables = read_predictions(predictions, OtherModel(predicted, actual, observed), options)
+    kind, tables = read_predictions(
+        predictions,
+        OtherModel(predicted, actual, observed),
+        options,
+        lambda name: family_named(name).COLUMNS,
+    )
     family = family_named(kind)
     activity = None
     notes: list[Note] = []
@@ -58,7 +63,7 @@ def evaluate(
         needs = family.needs(next(iter(tables.values())))
         if any(unknown_groups(rows, groups) for rows in tables.values()):
             needs = replace(needs, attributes=True)
-        activity = read_events(events, needs=needs, **reading)
+        activity = read_input(events, options, needs)
         notes += activity.notes
     as_of = activity.as_of_date if activity else _latest_as_of(tables)
 

@@ -1,14 +1,13 @@
 """The registry through which `predict`, `evaluate` and `backtest` reach the model families."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from os import PathLike
 from typing import Any, NamedTuple, cast
 
-from ltvtool.errors import InputError, UsageError
+from ltvtool.errors import UsageError
 from ltvtool.evaluation.family import Family, accepted
 from ltvtool.modelfile import Model, ModelFile, read_model_file
-from ltvtool.names import listed
 from ltvtool.options.reading import ReadOptions
 
 
@@ -24,7 +23,6 @@ class NotApplicableError(UsageError):
 class Entry(NamedTuple):
     subject: str
     module: str  # Imported when first used, so that one family never pays for another's imports.
-    marks: set[str]  # The columns by which its prediction tables are known.
     total: str  # What `bias` is of, in a sentence, given the horizon, period and span.
     part: str  # What `mape` is of.
     scores_new_installs: bool = False  # As they arrive, rather than everyone on one day.
@@ -36,7 +34,6 @@ FAMILIES = {
     "ltv": Entry(
         "LTV",
         "ltvtool.ltv.family",
-        {"predicted_ltv"},
         total="the next installs' revenue through day {horizon}",
         part="a single week's",
         scores_new_installs=True,
@@ -45,7 +42,6 @@ FAMILIES = {
     "churn": Entry(
         "churn",
         "ltvtool.churn.family",
-        {"p_churn"},
         total="the number who churned within {span}",
         part="that in a tenth of the users",
         error="brier",
@@ -54,7 +50,6 @@ FAMILIES = {
     "p-alive": Entry(
         "P(alive)",
         "ltvtool.alive.family",
-        {"p_active"},
         total="the total of active {period}s in the next {span}",
         part="that of a group of users",
         ranking=("auc", "brier"),
@@ -62,7 +57,6 @@ FAMILIES = {
     "retention": Entry(
         "retention",
         "ltvtool.retention.family",
-        {"period", "predicted"},
         total="the next installs' retention through {period} {horizon}",
         part="a single period's",
         scores_new_installs=True,
@@ -86,17 +80,6 @@ def load_model(path: str | PathLike[str]) -> Model:
     """Open a model file of any family."""
     file = read_model_file(path)
     return family_in(file).load(file)
-
-
-def family_of_table(columns: Collection[str], label: str) -> str:
-    """The name of the family that wrote a prediction table."""
-    for name, entry in FAMILIES.items():
-        if entry.marks <= set(columns):
-            return name
-    raise InputError(
-        f"{label} is not a table of ltvtool's predictions (its columns: {listed(columns)}).",
-        hint="To judge another model's table, pass --predicted COL --actual COL.",
-    )
 
 
 def split_reading(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -8,10 +8,11 @@ import polars as pl
 from ltvtool.errors import UsageError
 from ltvtool.features.streaming import streamed
 from ltvtool.features.table_file import to_frame
-from ltvtool.features.table_source import TablePlan, require_log
+from ltvtool.features.table_plan import TablePlan
 from ltvtool.features.window_spec import Days, parse_ages
-from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.inputs import read_input
 from ltvtool.jobs.families import options_for, split_reading
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.wording import Value, counted
@@ -27,7 +28,6 @@ def build_features(events: Any, *, for_: str = "ltv", **options: Any) -> Result:
     shard at a time as it is written or collected.
     """
     reading, given = split_reading(options)
-    require_log(events)
     if for_ == "ltv":
         return _ltv_features(events, reading, **options_for(_ltv_features, for_, given))
     if for_ == "churn":
@@ -46,7 +46,7 @@ def _ltv_features(
     burn_in: int | str | None = None,
 ) -> Result:
     ages = parse_ages(window, horizon)
-    plan = TablePlan.choose(read_events(events, **reading), ages, burn_in)
+    plan = TablePlan.choose(read_input(events, ReadOptions.of(reading)), ages, burn_in)
     is_small = plan.counts["kept"] * len(plan.spec.windows) <= MAX_ROWS_IN_MEMORY
     pieces = partial(plan.map, to_frame)
     return Result(_report(plan), pl.concat(pieces()) if is_small else streamed(pieces))

@@ -8,6 +8,9 @@ from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.groups import By, parse_by
 from ltvtool.evaluation.sections import joined
 from ltvtool.features.cohorts import Cohorts
+from ltvtool.ingest.inputs import read_cohorts
+from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
+from ltvtool.ingest.tables.schedule import Installs, read_installs
 from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 from ltvtool.retention.comparison import Comparison
@@ -16,8 +19,6 @@ from ltvtool.retention.fit_report import fit_sections
 from ltvtool.retention.outlook_report import outlook_sections
 from ltvtool.retention.points import Points
 from ltvtool.retention.projection import Projection
-from ltvtool.retention.schedule import Installs
-from ltvtool.retention.source import Layout, read_cohorts, typed_cohorts
 from ltvtool.retention.training import Training, check_choices
 
 _DEFAULT_HORIZONS = {"day": 180, "week": 52, "month": 24}
@@ -52,16 +53,17 @@ def fit_retention(
     `revenue`, the log's own is left out.
     """
     check_choices(model, kind)
-    layout = Layout(period, parse_by(by), burn_in, values, cohort_size)
+    layout = CohortLayout(period, parse_by(by), burn_in, values, cohort_size)
     if (events is None) == (points is None):
         raise UsageError("Give either EVENTS (a log or a retention table) or --points.")
     if points is None:
-        cohorts = read_cohorts(events, layout, reading)
+        cohorts = read_cohorts(events, ReadOptions.of(reading), layout)
     else:
         ReadOptions.of(reading)
         cohorts = typed_cohorts(points, layout)
     unit = cohorts.unit
-    terms = Terms.of(unit, arpdau, ad_share, cpi, store_fee, installs, target_dau)
+    planned = read_installs(installs, unit)
+    terms = Terms.of(arpdau, ad_share, cpi, store_fee, planned, target_dau)
     through = None if fit_through is None else parse_periods(fit_through, "--fit-through", unit)
     last = (
         _default_horizon(cohorts, through)

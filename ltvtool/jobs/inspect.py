@@ -8,19 +8,15 @@ import polars as pl
 
 from ltvtool.days import date_of
 from ltvtool.errors import UsageError
-from ltvtool.features.table_file import MARKS
 from ltvtool.ingest.files.sources import Inputs, as_list
-from ltvtool.ingest.rows.spellings import USUAL
-from ltvtool.ingest.rows.vendors import choose_preset
-from ltvtool.ingest.tables.user_table import UserTable, peek_columns, read_table
+from ltvtool.ingest.tables.kinds import LOG, MODEL, STORE, kinds_of
+from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.jobs.families import FAMILIES, family_in
 from ltvtool.jobs.inspect_log import inspect_log
-from ltvtool.modelfile import is_model_file, read_model_file
-from ltvtool.names import find_name
+from ltvtool.modelfile import read_model_file
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Column, Figure, Report, Table
 from ltvtool.result import Result
-from ltvtool.retention.tables import is_retention_table
 from ltvtool.wording import counted
 
 
@@ -28,39 +24,14 @@ def inspect(inputs: Inputs, **reading: Any) -> Result:
     """Describe any input. For a log, the result's `text` is a starter `ltvtool.toml`."""
     options = ReadOptions.of(reading)
     given = as_list(inputs)
-    models = [it for it in given if isinstance(it, str | PathLike) and is_model_file(it)]
-    if models and len(given) > 1:
-        raise UsageError(f"{models[0]} is a model file.", hint="Inspect it on its own.")
-    if models:
-        return Result(_model_report(models[0]))
-    if kind := _table_kind(peek_columns(given, options), options):
-        return Result(_table_report(read_table(given, options), *kind))
-    return inspect_log(given, options)
-
-
-def _table_kind(columns: list[str], options: ReadOptions) -> tuple[str, str] | None:
-    """What a table that is not a log is, and the use of it."""
-
-    def has(*spellings: str) -> bool:
-        return find_name(columns, spellings) is not None
-
-    if not columns or options.time_col or choose_preset(columns, options.preset):
-        return None
-    if MARKS.issubset(columns):
-        return "features table", "`train-ltv` and `predict` accept it in place of events."
-    for entry in FAMILIES.values():
-        if entry.marks.issubset(columns):
-            return f"table of {entry.subject} predictions", "`evaluate` judges it."
-    if has("frequency") and has("recency"):
-        return "frequency and recency summary", "`p-alive` accepts it in place of events."
-    if is_retention_table(columns):
-        return "retention table", "`fit-retention` accepts it in place of events."
-    has_users = bool(options.user_col) or has(*USUAL["user"])
-    if has("spend", "cost") and not has_users:
-        return "table of costs", "Pass it to `predict` or `run` as --costs."
-    if has_users and has(*USUAL["install"]) and not has(*USUAL["time"]):
-        return "users file", "Pass it with the events, as --users."
-    return None
+    kind = kinds_of(given, options)[0]
+    if kind in (LOG, STORE):
+        return inspect_log(given, options)
+    if kind != MODEL:
+        return Result(_table_report(read_table(given, options), kind.name, kind.use))
+    if len(given) > 1:
+        raise UsageError("A model file is among the inputs.", hint="Inspect it on its own.")
+    return Result(_model_report(str(given[0])))
 
 
 def _table_report(table: UserTable, kind: str, use: str) -> Report:

@@ -9,12 +9,15 @@ from ltvtool.alive.family import applied
 from ltvtool.alive.fit_report import fit_report
 from ltvtool.alive.model import DEFAULT_HORIZON, MAX_DISCOUNT_RATE, parse_horizon
 from ltvtool.alive.scoring import score
-from ltvtool.alive.source import Source, read_source
+from ltvtool.alive.source import Source, needs_of
 from ltvtool.alive.training import Events, Recipe, parse_counting, train
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.arguments import Rate, parse_rate
 from ltvtool.evaluation.sections import joined
+from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.rfm import RfmReader
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Figure, Report
 from ltvtool.result import Result
 from ltvtool.wording import counted
@@ -44,7 +47,8 @@ def p_alive(
     rate = parse_rate(discount_rate, "--discount-rate", MAX_DISCOUNT_RATE) or 0.0
     recipe = Recipe(model, periods, rate, seed)
 
-    source = read_source(events, counting, reading)
+    data = read_input(events, ReadOptions.of(reading), needs_of(counting), RfmReader(counting))
+    source = Source.of(data, counting)
     checks = [] if held_out is None else [_holdout(source, recipe, held_out)]
     trained = train(source, recipe)
     result = applied(trained.model, source, periods, rate, user)

@@ -11,7 +11,7 @@ from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.groups import By
 from ltvtool.features.window_spec import Days
-from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.inputs import read_input
 from ltvtool.jobs.run_plan import Plan
 from ltvtool.jobs.run_report import Outcome, run_report
 from ltvtool.jobs.run_steps import STEPS, Step
@@ -66,7 +66,7 @@ def run(
     for name in names:
         check_not_an_input(os.path.join(output, name), inputs)  # noqa: PTH118
 
-    activity = read_events(events, **reading)
+    activity = read_input(events, ReadOptions.of(reading))
     with writing_folder(output) as write:
         tasks = [partial(_attempt, step, plan, activity, format, write) for step in steps]
         outcomes = side_by_side(tasks, "Jobs", _jobs_at_once(activity, options))

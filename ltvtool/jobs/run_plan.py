@@ -7,7 +7,7 @@ from ltvtool.days import parse_duration
 from ltvtool.evaluation.arguments import Rate, parse_rate
 from ltvtool.evaluation.groups import By
 from ltvtool.features.window_spec import Days, parse_ages
-from ltvtool.ltv.costs import read_costs
+from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.options.reading import ReadOptions
 
 

@@ -10,7 +10,8 @@ from ltvtool.churn.selection import Selection
 from ltvtool.churn.training import DEFAULT_MAX_DAYS, Recipe, train_model
 from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.gates import Gates
-from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.inputs import read_input
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 
 
@@ -57,7 +58,7 @@ def train_churn(
         selection=Selection().changed(precision, recall, top, rank_by),
     )
     gates = Gates.of(max_bias=max_bias, min_auc=min_auc)
-    activity = read_events(events, needs=definition.needs, **reading)
+    activity = read_input(events, ReadOptions.of(reading), definition.needs)
     trained = train_model(activity, definition, usage_col, recipe)
     return Result(
         training_report(trained, recipe, activity),

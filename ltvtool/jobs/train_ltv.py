@@ -6,14 +6,17 @@ from typing import Any
 from ltvtool.days import parse_duration
 from ltvtool.evaluation.arguments import Rate
 from ltvtool.evaluation.gates import Gates
-from ltvtool.features.table_source import load_table
+from ltvtool.features.table_plan import training_table
 from ltvtool.features.window_spec import Days
 from ltvtool.fitting.boosting import parse_params
+from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.ltv.prediction import prediction_table
 from ltvtool.ltv.recipe import FeatureSet, Immature, Loss, Recipe
 from ltvtool.ltv.replay import replay, train_after_replay
 from ltvtool.ltv.training import MAX_TRAINING_USERS
 from ltvtool.ltv.training_report import training_report
+from ltvtool.options.reading import ReadOptions
 from ltvtool.result import Result
 
 
@@ -51,7 +54,8 @@ def train_ltv(
         params=parse_params(param),
         seed=seed,
     )
-    table = load_table(events, window, horizon, burn_in, MAX_TRAINING_USERS, seed, **reading)
+    data = read_input(events, ReadOptions.of(reading), table=FeaturesReader())
+    table = training_table(data, window, horizon, burn_in, MAX_TRAINING_USERS, seed)
     replayed = replay(table, recipe)
     model = train_after_replay(table, recipe, replayed)
     checked = prediction_table(replayed.model, replayed.held) if replayed else None

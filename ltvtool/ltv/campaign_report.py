@@ -7,8 +7,9 @@ import polars as pl
 
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.groups import group_heading, group_label
+from ltvtool.features.costs import Costs
 from ltvtool.ltv.campaigns import Worth, numbered, returns_table, worth_table
-from ltvtool.ltv.costs import UNSCORED_DAYS, Costs, match_costs
+from ltvtool.ltv.costs import UNSCORED_DAYS, match_costs
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
 from ltvtool.wording import counted, shown

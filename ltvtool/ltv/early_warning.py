@@ -12,7 +12,7 @@ from ltvtool.evaluation.drift import LARGE_DRIFT, drift
 from ltvtool.evaluation.groups import COHORT, install_period
 from ltvtool.evaluation.sections import too_high_or_low
 from ltvtool.features.table import FeatureTable
-from ltvtool.features.table_source import TablePlan
+from ltvtool.features.table_plan import TablePlan
 from ltvtool.features.window_spec import FeatureSpec, choose_spec
 from ltvtool.ltv.curves import expected_by, listed_ages
 from ltvtool.notes import Note

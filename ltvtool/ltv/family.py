@@ -13,7 +13,7 @@ from ltvtool.evaluation.groups import COHORT
 from ltvtool.features import window_spec
 from ltvtool.features.installs import Installs
 from ltvtool.features.table import shard_table
-from ltvtool.features.table_source import TablePlan
+from ltvtool.features.table_plan import TablePlan
 from ltvtool.features.window_spec import Days, FeatureSpec, parse_ages
 from ltvtool.ltv import judging, prediction
 from ltvtool.ltv.model import LtvModel

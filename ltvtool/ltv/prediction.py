@@ -16,10 +16,12 @@ from ltvtool.evaluation.groups import By, parse_by, with_groups
 from ltvtool.evaluation.sections import joined
 from ltvtool.features.streaming import streamed
 from ltvtool.features.table import FeatureTable
-from ltvtool.features.table_source import map_table
+from ltvtool.features.table_plan import map_table, scoring_needs
 from ltvtool.ingest.engine.holding import Holder
+from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.costs import read_costs
+from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.ltv.campaign_report import Terms, campaigns, overview
-from ltvtool.ltv.costs import read_costs
 from ltvtool.ltv.curves import age_column
 from ltvtool.ltv.model import LtvModel
 from ltvtool.notes import Note
@@ -74,7 +76,8 @@ def predict(
     cost_columns = terms.costs.columns if terms.costs else ()
     keys = tuple(dict.fromkeys([*terms.by, *cost_columns]))
     score = partial(_score, model, keys, explain, first_day)
-    pieces, notes = map_table(score, model.features, source, keys, burn_in, **reading)
+    data = read_input(source, options, scoring_needs(model.features), FeaturesReader())
+    pieces, notes = map_table(score, model.features, data, keys, burn_in)
     scored = _gathered(pieces, options)
     if scored is None:
         raise NotEnoughDataError(f"No user who installed since {since} has finished a window.")

@@ -12,7 +12,8 @@ from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.retention.earnings import by_period, ltv_of
 from ltvtool.retention.forecast import Forecast
 from ltvtool.retention.model import Earnings
-from ltvtool.retention.schedule import LARGEST, Installs, parse_installs
+
+_LARGEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,15 @@ class Terms:
     @classmethod
     def of(
         cls,
-        unit: str,
         arpdau: float | None,
         ad_share: Rate,
         cpi: float | None,
         store_fee: Rate,
-        installs: Installs,
+        installs: float | tuple[float, ...] | None,
         target_dau: float | None,
     ) -> Self:
         for flag, value in {"--arpdau": arpdau, "--cpi": cpi, "--target-dau": target_dau}.items():
-            if value is not None and not 1 / LARGEST <= value <= LARGEST:
+            if value is not None and not 1 / _LARGEST <= value <= _LARGEST:
                 raise UsageError(f"{flag} {value} is not a number above 0 and up to a trillion.")
         if ad_share is not None and arpdau is None:
             raise UsageError("--ad-share is a share of --arpdau, so it needs that too.")
@@ -47,7 +47,7 @@ class Terms:
             parse_rate(ad_share, "--ad-share", most=1),
             cpi,
             parse_rate(store_fee, "--store-fee", most=0.99) or 0.0,
-            parse_installs(installs, unit),
+            installs,
             target_dau,
         )
 

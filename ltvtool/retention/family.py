@@ -16,8 +16,12 @@ from ltvtool.evaluation.sections import joined
 from ltvtool.features.cohorts import Cohorts, Scope, cohorts_of, count_cells
 from ltvtool.features.installs import Installs as RealInstalls
 from ltvtool.features.installs import find_installs
+from ltvtool.ingest.inputs import cohort_needs, read_cohorts
+from ltvtool.ingest.tables.retention import CohortLayout
+from ltvtool.ingest.tables.schedule import Installs, read_installs
 from ltvtool.modelfile import ModelFile
 from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Chart, Figure, Report, Series
 from ltvtool.result import Result
 from ltvtool.retention import projection
@@ -26,8 +30,6 @@ from ltvtool.retention.forecast import with_sampling_noise
 from ltvtool.retention.model import AUTO, RetentionModel
 from ltvtool.retention.outlook_report import outlook_sections
 from ltvtool.retention.projection import Projection
-from ltvtool.retention.schedule import Installs
-from ltvtool.retention.source import Layout, needs_for, read_cohorts
 from ltvtool.retention.training import Training, check_choices
 from ltvtool.wording import counted, shown
 
@@ -66,12 +68,14 @@ def predict(
 ) -> Result:
     """The saved curve and its decisions, beside what a log or table shows if one is given."""
     spec = model.spec
-    terms = Terms.of(spec.unit, arpdau, ad_share, cpi, store_fee, installs, target_dau)
+    planned = read_installs(installs, spec.unit)
+    terms = Terms.of(arpdau, ad_share, cpi, store_fee, planned, target_dau)
     last = spec.horizon if horizon is None else parse_periods(horizon, "--horizon", spec.unit)
     cohorts = None
     if source is not None:
         period = spec.unit if spec.unit in DAYS_PER_PERIOD else None
-        cohorts = read_cohorts(source, Layout(period, spec.by, burn_in, values), reading)
+        layout = CohortLayout(period, spec.by, burn_in, values)
+        cohorts = read_cohorts(source, ReadOptions.of(reading), layout)
         if cohorts.unit != spec.unit and "period" not in (cohorts.unit, spec.unit):
             raise InputError(f"The model counts {spec.unit}s, and this input {cohorts.unit}s.")
     projected = Projection(model, cohorts, last, terms, _is_after(cohorts, model))
@@ -89,7 +93,7 @@ def predict(
 
 
 def needs(predictions: pl.DataFrame | None) -> Needs:
-    return needs_for(() if predictions is None else _grouped_by(predictions))
+    return cohort_needs(() if predictions is None else _grouped_by(predictions))
 
 
 def outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:

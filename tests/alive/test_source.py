@@ -45,7 +45,7 @@ def test_a_spreadsheets_row_of_totals_is_no_user(summary):
     totals = summary.sum().with_columns(customer_id=pl.lit("Total"))
     result = p_alive(pl.concat([summary, totals], how="vertical_relaxed"), model="bg-nbd")
     assert result.table.height == 2357
-    assert any("a row of totals" in note.text for note in result.report.notes)
+    assert any("1 row of totals" in note.text for note in result.report.notes)
 
 
 def test_weighted_rows_count_as_that_many_users(summary):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from ltvtool.features.leaks import find_leaks, without_leaks
-from ltvtool.features.table_source import load_table
+from ltvtool.features.table_plan import training_table
 from ltvtool.ingest.reader import read_events
 from ltvtool.simulation import simulate_game
 
@@ -32,7 +32,7 @@ def users(game):
 
 
 def test_columns_written_with_hindsight_are_left_out_with_a_warning(game, users):
-    table = load_table(game.events, horizon=60, users=users)
+    table = training_table(read_events(game.events, users=users), horizon=60)
     warnings = " ".join(note.text for note in table.notes if note.problem)
     assert set(table.spec.attribute_columns) == HONEST
     assert all(repr(name) in warnings for name in ("is_payer", "segment", "status"))

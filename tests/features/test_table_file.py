@@ -7,13 +7,21 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from ltvtool.errors import InputError, NotEnoughDataError
-from ltvtool.features.table_source import load_table
+from ltvtool.features.table_plan import training_table
+from ltvtool.ingest.inputs import read_input
 from ltvtool.ingest.reader import read_events
+from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.jobs.features import build_features
+from ltvtool.options.reading import ReadOptions
 from ltvtool.simulation import simulate_game
 
 AGES = {"window": "1,7", "horizon": "20,40"}
 FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def load_table(source, as_of=None, **ages):
+    data = read_input(source, ReadOptions(as_of=as_of), table=FeaturesReader())
+    return training_table(data, **ages)
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from ltvtool.errors import UsageError
-from ltvtool.features.table_source import load_table
+from ltvtool.features.table_plan import training_table
 from ltvtool.features.window_spec import MAX_EVENT_TYPES, parse_ages
+from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.features import build_features
 from ltvtool.simulation import simulate_game
 
@@ -55,7 +56,7 @@ def slope(daily):
 
 
 def test_every_feature_matches_a_worked_example():
-    table = load_table(WORKED, window=7, horizon=20, burn_in=0)
+    table = training_table(read_events(WORKED), window=7, horizon=20, burn_in=0)
     daily = {
         "session_start": [2, 1, 0, 0, 0, 0, 1, 0],
         "purchase": [0, 2, 0, 0, 0, 0, 1, 0],
@@ -97,14 +98,22 @@ def test_every_feature_matches_a_worked_example():
 
 
 def test_what_never_happened_is_null_or_zero_as_fits():
-    bob = load_table(WORKED, window=7, horizon=20, burn_in=0).features[7].row(1, named=True)
+    bob = (
+        training_table(read_events(WORKED), window=7, horizon=20, burn_in=0)
+        .features[7]
+        .row(1, named=True)
+    )
     assert (bob["longest_gap"], bob["longest_streak"], bob["last_active_day"]) == (7, 1, 0)
     assert (bob["largest_purchase"], bob["mean_purchase"], bob["event_count_purchase"]) == (0, 0, 0)
     assert bob["first_purchase_day"] is bob["highest_level"] is bob["progress_level"] is None
 
 
 def test_a_window_of_day_0_alone_has_no_trend():
-    ann = load_table(WORKED, window=0, horizon=20, burn_in=0).features[0].row(0, named=True)
+    ann = (
+        training_table(read_events(WORKED), window=0, horizon=20, burn_in=0)
+        .features[0]
+        .row(0, named=True)
+    )
     assert (ann["sessions"], ann["sessions_std"], ann["sessions_gradient"]) == (2, 0, 0)
 
 
@@ -145,7 +154,7 @@ def test_only_the_commonest_event_types_become_features():
         (f"u{user}", 0, f"e{kind}", None, None) for kind in range(50) for user in range(kind + 1)
     ]
     daily = [("u0", day, "e49", None, None) for day in range(1, 10)]
-    events = load_table(log(*rows, *daily), burn_in=0).spec.events
+    events = training_table(read_events(log(*rows, *daily)), burn_in=0).spec.events
     assert set(events) == {f"e{kind}" for kind in range(50 - MAX_EVENT_TYPES, 50)}
 
 

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from ltvtool.days import day_number
-from ltvtool.features.table_source import load_table
+from ltvtool.features.table_plan import training_table
+from ltvtool.ingest.reader import read_events
 
 START = date(2023, 1, 1)
 
@@ -62,7 +63,9 @@ def toy_game(users=6_000, days=200, horizon=60, window=7, shift=None, seed=0, la
     )
     last = START + timedelta(days + 13 + horizon)
     closing = pl.DataFrame({"user_id": ["0"], "date": [last], "revenue": [0.0]})
-    table = load_table(pl.concat([events, closing]), window, horizon, users=people, as_of=last)
+    table = training_table(
+        read_events(pl.concat([events, closing]), users=people, as_of=last), window, horizon
+    )
     today = START + timedelta(days - 1)
     later = table.keep_users(pl.col("install_day") > day_number(today))
     return Toy(events, people, today, table.cut(day_number(today)), later)

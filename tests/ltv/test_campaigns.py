@@ -5,8 +5,8 @@ import pytest
 
 from ltvtool.errors import InputError
 from ltvtool.evaluation.groups import with_groups
+from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.ltv.campaign_report import Terms, campaigns
-from ltvtool.ltv.costs import read_costs
 from ltvtool.options.reading import ReadOptions
 
 MONDAY = date(2024, 1, 1)

@@ -3,9 +3,11 @@ from datetime import date
 import pytest
 
 from ltvtool.errors import InputError, UsageError
+from ltvtool.ingest.inputs import read_cohorts
+from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
 from ltvtool.jobs.fit_retention import fit_retention
+from ltvtool.options.reading import ReadOptions
 from ltvtool.retention.points import Points
-from ltvtool.retention.source import Layout, read_cohorts, typed_cohorts
 
 
 def curve(cohorts):
@@ -37,48 +39,52 @@ SAME_CURVE = {
 
 @pytest.mark.parametrize("text", SAME_CURVE.values(), ids=SAME_CURVE)
 def test_every_shape_of_table_gives_the_same_curve(csv, text):
-    assert curve(read_cohorts(csv(text), Layout(), {})) == pytest.approx({1: 0.4, 2: 0.3, 7: 0.2})
+    assert curve(read_cohorts(csv(text), ReadOptions(), CohortLayout())) == pytest.approx(
+        {1: 0.4, 2: 0.3, 7: 0.2}
+    )
 
 
 @pytest.mark.parametrize(
     "points", ["1=40%, 7=0.5%", "d7=0.005,d1=.4", "1=40,7=0.5", {1: 0.4, 7: 0.005}]
 )
 def test_points_are_percentages_or_fractions(points):
-    assert curve(typed_cohorts(points, Layout())) == pytest.approx({1: 0.4, 7: 0.005})
+    assert curve(typed_cohorts(points, CohortLayout())) == pytest.approx({1: 0.4, 7: 0.005})
 
 
 @pytest.mark.parametrize("points", ["", "1=40%,7", "1=40%,7=0.5", "1=140%,2=9%", "1=4%,1=3%"])
 def test_bad_points_name_the_flag(points):
     with pytest.raises(UsageError, match="--points"):
-        typed_cohorts(points, Layout())
+        typed_cohorts(points, CohortLayout())
 
 
 def test_zeros_that_pad_young_cohorts_are_unknown_but_true_zeros_count(csv):
     padded = "Date,Week 0,Week 1,Week 2,Week 3\na,1000,300,200,0\nb,1000,300,0,0\nc,1000,0,0,0\n"
-    cohorts = read_cohorts(csv(padded), Layout(), {})
+    cohorts = read_cohorts(csv(padded), ReadOptions(), CohortLayout())
     assert cohorts.unit == "week"
     assert curve(cohorts) == pytest.approx({1: 0.3, 2: 0.2})
     small = "Date,Week 0,Week 1,Week 2,Week 3\na,10,3,3,0\nb,10,3,0,0\nc,10,0,0,0\n"
-    assert curve(read_cohorts(csv(small), Layout(), {})) == pytest.approx({1: 0.2, 2: 0.1, 3: 0})
+    assert curve(read_cohorts(csv(small), ReadOptions(), CohortLayout())) == pytest.approx(
+        {1: 0.2, 2: 0.1, 3: 0}
+    )
 
 
 def test_as_of_drops_the_cells_that_had_not_finished(csv):
     table = csv("Date,Installs,D1,D7\n2024-01-01,100,0.4,0.2\n2024-01-02,100,0.3,0.01\n")
-    cohorts = read_cohorts(table, Layout(), {"as_of": date(2024, 1, 8)})
+    cohorts = read_cohorts(table, ReadOptions(as_of=date(2024, 1, 8)), CohortLayout())
     assert curve(cohorts) == pytest.approx({1: 0.35, 7: 0.2})
 
 
 def test_users_that_fall_with_retention_are_not_the_cohorts_size(csv):
     table = csv("day,users,retention\n0,500,1\n1,200,0.4\n2,150,0.3\n")
-    assert read_cohorts(table, Layout(), {}).cells["users"].to_list() == [500] * 3
+    assert read_cohorts(table, ReadOptions(), CohortLayout()).cells["users"].to_list() == [500] * 3
 
 
 def test_cells_that_could_be_counts_or_percentages_are_not_guessed(csv):
     table = csv("Date,Installs,D1,D7\n2024-01-01,200,40,20\n")
     with pytest.raises(InputError, match="--values"):
-        read_cohorts(table, Layout(), {})
-    assert curve(read_cohorts(table, Layout(values="counts"), {}))[1] == 0.2
-    assert curve(read_cohorts(table, Layout(values="percents"), {}))[1] == 0.4
+        read_cohorts(table, ReadOptions(), CohortLayout())
+    assert curve(read_cohorts(table, ReadOptions(), CohortLayout(values="counts")))[1] == 0.2
+    assert curve(read_cohorts(table, ReadOptions(), CohortLayout(values="percents")))[1] == 0.4
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from ltvtool.ingest.files.delimited import OVERFLOW
 from ltvtool.ingest.files.formats import File, open_file
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
 from ltvtool.names import find_name, listed, snake_case
+from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.wording import counted
 
@@ -24,6 +25,10 @@ Options = ReadOptions | Mapping[str, Any] | None
 STORE_MANIFEST = "ltvtool-store.json"
 FLAGS = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True} | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0"], False
+)
+_TOTALS = (
+    r"(?i)^(all( (users|players|customers|cohorts|countries))?|(grand )?(totals?|sum)|overall"
+    r"|summary|mean|(weighted )?(average|avg\.?)):?$"
 )
 
 
@@ -51,6 +56,18 @@ class UserTable:
 
     def filter(self, keep: pl.Series) -> "UserTable":
         return UserTable(self.frame.hstack(self._places).filter(keep), self.files, self._options)
+
+    def without_totals(self) -> tuple["UserTable", list[Note]]:
+        """Without rows such as "Total" and "All Users", which would count everything twice."""
+        is_total = pl.repeat(False, self.height, eager=True)
+        for name, dtype in self.frame.schema.items():
+            if dtype == pl.String:
+                marked = self.text(name).str.contains(_TOTALS).fill_null(False)
+                is_total |= marked & (not marked.all())
+        if not is_total.any():
+            return self, []
+        text = f"Left out {counted(int(is_total.sum()), 'row')} of totals or averages."
+        return self.filter(~is_total), [Note(text)]
 
     def find(self, *spellings: str) -> str | None:
         return find_name(self.columns, spellings)

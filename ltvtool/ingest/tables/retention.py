@@ -1,30 +1,26 @@
-"""One way to Cohorts, from a log, a retention table or points."""
+"""Cohorts from a retention table, or from a few points typed in."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast, get_args
+from typing import ClassVar, cast, get_args
 
 import numpy as np
 import polars as pl
 
-from ltvtool.activity import Activity, Needs
-from ltvtool.days import Period, day_number
+from ltvtool.days import MAX_DURATION_DAYS, Period, day_number
 from ltvtool.errors import InputError, UsageError
-from ltvtool.features.cohorts import UNKNOWN_GROUP, Cohorts, cohorts_of, period_start, split
-from ltvtool.features.installs import find_installs
-from ltvtool.ingest.reader import read_events
-from ltvtool.ingest.tables.user_table import UserTable, peek_columns, read_table
-from ltvtool.notes import Note
-from ltvtool.options.reading import ReadOptions
-from ltvtool.retention.shapes import MAX_HORIZON
-from ltvtool.retention.tables import (
+from ltvtool.features.cohorts import UNKNOWN_GROUP, Cohorts, period_start, split
+from ltvtool.ingest.files.sources import Inputs
+from ltvtool.ingest.tables.kinds import RETENTION, Kind
+from ltvtool.ingest.tables.retention_cells import (
     RawCells,
-    is_retention_table,
     parse_points,
     raw_cells,
     with_plain_counts,
-    without_summaries,
 )
+from ltvtool.ingest.tables.user_table import UserTable, read_table
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
 from ltvtool.wording import counted
 
 ASSUMED_USERS = 1_000
@@ -34,7 +30,7 @@ _MISSING_RETURNS = 10  # Expected, where a cohort shows none: too many for chanc
 
 
 @dataclass(frozen=True)
-class Layout:
+class CohortLayout:
     """How to lay the input out in cohorts. `values` is one of SCALES; None means recognise."""
 
     period: str | None = None
@@ -42,6 +38,7 @@ class Layout:
     burn_in: int | str | None = None
     values: str | None = None
     cohort_size: int | None = None
+    kind: ClassVar[Kind] = RETENTION
 
     def __post_init__(self) -> None:
         if self.period not in (None, *get_args(Period)):
@@ -51,24 +48,11 @@ class Layout:
         if self.cohort_size is not None and not 1 <= self.cohort_size <= 10**10:
             raise UsageError(f"--cohort-size {self.cohort_size} is not from 1 to ten billion.")
 
-
-def needs_for(by: Sequence[str]) -> Needs:
-    return Needs(attributes=bool(by), event_counts=False, numerics=False)
-
-
-def read_cohorts(source: Any, layout: Layout, reading: Mapping[str, Any]) -> Cohorts:
-    options = ReadOptions.of(dict(reading))
-    is_log = isinstance(source, Activity) or options.user_col is not None
-    if not is_log and is_retention_table(peek_columns(source, options)):
-        return _from_table(read_table(source, options), layout, options)
-    if layout.values or layout.cohort_size:
-        raise UsageError("--values and --cohort-size apply to tables, and this input is a log.")
-    activity = read_events(source, needs=needs_for(layout.by), **reading)
-    installs = find_installs(activity, layout.burn_in)
-    return cohorts_of(activity, installs, cast(Period, layout.period or "day"), layout.by)
+    def read(self, source: Inputs, options: ReadOptions) -> Cohorts:
+        return _from_table(read_table(source, options), self, options)
 
 
-def typed_cohorts(points: str | Mapping[int, float | str], layout: Layout) -> Cohorts:
+def typed_cohorts(points: str | Mapping[int, float | str], layout: CohortLayout) -> Cohorts:
     if layout.by or layout.burn_in is not None or layout.values:
         raise UsageError("--by, --burn-in and --values cannot be used with --points.")
     users = pl.lit(layout.cohort_size or ASSUMED_USERS, pl.Float64)
@@ -79,10 +63,10 @@ def typed_cohorts(points: str | Mapping[int, float | str], layout: Layout) -> Co
     return Cohorts(cells, layout.period or "day", sized=sized, notes=_size_notes(sized))
 
 
-def _from_table(whole: UserTable, layout: Layout, options: ReadOptions) -> Cohorts:
-    if options.users is not None or options.where or layout.burn_in is not None:
-        raise UsageError("--users, --where and --burn-in apply to logs, and this input is a table.")
-    table = without_summaries(whole if options.decimal else with_plain_counts(whole))
+def _from_table(whole: UserTable, layout: CohortLayout, options: ReadOptions) -> Cohorts:
+    if layout.burn_in is not None:
+        raise UsageError("--burn-in applies to logs, and this input is a table.")
+    table, totals = (whole if options.decimal else with_plain_counts(whole)).without_totals()
     raw = raw_cells(table, layout.by)
     if layout.period and raw.unit not in (None, layout.period):
         raise UsageError(
@@ -95,9 +79,7 @@ def _from_table(whole: UserTable, layout: Layout, options: ReadOptions) -> Cohor
     users = pl.col("size").fill_null(layout.cohort_size or ASSUMED_USERS)
     cells = cells.with_columns(users=users, active=users * pl.col("rate"))
     finished = _without_padding(_finished(cells, raw, table, unit, options))
-    notes = _size_notes(sized)
-    if n_summaries := whole.height - table.height:
-        notes.append(Note(f"Left out {counted(n_summaries, 'row')} of totals or averages."))
+    notes = _size_notes(sized) + totals
     if n_open := cells.height - finished.height:
         why = "past --as-of, or zeros that pad young cohorts"
         notes.append(Note(f"Left out {counted(n_open, 'unfinished cell')} ({why})."))
@@ -138,7 +120,9 @@ def _labelled(raw: RawCells, table: UserTable, by: Sequence[str]) -> pl.DataFram
         "Give each curve a name of its own in a column `cohort`.",
     )
     _refuse(
-        table, cells.filter(pl.col("period") > MAX_HORIZON), "period {period} is past the limit"
+        table,
+        cells.filter(pl.col("period") > MAX_DURATION_DAYS),
+        "period {period} is past the limit",
     )
     _refuse(table, cells.filter(pl.col("size") < 0), "a cohort cannot have {size:g} users")
     # A size may stand on a cohort's first row alone.

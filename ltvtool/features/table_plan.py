@@ -1,4 +1,4 @@
-"""One way to a FeatureTable, from events or from a saved table."""
+"""One way to a FeatureTable, from a log or from a saved table."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import polars as pl
 
 from ltvtool.activity import Activity, Needs, Shard
-from ltvtool.days import day_number, parse_duration
-from ltvtool.errors import InputError, NotEnoughDataError, UsageError
+from ltvtool.days import parse_duration
+from ltvtool.errors import InputError, NotEnoughDataError
 from ltvtool.features.installs import Installs, find_installs
 from ltvtool.features.leaks import without_leaks
 from ltvtool.features.small_logs import with_blank_numerics
@@ -21,14 +21,10 @@ from ltvtool.features.table import (
     shard_table,
     stack_tables,
 )
-from ltvtool.features.table_file import MARKS, from_saved
 from ltvtool.features.window import event_types
 from ltvtool.features.window_spec import Days, FeatureSpec, choose_spec, parse_ages
-from ltvtool.ingest.reader import read_events
-from ltvtool.ingest.tables.user_table import peek_columns, read_table
 from ltvtool.names import listed
 from ltvtool.notes import Note
-from ltvtool.options.reading import ReadOptions
 
 T = TypeVar("T")
 
@@ -93,21 +89,18 @@ def _on_piece(
     return work(piece) if piece.users.height else None
 
 
-def load_table(
-    source: Any,
+def training_table(
+    data: Activity | FeatureTable,
     window: Days | None = None,
     horizon: Days | None = None,
     burn_in: int | str | None = None,
     max_users: int | None = None,
     seed: int = 0,
-    **reading: Any,
 ) -> FeatureTable:
     """The table to train from. Unless given, window and horizon are a saved table's own."""
-    saved = _read_saved(source, burn_in, reading)
-    if saved is None:
-        ages = parse_ages(window, horizon)
-        plan = TablePlan.choose(read_events(source, **reading), ages, burn_in)
-        return plan.build(max_users, seed)
+    if isinstance(data, Activity):
+        return TablePlan.choose(data, parse_ages(window, horizon), burn_in).build(max_users, seed)
+    saved = _with_burn_in(data, burn_in)
     windows, horizons = parse_ages(
         saved.spec.windows if window is None else window,
         saved.spec.horizons if horizon is None else horizon,
@@ -125,25 +118,28 @@ def load_table(
     return replace(table, notes=_sample_notes(table, share))
 
 
+def scoring_needs(spec: FeatureSpec) -> Needs:
+    """What `map_table` needs of a log."""
+    return Needs(numerics=bool(spec.numerics), text_attributes=spec.text_attributes)
+
+
 def map_table(
     work: Callable[[FeatureTable], T | None],
     spec: FeatureSpec,
-    source: Any,
+    data: Activity | FeatureTable,
     also: Sequence[str] = (),
     burn_in: int | str | None = None,
-    **reading: Any,
 ) -> tuple[Iterator[T], list[Note]]:
     """The work's result on each piece of the table that a model expects, and the notes on it.
 
-    Those of `also` that are attributes of the source come along, used by the model or not.
+    Those of `also` that are attributes of the data come along, used by the model or not.
     """
-    saved = _read_saved(source, burn_in, reading)
-    if saved is None:
-        needs = Needs(numerics=bool(spec.numerics), text_attributes=spec.text_attributes)
-        activity = with_blank_numerics(read_events(source, needs=needs, **reading), spec.numerics)
+    if isinstance(data, Activity):
+        activity = with_blank_numerics(data, spec.numerics)
         _check_inputs(spec, activity.attributes, activity.numerics)
         plan = TablePlan.of(activity, spec.with_attributes(also, activity.attributes), burn_in)
         return plan.map(work), [*plan.notes, *_unseen_events(spec, activity)]
+    saved = _with_burn_in(data, burn_in)
     windows = tuple(window for window in spec.windows if window in saved.spec.windows)
     if not windows:
         raise InputError(
@@ -185,47 +181,11 @@ def _unseen_events(spec: FeatureSpec, activity: Activity) -> list[Note]:
     return [Note(text, problem=2 * len(unseen) > len(spec.events))]
 
 
-def _read_saved(
-    source: Any, burn_in: int | str | None, reading: dict[str, Any]
-) -> FeatureTable | None:
-    """The saved table, as of `--as-of`; None if the source is a log."""
-    options = ReadOptions.of(reading)
-    if not _is_saved_table(source):
-        return None
-    if options.users is not None or options.where:
-        raise UsageError(
-            "--users and --where apply to events, and this input is a features table.",
-            hint="Pass them to `ltvtool features`.",
-        )
-    table = from_saved(read_table(source))
-    if burn_in is not None:
-        end = pl.col("install_day").min() + parse_duration(burn_in, "--burn-in", least=0)
-        table = replace(table, users=table.users.with_columns(veteran=pl.col("install_day") < end))
-    if options.as_of is None:
+def _with_burn_in(table: FeatureTable, burn_in: int | str | None) -> FeatureTable:
+    if burn_in is None:
         return table
-    if options.as_of > table.as_of_date:
-        raise InputError(
-            f"--as-of {options.as_of} is after the features table's {table.as_of_date}."
-        )
-    return table.cut(day_number(options.as_of))
-
-
-def require_log(source: Any) -> None:
-    if _is_saved_table(source):
-        raise InputError(
-            "This input is a features table, and this command needs the events.",
-            hint="Only train-ltv and predict take a features table.",
-        )
-
-
-def _is_saved_table(source: Any) -> bool:
-    """Peeks with no options: those that a model remembers are about logs, not our own tables."""
-    if isinstance(source, Activity):
-        return False
-    try:
-        return MARKS.issubset(peek_columns(source))
-    except InputError:
-        return False  # Reading it as a log, with the options, will succeed or say why not.
+    end = pl.col("install_day").min() + parse_duration(burn_in, "--burn-in", least=0)
+    return replace(table, users=table.users.with_columns(veteran=pl.col("install_day") < end))
 
 
 def _conformed(table: FeatureTable, spec: FeatureSpec) -> FeatureTable:

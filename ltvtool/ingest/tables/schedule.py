@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from ltvtool.days import DAYS_PER_PERIOD
+from ltvtool.days import DAYS_PER_PERIOD, MAX_DURATION_DAYS
 from ltvtool.errors import InputError, UsageError
-from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.ingest.tables.user_table import read_table
-from ltvtool.retention.shapes import MAX_HORIZON
 
 Installs = float | str | PathLike[str] | Sequence[float] | pl.DataFrame | None
 
-LARGEST = 1e12
+_MOST_INSTALLS = 1e12
 
 
-def parse_installs(given: Installs, unit: str) -> float | tuple[float, ...] | None:
+def read_installs(given: Installs, unit: str) -> float | tuple[float, ...] | None:
     """The same number in every period, or a schedule from period 0."""
     if given is None:
         return None
@@ -29,7 +28,7 @@ def parse_installs(given: Installs, unit: str) -> float | tuple[float, ...] | No
     if isinstance(given, str | PathLike | pl.DataFrame):
         given = _scheduled_installs(given, unit)
     numbers = np.asarray(given, float)
-    if not numbers.size or not ((numbers >= 0) & (numbers <= LARGEST)).all():
+    if not numbers.size or not ((numbers >= 0) & (numbers <= _MOST_INSTALLS)).all():
         raise UsageError("--installs takes numbers from 0 to a trillion.")
     return tuple(numbers.tolist()) if numbers.ndim else float(numbers)
 
@@ -56,15 +55,15 @@ def _scheduled_installs(source: Any, unit: str) -> list[float]:
         periods = _periods_of(days, unit)
     else:
         return list(installs)
-    if not ((periods >= 0) & (periods <= MAX_HORIZON) & (periods == periods.round())).all():
+    if not ((periods >= 0) & (periods <= MAX_DURATION_DAYS) & (periods == periods.round())).all():
         raise InputError(
             f"--installs: {column!r} in {table.name} must have a value in every row, and span "
-            f"whole periods from 0 to at most {MAX_HORIZON:,}."
+            f"whole periods from 0 to at most {MAX_DURATION_DAYS:,}."
         )
     return list(np.bincount(periods.astype(np.int64), installs))
 
 
-def _periods_of(days: FloatArray, unit: str) -> FloatArray:
+def _periods_of(days: NDArray[np.float64], unit: str) -> NDArray[np.float64]:
     if unit not in DAYS_PER_PERIOD:
         raise UsageError(
             "--installs by date needs the length of a period.", "Give it with --period."

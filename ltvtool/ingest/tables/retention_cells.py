@@ -9,12 +9,12 @@ from typing import Any
 
 import polars as pl
 
+from ltvtool.days import MAX_DURATION_DAYS
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.cells.numbers import BLANKS
 from ltvtool.ingest.rows.spellings import USUAL
 from ltvtool.ingest.tables.user_table import UserTable
 from ltvtool.names import find_name, listed, snake_case
-from ltvtool.retention.shapes import MAX_HORIZON
 
 _UNITS = {"d": "day", "w": "week", "wk": "week", "m": "month", "y": "year"}
 _UNIT = "day|week|month|year|period|wk|[dwmy]"
@@ -39,10 +39,6 @@ _SPELLINGS = {
 }
 _PERIOD, _COUNT, _RATE, _SIZE, _COHORT = (names.split() for names in _SPELLINGS.values())
 _OUR_OWN = {"in_sample", "unit", "as_of", "model_id", "grouped_by"}
-_SUMMARY = (
-    r"(?i)^(all( (users|players|customers|cohorts|countries))?|(grand )?totals?|overall|summary"
-    r"|mean|(weighted )?(average|avg\.?))$"
-)
 _EARLIEST_YEAR = 1900
 
 
@@ -68,16 +64,6 @@ def is_retention_table(columns: Sequence[str]) -> bool:
         return False
     is_long = find_name(columns, _PERIOD) and find_name(columns, [*_RATE, *_COUNT, *_SIZE])
     return bool(is_long) or len(_period_columns(columns)) >= 2
-
-
-def without_summaries(table: UserTable) -> UserTable:
-    """Without rows such as "All Users", which would count everyone twice."""
-    is_summary = pl.Series([False] * table.height)
-    for name, dtype in table.frame.schema.items():
-        if dtype == pl.String:
-            marked = table.text(name).str.contains(_SUMMARY).fill_null(False)
-            is_summary |= marked & (not marked.all())
-    return table.filter(~is_summary)
 
 
 def with_plain_counts(table: UserTable) -> UserTable:
@@ -114,9 +100,9 @@ def parse_points(points: str | Mapping[int, float | str]) -> pl.DataFrame:
     rates = {period: value / scale for period, value, _ in rows}
     if len(rates) < len(rows):
         raise UsageError("--points gives a period twice.")
-    if max(rates.values()) > 1 or max(rates) > MAX_HORIZON:
+    if max(rates.values()) > 1 or max(rates) > MAX_DURATION_DAYS:
         raise UsageError(
-            f"--points takes rates up to 100% and periods up to {MAX_HORIZON:,}.", hint
+            f"--points takes rates up to 100% and periods up to {MAX_DURATION_DAYS:,}.", hint
         )
     return pl.DataFrame({"period": list(rates), "rate": list(rates.values())}).sort("period")
 

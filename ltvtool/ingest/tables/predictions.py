@@ -1,18 +1,21 @@
 """Reading the prediction tables that `evaluate` judges: ltvtool's own, or another model's."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from ltvtool.errors import InputError, UsageError
-from ltvtool.features.typed_columns import typed_column
-from ltvtool.ingest.files.sources import Frame, as_list
+from ltvtool.ingest.files.sources import Frame, Inputs, as_list
+from ltvtool.ingest.tables.kinds import PREDICTIONS
+from ltvtool.ingest.tables.typed_columns import typed_column
 from ltvtool.ingest.tables.user_table import UserTable, read_table
-from ltvtool.jobs.families import FAMILIES, family_named, family_of_table
 from ltvtool.modelfile import is_model_file
-from ltvtool.names import snake_case
+from ltvtool.names import listed, snake_case
 from ltvtool.options.reading import ReadOptions
+
+ColumnTypes = Mapping[str, type[pl.DataType]]
 
 _CURVE_PREFIX = "predicted_ltv_d"
 _SHARED_TYPES: dict[str, type[pl.DataType]] = {
@@ -44,9 +47,12 @@ class OtherModel:
 
 
 def read_predictions(
-    sources: Any, other: OtherModel, options: ReadOptions
+    sources: Any, other: OtherModel, options: ReadOptions, types_of: Callable[[str], ColumnTypes]
 ) -> tuple[str, dict[str, pl.DataFrame]]:
-    """The family that they belong to, and each table by a name for it."""
+    """The family that they belong to, and each table by a name for it.
+
+    `types_of` gives the types of a family's columns. Any others are read as they are stored.
+    """
     tables: dict[str, pl.DataFrame] = {}
     kinds = set()
     is_other_found = other == OtherModel()
@@ -63,9 +69,9 @@ def read_predictions(
         headers = {snake_case(header): header for header in table.columns}
         if other.wrote(table):
             headers, is_other_found = _renamed(table, headers, other, options), True
-        kind = family_of_table(headers, label)
+        kind = _family_of(headers, label)
         kinds.add(kind)
-        tables[label] = _typed(table, headers, kind)
+        tables[label] = _typed(table, headers, kind, types_of(kind))
     if not tables:
         raise UsageError("No prediction table was given.")
     if not is_other_found:
@@ -73,9 +79,25 @@ def read_predictions(
             f"No table has the column {other.predicted or other.actual or other.observed!r}."
         )
     if len(kinds) > 1:
-        subjects = " and ".join(sorted(FAMILIES[kind].subject for kind in kinds))
+        subjects = " and ".join(sorted(PREDICTIONS[kind].subject for kind in kinds))
         raise InputError(f"Predictions of {subjects} cannot be compared with each other.")
     return kinds.pop(), tables
+
+
+def read_flagged_users(source: Inputs) -> pl.Series:
+    """The ids that an earlier table of churn predictions marked at_risk."""
+    table = read_table(source)
+    return table.ids(table.require("user_id")).filter(table.flags(table.require("at_risk")))
+
+
+def _family_of(headers: Mapping[str, str], label: str) -> str:
+    for family, predicted in PREDICTIONS.items():
+        if predicted.marks <= set(headers):
+            return family
+    raise InputError(
+        f"{label} is not a table of ltvtool's predictions (its columns: {listed(headers)}).",
+        hint="To judge another model's table, pass --predicted COL --actual COL.",
+    )
 
 
 def _renamed(
@@ -97,8 +119,8 @@ def _renamed(
     )
 
 
-def _typed(table: UserTable, headers: dict[str, str], kind: str) -> pl.DataFrame:
-    types = {**_SHARED_TYPES, **family_named(kind).COLUMNS}
+def _typed(table: UserTable, headers: dict[str, str], kind: str, own: ColumnTypes) -> pl.DataFrame:
+    types = {**_SHARED_TYPES, **own}
     types |= {name: pl.Float64 for name in headers if name.startswith(_CURVE_PREFIX)}
     rows = pl.DataFrame(
         (
@@ -107,7 +129,7 @@ def _typed(table: UserTable, headers: dict[str, str], kind: str) -> pl.DataFrame
         for name, header in headers.items()
         if name in types or not table.frame[header].dtype.is_nested()
     )
-    for name in sorted((FAMILIES[kind].marks | _NEVER_BLANK) & set(headers)):
+    for name in sorted((PREDICTIONS[kind].marks | _NEVER_BLANK) & set(headers)):
         is_blank = rows[name].is_null()
         if is_blank.any():
             raise InputError(

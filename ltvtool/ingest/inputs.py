@@ -1,0 +1,77 @@
+"""The one door for a command's input: a log, or the kind of table that stands in for one."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar, cast, overload
+
+from ltvtool.activity import Activity, Needs
+from ltvtool.days import Period, day_number
+from ltvtool.errors import InputError, UsageError
+from ltvtool.features.cohorts import Cohorts, cohorts_of
+from ltvtool.features.installs import find_installs
+from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
+from ltvtool.ingest.reader import EVERYTHING, read_and_audit
+from ltvtool.ingest.tables.kinds import LOG, STORE, Kind, kinds_of
+from ltvtool.ingest.tables.retention import CohortLayout
+from ltvtool.options.reading import ReadOptions
+
+Table_co = TypeVar("Table_co", covariant=True)
+
+
+class TableReader(Protocol[Table_co]):
+    """A kind of table that a command accepts, with the command's options that bear on it."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def read(self, source: Inputs, options: ReadOptions) -> Table_co: ...
+
+
+@overload
+def read_input(source: Inputs | Activity, options: ReadOptions, needs: Needs = ...) -> Activity: ...
+@overload
+def read_input(
+    source: Inputs | Activity, options: ReadOptions, needs: Needs, table: TableReader[Table_co]
+) -> Activity | Table_co: ...
+@overload
+def read_input(
+    source: Inputs | Activity, options: ReadOptions, *, table: TableReader[Table_co]
+) -> Activity | Table_co: ...
+def read_input(
+    source: Inputs | Activity,
+    options: ReadOptions,
+    needs: Needs = EVERYTHING,
+    table: TableReader[Any] | None = None,
+) -> Any:
+    """A log or store as Activity, or what `table` reads. Any other kind is refused by name."""
+    if isinstance(source, Activity):
+        return source.cut(day_number(options.as_of)) if options.as_of else source
+    kinds = kinds_of(source, options)
+    if table is not None and table.kind in kinds:
+        if options.users is not None or options.where:
+            raise UsageError(
+                f"--users and --where apply to events, and this input is a {table.kind.name}."
+            )
+        return table.read(source, options)
+    if LOG in kinds or STORE in kinds:
+        return read_and_audit(source, needs, options)[0]
+    accepted = "the events" if table is None else f"events or a {table.kind.name}"
+    raise InputError(
+        f"{find_sources(as_list(source)[:1])[0].name} is a {kinds[0].name}, and this command "
+        f"needs {accepted}.",
+        hint=f"{kinds[0].use} If it is a log, pass --user-col and --time-col.",
+    )
+
+
+def read_cohorts(source: Inputs | Activity, options: ReadOptions, layout: CohortLayout) -> Cohorts:
+    """Counted from a log, or as a retention table has them."""
+    data = read_input(source, options, cohort_needs(layout.by), layout)
+    if isinstance(data, Cohorts):
+        return data
+    if layout.values or layout.cohort_size:
+        raise UsageError("--values and --cohort-size apply to tables, and this input is a log.")
+    installs = find_installs(data, layout.burn_in)
+    return cohorts_of(data, installs, cast(Period, layout.period or "day"), layout.by)
+
+
+def cohort_needs(by: Sequence[str]) -> Needs:
+    return Needs(attributes=bool(by), event_counts=False, numerics=False)

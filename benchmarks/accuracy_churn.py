@@ -28,6 +28,7 @@ from ltvtool.evaluation.classification import auc, brier
 from ltvtool.fitting.boosting import Examples, train
 from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.train_churn import train_churn
+from ltvtool.outages import Outages
 
 CASES = [
     ("dodge_the_mud.parquet", 14, "2015-04-13 2015-05-23 2015-07-02"),
@@ -66,7 +67,9 @@ def trial(log: Activity, horizon: int, day: date) -> tuple[list[dict[str, Any]],
     known = log.cut(day_number(day))
     model = train_churn(known, horizon=horizon).model
     # Judged by the calendar, as a tool that knows nothing of outages would be.
-    rows = with_outcomes(score_active(model, known, model.selection), replace(log, outages=()))
+    rows = with_outcomes(
+        score_active(model, known, model.selection), replace(log, outages=Outages())
+    )
     chances = {"idle-days rule": rows["p_idle_rule"], **dict(recipes(model, known))}
     churned = rows["churned"]
     figures = [

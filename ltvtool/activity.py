@@ -11,6 +11,7 @@ import polars as pl
 from ltvtool.days import date_of
 from ltvtool.errors import LtvError
 from ltvtool.notes import Note
+from ltvtool.outages import MissingDays, Outages, Stream
 from ltvtool.sampling import stable_draw
 
 T = TypeVar("T")
@@ -130,8 +131,8 @@ class Activity:
     """A log, reduced. It may be larger than memory, so its rows are reached a shard at a time.
 
     `calendar` has a row per day with data: day, active_users, events, purchases, revenue,
-    ad_revenue (money as floats). `outages` are days that the log lost, on which silence says
-    nothing about users. `reading` is what a model must remember to read later logs alike.
+    ad_revenue (money as floats). `outages` are the days that each stream lost, on which silence
+    says nothing about users. `reading` is what a model must remember to read later logs alike.
     """
 
     shards: Shards
@@ -140,7 +141,7 @@ class Activity:
     attributes: tuple[str, ...] = ()
     numerics: tuple[str, ...] = ()
     has_session_events: bool = False
-    outages: tuple[int, ...] = ()
+    outages: Outages = field(default_factory=Outages)
     notes: Sequence[Note] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
     counted_users: int | None = None  # Where reading counted them, which spares a pass.
@@ -162,6 +163,10 @@ class Activity:
     @cached_property
     def n_users(self) -> int:
         return self.counted_users or sum(self.map(_count_users))
+
+    def missing(self, *streams: Stream) -> MissingDays:
+        """The days on which any of these streams was dead or thinned; with none named, any."""
+        return self.outages.missing(*streams)
 
     def check_fits(self, n_bytes: float, what: str) -> None:
         """Refuse now, rather than break `--memory-limit` later, what must be in memory whole."""
@@ -193,7 +198,7 @@ class Activity:
             shards=InMemory(shards.shard.cut(day)) if isinstance(shards, InMemory) else shards,
             as_of=day,
             calendar=self.calendar.filter(pl.col("day") <= day),
-            outages=tuple(lost for lost in self.outages if lost <= day),
+            outages=self.outages.cut(day),
             counted_users=None,
         )
 

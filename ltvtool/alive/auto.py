@@ -22,7 +22,7 @@ from ltvtool.alive.blend import (
 from ltvtool.alive.histories import Forecast, Histories
 from ltvtool.alive.holdout import Stretch
 from ltvtool.alive.models import MODELS, SEARCH_ROWS, fit_model, with_log_normal_prior
-from ltvtool.features.rfm import Clock, Counting
+from ltvtool.features.rfm import Counting, Periods
 from ltvtool.fitting.maximiser import Fit, FloatArray, Parameter, maximise
 from ltvtool.fitting.special import softplus
 
@@ -99,7 +99,7 @@ def run_trials(
     activity: Activity, counting: Counting, horizon: int, members: Sequence[str], seed: int
 ) -> list[Trial]:
     """Oldest first. Each has at least a third of the log before it."""
-    span = Clock.of(activity, counting).n_periods
+    span = Periods.of(activity, counting).n_periods
     length = min(horizon, span // 3)
     step = max(length, min(_MIN_STEP_PERIODS[counting.period], span // 6))
     cuts = [length + index * step for index in range(_MAX_STRETCHES) if length]
@@ -107,7 +107,7 @@ def run_trials(
     trials: list[Trial] = []
     for back in reversed([back for back in cuts if span - back >= span / 3]):
         stretch = Stretch.of(sample, counting, counting.last_day(activity.as_of, -back), length)
-        is_telling = stretch.visits.any() and 2 * stretch.logged_periods > length
+        is_telling = stretch.visits.any() and stretch.logged_periods > 0
         if is_telling and stretch.histories.n_repeaters >= MIN_REPEATERS:
             trials.append(_trial(stretch, members, trials[-1].fitted if trials else {}))
     return trials

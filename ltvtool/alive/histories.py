@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ltvtool.features.rfm import Clock, Summary
+from ltvtool.features.rfm import Periods, Summary
 from ltvtool.fitting.maximiser import FloatArray
 
 IntArray = NDArray[np.int64]
@@ -42,13 +42,13 @@ class Histories:
         users = summary.users
         weight = users.get_column("weight", default=None)
         histories = cls.of(users["frequency"], users["recency"], users["age"], weight)
-        return replace(histories, visit_ages=summary.visit_ages).without_lost(summary.clock)
+        return replace(histories, visit_ages=summary.visit_ages).without_lost(summary.periods)
 
-    def without_lost(self, clock: Clock | None, ago: IntArray | int = 0) -> "Histories":
+    def without_lost(self, periods: Periods | None, ago: IntArray | int = 0) -> "Histories":
         """With time stopped during outages. The histories end `ago` periods back."""
-        if clock is None or not clock.is_lost.any():
+        if periods is None or not periods.has_lost:
             return self
-        logged = clock.logged_since
+        logged = periods.logged_since
         first, last = ago + self.age.astype(int), ago + (self.age - self.recency).astype(int)
         recency, silence = logged[first] - logged[last], logged[last] - logged[ago]
         recency = np.maximum(recency, self.frequency).astype(float)

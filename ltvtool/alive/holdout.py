@@ -8,7 +8,7 @@ import numpy as np
 from ltvtool.activity import Activity
 from ltvtool.alive.histories import Forecast, Histories, IntArray, summed
 from ltvtool.evaluation import classification, regression
-from ltvtool.features.rfm import Counting, summarise, visits_between
+from ltvtool.features.rfm import Counting, observed_shares, summarise, visits_between
 from ltvtool.fitting.maximiser import FloatArray
 
 
@@ -58,7 +58,6 @@ class Stretch:
 
 
 def logged_periods(activity: Activity, counting: Counting, after: int, periods: int) -> int:
-    """How many of the periods after a day are not wholly lost to an outage."""
+    """How many periods' worth of days were logged, of the periods after a day."""
     ends = counting.last_days(after, np.arange(periods + 1))
-    lost_days = np.diff(np.searchsorted(sorted(activity.outages), ends, side="right"))
-    return int((lost_days < np.diff(ends)).sum())
+    return round(float(observed_shares(activity, ends).sum()))

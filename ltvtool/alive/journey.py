@@ -7,7 +7,7 @@ from ltvtool.alive.histories import Histories
 from ltvtool.alive.model import AliveModel
 from ltvtool.alive.source import Source
 from ltvtool.errors import InputError
-from ltvtool.features.rfm import Clock, visit_days
+from ltvtool.features.rfm import Periods, visit_days
 from ltvtool.report.content import Chart, Column, Report, Series, Table
 from ltvtool.wording import counted, shown
 
@@ -51,14 +51,14 @@ def _path(model: AliveModel, source: Source, user: str, horizon: int) -> pl.Data
         raise InputError(
             f"--user {user} has no activity by {source.as_of}.", f"Ids here look like {examples}."
         )
-    clock = Clock.of(activity, source.counting)
+    periods = Periods.of(activity, source.counting)
     ago = np.arange(found["age"][0], -1, -1)
-    visited = np.isin(ago, clock.ago(visit_days(activity, source.counting, user)))
+    visited = np.isin(ago, periods.ago(visit_days(activity, source.counting, user)))
     visited[0] = True
     frequency = np.cumsum(visited) - 1
     age = np.arange(len(ago))
     recency = np.maximum.accumulate(age * visited)
-    histories = Histories.of(frequency, recency, age).without_lost(clock, ago)
+    histories = Histories.of(frequency, recency, age).without_lost(periods, ago)
     forecast = model.forecast(histories, horizon)
     return pl.DataFrame(
         {

@@ -23,7 +23,6 @@ OUTCOME = "actual_active_days"
 
 _SETTINGS = ("as_of", "horizon", "period", "event")
 _MAX_SETTINGS = 400
-_LEAST_LOGGED_SHARE = 0.5
 _LEAST_IN_TOP_BAND = 100
 _BAND_STARTS = (1, 2, 3, 4, 7, 15, 30, 60, 120)
 
@@ -52,7 +51,7 @@ def _with_outcomes(run: pl.DataFrame, activity: Activity) -> pl.DataFrame:
     logged_share = logged_periods(activity, counting, as_of, horizon) / horizon
     is_covered = as_of + 1 >= activity.first_day and as_of < activity.as_of
     is_over = is_covered and counting.last_day(as_of, horizon) <= activity.as_of
-    if not is_over or logged_share < _LEAST_LOGGED_SHARE:
+    if not is_over or not logged_share:
         return run.with_columns(pl.lit(None, pl.Int64).alias(OUTCOME))
     require_events(activity, counting)
     later = visits_between(activity, counting, as_of, horizon)

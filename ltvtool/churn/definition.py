@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field
 
 from ltvtool.activity import Activity, Needs
 from ltvtool.days import parse_duration
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.snapshot_spec import logged_events
-from ltvtool.features.snapshot_timeline import Clock
 from ltvtool.features.window import slug
+from ltvtool.outages import MissingDays, Outages
 from ltvtool.wording import counted
 
 DEFAULT_HORIZON = 14
@@ -23,7 +22,6 @@ Days = Annotated[int, Field(ge=1, le=MAX_DAYS)]
 DaysFromZero = Annotated[int, Field(ge=0, le=MAX_DAYS)]
 Names = str | Sequence[str] | None
 
-_OUTAGE_DIVISOR = 7  # Outages count from a seventh of the horizon.
 _RESUMING = re.compile(
     r"(subscription_|subscriber_)?(re_?)?"
     r"(subscribed?|subscription|reactivat(ed?|ion)|renew(al|ed)?|uncancel(led|lation)?|resumed?)"
@@ -105,16 +103,9 @@ class Definition:
             return f"{what} in the {days} that follow a lead of {counted(self.lead, 'day')}"
         return f"{what} in the next {days}"
 
-    def clock(self, outages: Sequence[int]) -> Clock:
-        """Stops for an outage long enough to pass for churn. A holiday in 60 days is not one."""
-        lost = np.sort(np.array(outages, dtype=np.int64))
-        runs = np.split(lost, np.flatnonzero(np.diff(lost) > 1) + 1)
-        long_runs = [run for run in runs if len(run) >= self.horizon / _OUTAGE_DIVISOR]
-        return Clock(tuple(int(day) for run in long_runs for day in run))
-
-    def outcome_clock(self, outages: Sequence[int]) -> Clock:
-        """Subscriptions run by the calendar, logged or not."""
-        return Clock() if self.by_cancellation else self.clock(outages)
+    def outcome_missing(self, outages: Outages) -> MissingDays:
+        """The days that an outcome's window skips. Subscriptions run on, logged or not."""
+        return MissingDays() if self.by_cancellation else outages.activity
 
     def settled(self, activity: Activity) -> Self:
         """Checked against a log, and with that log's signs of resubscribing."""

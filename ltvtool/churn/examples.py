@@ -17,6 +17,7 @@ from ltvtool.features.leaks import drop_leaks, find_leaks, without_leaks
 from ltvtool.features.snapshot_spec import SnapshotSpec
 from ltvtool.features.snapshot_timeline import Floats, Integers, Snapshots
 from ltvtool.fitting.boosting_inputs import Encoding, Matrix
+from ltvtool.outages import Outages
 from ltvtool.sampling import stable_draw
 
 # Snapshots of one user a few days apart nearly repeat each other, so only small logs need them all.
@@ -38,7 +39,7 @@ class Question:
     definition: Definition
     features: SnapshotSpec
 
-    def active_now(self, shard: Shard, outages: tuple[int, ...]) -> tuple[pl.Series, pl.DataFrame]:
+    def active_now(self, shard: Shard, outages: Outages) -> tuple[pl.Series, pl.DataFrame]:
         """The ids and the features of the users who are active on the shard's as-of date."""
         careers = Careers(shard, self.definition, outages)
         at = careers.spells.on(shard.as_of)
@@ -123,9 +124,9 @@ def gather(activity: Activity, question: Question, seed: int) -> tuple[Past, Sch
 
 
 def _dates(activity: Activity, definition: Definition) -> Schedule:
-    clock, reach = definition.outcome_clock(activity.outages), definition.reach
+    missing, reach = definition.outcome_missing(activity.outages), definition.reach
     half_life = max(_LEAST_HALF_LIFE, 3 * reach)
-    last = int(clock.shift(activity.as_of, -reach))
+    last = int(missing.shift(activity.as_of, -reach))
     first = max(activity.first_day, last - _HALF_LIVES_KEPT * half_life)
     if last < first:
         raise NotEnoughDataError(
@@ -135,12 +136,12 @@ def _dates(activity: Activity, definition: Definition) -> Schedule:
         )
     stretch = np.clip((last - first - reach) // 4, 0, 3 * max(definition.horizon, 8))
     check_dates = np.unique(np.linspace(last - stretch, last, _CHECK_DATES).round().astype(int))
-    before = int(clock.shift(check_dates[0], -reach))
+    before = int(missing.shift(check_dates[0], -reach))
     return Schedule(first, last, tuple(check_dates.tolist()), before, half_life)
 
 
 def _count_active(
-    question: Question, outages: tuple[int, ...], schedule: Schedule, shard: Shard
+    question: Question, outages: Outages, schedule: Schedule, shard: Shard
 ) -> tuple[int, int]:
     spells = Careers(shard, question.definition, outages).spells.within(
         schedule.first, schedule.last
@@ -150,7 +151,7 @@ def _count_active(
 
 
 def _examples(
-    question: Question, outages: tuple[int, ...], schedule: Schedule, seed: int, shard: Shard
+    question: Question, outages: Outages, schedule: Schedule, seed: int, shard: Shard
 ) -> Past:
     careers = Careers(shard, question.definition, outages)
     ids = shard.users["user_id"]
@@ -186,12 +187,12 @@ def _snapshots(
 
 
 def _weights(
-    days: Integers, schedule: Schedule, definition: Definition, outages: tuple[int, ...]
+    days: Integers, schedule: Schedule, definition: Definition, outages: Outages
 ) -> Floats:
     """Old snapshots count for less. So do those beside an outage, through which people kept
-    leaving while the clock stood still: each quarter of a horizon lost halves the weight."""
-    clock, horizon = definition.outcome_clock(outages), definition.horizon
-    span = clock.shift(days, definition.reach) - clock.shift(days, -horizon)
+    leaving unseen: each quarter of a horizon lost halves the weight."""
+    missing, horizon = definition.outcome_missing(outages), definition.horizon
+    span = missing.shift(days, definition.reach) - missing.shift(days, -horizon)
     lost = (span - definition.reach - horizon).clip(max=2 * horizon)
     return np.asarray(0.5 ** ((schedule.last - days) / schedule.half_life + 4 * lost / horizon))
 

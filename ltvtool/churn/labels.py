@@ -1,6 +1,6 @@
 """Who was active on a day, and what became of them. An outcome not yet known is NaN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,9 @@ from ltvtool.churn.definition import Definition
 from ltvtool.errors import InputError
 from ltvtool.features.snapshot import snapshot_features
 from ltvtool.features.snapshot_spec import SnapshotSpec
-from ltvtool.features.snapshot_timeline import Clock, Floats, Integers, Snapshots, Timeline
+from ltvtool.features.snapshot_timeline import Floats, Integers, Snapshots, Timeline
 from ltvtool.features.window import event_rows
+from ltvtool.outages import MissingDays, Outages
 
 _PAID_UP_DAYS = 31
 _ROW_TYPES = pl.Schema({"user": pl.Int64, "day": pl.Int64})
@@ -49,11 +50,7 @@ class Careers:
 
     shard: Shard
     definition: Definition
-    outages: tuple[int, ...] = ()
-
-    @cached_property
-    def clock(self) -> Clock:
-        return self.definition.clock(self.outages)
+    outages: Outages = field(default_factory=Outages)
 
     @cached_property
     def visits(self) -> pl.DataFrame:
@@ -101,17 +98,19 @@ class Careers:
 
     def features(self, at: Snapshots, spec: SnapshotSpec) -> pl.DataFrame:
         subscriptions = self.subscriptions if self.definition.by_cancellation else None
-        return snapshot_features(self.shard, at, spec, self.clock, subscriptions)
+        return snapshot_features(self.shard, at, spec, self.outages, subscriptions)
 
     def churned(self, at: Snapshots) -> Floats:
         """1 or 0. Also NaN for one who cancels within the lead, whom no action could reach."""
         opens, closes = self._window(at)
         if self.definition.by_cancellation:
-            cancellations = Timeline(self.cancellations, at, self.clock)
+            cancellations = Timeline(self.cancellations, at, self.outages.activity)
             churned = cancellations.count_between(opens, closes) > 0
             reachable = cancellations.count_between(at.day, opens) == 0
         else:
-            churned = Timeline(self.visits, at, self.clock).count_between(opens, closes) == 0
+            churned = (
+                Timeline(self.visits, at, self.outages.activity).count_between(opens, closes) == 0
+            )
             reachable = np.ones(len(at), dtype=np.bool_)
         return np.where(reachable & (closes <= self.shard.as_of), churned, np.nan)
 
@@ -119,7 +118,7 @@ class Careers:
         """Revenue over the same days as `churned`."""
         days = self.shard.days
         paying = days.select("user", "day", "revenue").filter(days["revenue"] != 0)
-        timeline = Timeline(paying, at, self.clock)
+        timeline = Timeline(paying, at, self.outages.activity)
         return timeline.total_between(paying["revenue"].to_numpy(), *self._window(at)) / MONEY_SCALE
 
     def stay(self, at: Snapshots) -> tuple[Floats, Floats]:
@@ -128,23 +127,23 @@ class Careers:
         A user leaves on cancelling, or on the last visit before `horizon` days of silence. Where
         the first figure is above the second, all that is known is that they stayed that long.
         """
-        clock, horizon = self.definition.outcome_clock(self.outages), self.definition.horizon
-        today = clock.reading(at.day)
-        followed = (clock.reading(self.shard.as_of) - today).astype(np.float64)
+        missing, horizon = self.definition.outcome_missing(self.outages), self.definition.horizon
+        today = missing.observed_time(at.day)
+        followed = (missing.observed_time(self.shard.as_of) - today).astype(np.float64)
         if self.definition.by_cancellation:
-            cancellations = Timeline(self.cancellations, at, clock)
+            cancellations = Timeline(self.cancellations, at, missing)
             days = cancellations.upcoming(cancellations.day) - today
             return np.nan_to_num(days, nan=np.inf), followed
-        visits = Timeline(self.visits, at, clock)
-        partings = Timeline(self.visits.filter(~(np.roll(visits.gaps, -1) <= horizon)), at, clock)
-        returns = visits.upcoming(visits.readings) - today <= horizon
-        days = partings.upcoming(partings.readings) - today
+        visits = Timeline(self.visits, at, missing)
+        partings = Timeline(self.visits.filter(~(np.roll(visits.gaps, -1) <= horizon)), at, missing)
+        returns = visits.upcoming(visits.observed_times) - today <= horizon
+        days = partings.upcoming(partings.observed_times) - today
         return np.where(returns, days, 0.0), followed - horizon
 
     def _window(self, at: Snapshots) -> tuple[Integers, Integers]:
-        clock = self.definition.outcome_clock(self.outages)
-        opens = clock.shift(at.day, self.definition.lead).clip(min=at.day)
-        return opens, clock.shift(at.day, self.definition.reach)
+        missing = self.definition.outcome_missing(self.outages)
+        opens = missing.shift(at.day, self.definition.lead).clip(min=at.day)
+        return opens, missing.shift(at.day, self.definition.reach)
 
     def _recently_seen(self) -> pl.DataFrame:
         """The spells of users with enough active days, the last of them recent enough."""
@@ -154,7 +153,9 @@ class Careers:
             user, day = user[earlier:][enough], day[earlier:][enough]
         within = self.definition.active_within
         lapses = (
-            self.clock.shift(day, within) if within else np.full_like(day, self.shard.as_of + 1)
+            self.outages.activity.shift(day, within)
+            if within
+            else np.full_like(day, self.shard.as_of + 1)
         )
         opens = (np.diff(user, prepend=-1) > 0) | (day > np.roll(lapses, 1))
         return pl.DataFrame(
@@ -167,7 +168,7 @@ class Careers:
         signs.append(days.select("user", "day").filter(days["purchases"] > 0))
         if rule.resumes_on_use:
             uses = Snapshots(self.visits["user"].to_numpy(), self.visits["day"].to_numpy())
-            since_cancelling = Timeline(self.cancellations, uses, Clock()).days_since_last()
+            since_cancelling = Timeline(self.cancellations, uses, MissingDays()).days_since_last()
             signs.append(self.visits.filter(since_cancelling > _PAID_UP_DAYS))
         return _merged(signs)
 

@@ -11,6 +11,7 @@ from ltvtool.churn.labels import Careers
 from ltvtool.days import date_of
 from ltvtool.errors import InputError
 from ltvtool.features.snapshot_timeline import Snapshots
+from ltvtool.outages import Outages
 
 _STAMPS = ("horizon", "lead", "churn_event", "churn_date_col")
 _QUIET_DAYS = 3  # A log may open on a weekend when nobody came.
@@ -48,8 +49,8 @@ def with_outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame
 
 
 def _churned(asked: pl.DataFrame, definition: Definition, activity: Activity) -> pl.DataFrame:
-    clock = definition.outcome_clock(activity.outages)
-    asked = asked.filter(clock.shift(asked["day"].to_numpy(), definition.reach) <= activity.as_of)
+    missing = definition.outcome_missing(activity.outages)
+    asked = asked.filter(missing.shift(asked["day"].to_numpy(), definition.reach) <= activity.as_of)
     seen = activity.reduce(partial(_seen, asked, definition, activity.outages))
     if asked.height:
         _check_log(asked, seen, definition, activity)
@@ -78,7 +79,7 @@ def _check_log(
 
 
 def _seen(
-    asked: pl.DataFrame, definition: Definition, outages: tuple[int, ...], shard: Shard
+    asked: pl.DataFrame, definition: Definition, outages: Outages, shard: Shard
 ) -> pl.DataFrame:
     rows = asked.join(shard.users.select("user_id", "user"), on="user_id").sort("user", "day")
     at = Snapshots(rows["user"].to_numpy().astype(np.int64), rows["day"].to_numpy())

@@ -65,7 +65,7 @@ def training_report(trained: Trained, recipe: Recipe, activity: Activity) -> Rep
         model.as_of,
         [*verdict.answers, setting],
         [*metrics(rows), *verdict.blocks, *_driver_blocks(trained)],
-        [*trained.notes, *_outage_notes(model, activity), *_cautions(trained, recipe)],
+        [*trained.notes, *_outage_notes(activity), *_cautions(trained, recipe)],
         values,
     )
 
@@ -165,7 +165,7 @@ def scoring_report(
         "model_id": model.model_id,
         "remaining_days_cap": stay.cap if stay else None,
     }
-    notes = [*activity.notes, *_outage_notes(model, activity), *_mismatch_notes(model, activity)]
+    notes = [*activity.notes, *_outage_notes(activity), *_mismatch_notes(model, activity)]
     if listed.is_empty():
         highest = shown(rows["p_churn"].to_numpy().max(), "percent")
         text = f"Nobody is flagged: the highest p_churn, {highest}, is below --precision."
@@ -198,8 +198,8 @@ def _by_risk(rows: pl.DataFrame) -> Table:
     return Table("by_risk", "By risk", columns, table.select(it.key for it in columns).to_dicts())
 
 
-def _outage_notes(model: ChurnModel, activity: Activity) -> list[Note]:
-    lost = model.question.definition.clock(activity.outages).outages
+def _outage_notes(activity: Activity) -> list[Note]:
+    lost = activity.missing("activity")
     if not lost:
         return []
     days = counted(len(lost), "day")

@@ -10,6 +10,7 @@ from ltvtool.churn.model import ChurnModel
 from ltvtool.churn.reasons import REASONS, reasons
 from ltvtool.churn.selection import Selection
 from ltvtool.errors import NotEnoughDataError
+from ltvtool.outages import Outages
 
 COLUMNS: dict[str, type[pl.DataType]] = {
     "user_id": pl.String,
@@ -88,13 +89,13 @@ def _ordered(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(*(name for name in COLUMNS if name in rows.columns), pl.exclude(*COLUMNS))
 
 
-def _scored(model: ChurnModel, outages: tuple[int, ...], shard: Shard) -> pl.DataFrame:
+def _scored(model: ChurnModel, outages: Outages, shard: Shard) -> pl.DataFrame:
     active, features = model.question.active_now(shard, outages)
     return identified(model.scorer.score(features), active, features, model.question)
 
 
 def _explained(
-    model: ChurnModel, outages: tuple[int, ...], flagged: pl.Series, shard: Shard
+    model: ChurnModel, outages: Outages, flagged: pl.Series, shard: Shard
 ) -> pl.DataFrame:
     shard = shard.keep_users(pl.col("user_id").is_in(flagged.implode()))
     active, features = model.question.active_now(shard, outages)

@@ -11,6 +11,7 @@ from ltvtool.churn.examples import Question, pose
 from ltvtool.days import date_of
 from ltvtool.ingest.inputs import read_input
 from ltvtool.options.reading import ReadOptions
+from ltvtool.outages import Outages
 from ltvtool.report.content import Block, Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.wording import counted
@@ -53,6 +54,6 @@ def features_result(
     return Result(report, table)
 
 
-def _rows(question: Question, outages: tuple[int, ...], shard: Shard) -> pl.DataFrame:
+def _rows(question: Question, outages: Outages, shard: Shard) -> pl.DataFrame:
     user_ids, features = question.active_now(shard, outages)
     return user_ids.to_frame().with_columns(as_of=date_of(shard.as_of)).hstack(features)

@@ -14,6 +14,7 @@ from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.errors import InputError
 from ltvtool.features.installs import Installs
 from ltvtool.notes import Note
+from ltvtool.outages import MissingDays
 
 IntArray = NDArray[np.int64]
 Group = tuple[str, ...]
@@ -23,7 +24,6 @@ MAX_PERIOD = 3_660  # Later periods are forecast, but not counted.
 UNKNOWN_GROUP = "(unknown)"
 MONEY = ("purchase_revenue", "ad_revenue")
 
-_MOST_LOST = 0.1  # A period is unknown once the log has lost more than this share of its days.
 _INSTALL_SPANS = {"install_day": "1d", "install_week": "1w", "install_month": "1mo"}
 
 
@@ -68,7 +68,7 @@ def cohorts_of(
     cells = cells.rename({_default_span(period): "cohort"})
     groups = split(count_cells(activity, installs, period, by), by) if by else {}
     notes = [*activity.notes, *installs.notes]
-    if activity.outages:
+    if activity.missing("activity"):
         notes.append(Note("Retention on the days that the log lost counts as unknown, not zero."))
     return Cohorts(
         cells,
@@ -91,7 +91,7 @@ def count_cells(
     """A row for each value of `by` and period that some of its users have finished."""
     labels = [_label(name, period, activity.attributes) for name in by] or [pl.lit("").alias("all")]
     names = [label.meta.output_name() for label in labels]
-    calendar = _Calendar(period, activity.as_of, activity.outages, scope)
+    calendar = _Calendar(period, activity.as_of, activity.missing("activity"), scope)
     pieces = list(activity.map(partial(_count_shard, installs, calendar, labels)))
     counted = pl.concat(pieces).group_by(*names, "period").sum().sort(*names, "period")
     return counted.with_columns(
@@ -121,7 +121,7 @@ def period_start(install_days: IntArray, periods: IntArray, period: Period) -> I
 class _Calendar:
     period: Period
     as_of: int
-    outages: tuple[int, ...]
+    missing: MissingDays
     scope: Scope
 
     def known(self, install_days: IntArray) -> NDArray[np.bool_]:
@@ -131,11 +131,10 @@ class _Calendar:
         installed = install_days[:, None]
         edges = period_start(installed, periods, self.period)
         last_days = edges[:, 1:] - 1
-        lost = np.diff(np.searchsorted(np.sort(self.outages), edges))
         scope = self.scope
         return np.asarray(
             (last_days <= self.as_of)
-            & (lost <= _MOST_LOST * np.diff(edges))
+            & self.missing.covers(edges[:, :-1], last_days)
             & (installed > scope.installed_after)
             & (installed <= scope.installed_through)
             & ((last_days > scope.seen_by_day) | (periods[:-1] > scope.seen_through_period))

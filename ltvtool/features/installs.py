@@ -1,6 +1,6 @@
 """Who is a real install. A log that starts after launch makes old players look new."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ltvtool.activity import Activity, Shard
 from ltvtool.days import date_of, parse_duration
 from ltvtool.notes import Note
+from ltvtool.outages import Outages
 
 _FOLLOW_UP_DAYS = 35  # Long enough to see a monthly habit.
 _OPENING_USERS = 200  # Enough to tell how the log's first users behave.
@@ -26,7 +27,7 @@ class Installs:
 
     log_start: int
     burn_in_end: int
-    outages: tuple[int, ...] = ()
+    outages: Outages = field(default_factory=Outages)
     notes: tuple[Note, ...] = ()
 
     def is_veteran(self) -> pl.Expr:
@@ -34,7 +35,9 @@ class Installs:
 
     def is_logged(self, through_age: int = 0) -> pl.Expr:
         """The log covers the user's days 0 to `through_age`: it had begun, and lost none."""
-        spoiled = {lost - age for lost in self.outages for age in range(through_age + 1)}
+        spoiled = {
+            lost - age for lost in self.outages.activity.days for age in range(through_age + 1)
+        }
         install_day = pl.col("install_day")
         return (install_day >= self.log_start) & ~install_day.is_in(sorted(spoiled))
 

@@ -43,33 +43,42 @@ class Counting:
 
 
 @dataclass(frozen=True)
-class Clock:
-    """For each day of the log, how many periods ago it was; and which periods the log lost."""
+class Periods:
+    """For each day of the log, how many periods ago it was.
+
+    `logged_since[n]` is how many of the last n periods were observed, and so could show a visit.
+    """
 
     first_day: int
     ago_by_day: NDArray[np.int32]
-    is_lost: NDArray[np.bool_]
+    logged_since: Integers
 
     @classmethod
-    def of(cls, activity: Activity, counting: Counting) -> "Clock":
+    def of(cls, activity: Activity, counting: Counting) -> "Periods":
         days = np.arange(activity.first_day, activity.as_of + 1)
         n_periods = int(len(days) / DAYS_PER_PERIOD[counting.period]) + 2
         ends = counting.last_days(activity.as_of, np.arange(1 - n_periods, 1))
         ago = (n_periods - 1 - np.searchsorted(ends, days)).astype(np.int32)
-        logged = np.bincount(ago, ~np.isin(days, activity.outages))
-        return cls(activity.first_day, ago, logged == 0)
+        shares = observed_shares(activity, ends)[::-1][: ago[0]]
+        return cls(activity.first_day, ago, np.rint(np.append(0, shares.cumsum())).astype(np.int64))
 
     @property
     def n_periods(self) -> int:
-        return len(self.is_lost)
+        return len(self.logged_since)
 
     @property
-    def logged_since(self) -> Integers:
-        """By periods ago: how many later periods were logged, and so could show a visit."""
-        return np.append(0, np.cumsum(~self.is_lost[:-1]))
+    def has_lost(self) -> bool:
+        return bool(self.logged_since[-1] < self.n_periods - 1)
 
     def ago(self, days: pl.Series) -> NDArray[np.int32]:
         return np.asarray(self.ago_by_day.take(days.to_numpy() - self.first_day, mode="clip"))
+
+
+def observed_shares(activity: Activity, ends: Integers) -> NDArray[np.float64]:
+    """Of each period between these last days, the share on which visits were logged."""
+    return np.asarray(
+        activity.missing("activity").observed(ends[:-1] + 1, ends[1:]) / np.diff(ends)
+    )
 
 
 @dataclass(frozen=True)
@@ -78,21 +87,21 @@ class Summary:
     amount in the first visit) and, for each stream, `STREAM_periods` and `STREAM_amount` (net).
 
     `visit_ages[n]` counts the repeat visits made n logged periods after a user's first. A summary
-    that was read from a table has neither that nor a clock.
+    that was read from a table has neither that nor `periods`.
     """
 
     users: pl.DataFrame
     visit_ages: Integers | None = None
-    clock: Clock | None = None
+    periods: Periods | None = None
 
 
 def summarise(activity: Activity, counting: Counting, with_money: bool = True) -> Summary:
     """A user who installed and was never active counts as seen once, on that day."""
-    clock = Clock.of(activity, counting)
+    periods = Periods.of(activity, counting)
     streams = _streams_of(activity) if with_money else ()
-    pieces = list(activity.map(partial(_summarised, counting, clock, streams)))
+    pieces = list(activity.map(partial(_summarised, counting, periods, streams)))
     users = pl.concat(users for users, _ in pieces)
-    return Summary(users, np.sum([ages for _, ages in pieces], axis=0), clock)
+    return Summary(users, np.sum([ages for _, ages in pieces], axis=0), periods)
 
 
 def _streams_of(activity: Activity) -> tuple[str, ...]:
@@ -152,22 +161,22 @@ def _opens_period(user: NDArray[np.integer], period: NDArray[np.integer]) -> NDA
 
 
 def _summarised(
-    counting: Counting, clock: Clock, streams: Sequence[str], shard: Shard
+    counting: Counting, periods: Periods, streams: Sequence[str], shard: Shard
 ) -> tuple[pl.DataFrame, Integers]:
     active = _active_days(counting, shard)
-    user, ago = active["user"].to_numpy(), clock.ago(active["day"])
+    user, ago = active["user"].to_numpy(), periods.ago(active["day"])
     opens = _opens_period(user, ago)
     user, ago = user[opens], ago[opens]
     visits = np.bincount(user, minlength=shard.users.height)
     seen = visits > 0
     ends = np.cumsum(visits)[seen]
-    first = clock.ago(shard.users["install_day"])
+    first = periods.ago(shard.users["install_day"])
     last = first.copy()
     first[seen], last[seen] = ago[ends - visits[seen]], ago[ends - 1]
 
-    logged = clock.logged_since.astype(np.int32)
+    logged = periods.logged_since.astype(np.int32)
     ages = np.maximum(np.repeat(logged[first], visits) - logged[ago], 1)
-    visit_ages = np.bincount(ages, minlength=clock.n_periods + 1)
+    visit_ages = np.bincount(ages, minlength=periods.n_periods + 1)
     visit_ages[1] -= len(ends)  # First visits are no repeats.
 
     columns = {
@@ -175,20 +184,20 @@ def _summarised(
         "recency": first - last,
         "age": first,
     }
-    users = shard.users.select("user_id", **columns, **_money(shard, clock, streams, first))
+    users = shard.users.select("user_id", **columns, **_money(shard, periods, streams, first))
     return users.filter(seen) if counting.events else users, visit_ages
 
 
 def _money(
-    shard: Shard, clock: Clock, streams: Sequence[str], first: NDArray[np.int32]
+    shard: Shard, periods: Periods, streams: Sequence[str], first: NDArray[np.int32]
 ) -> dict[str, pl.Series]:
     def by_user(rows: pl.DataFrame, amount: pl.Expr) -> NDArray[np.float64]:
         amounts = rows.select(amount).to_series().to_numpy()
         return np.bincount(rows["user"].to_numpy(), amounts, shard.users.height) / MONEY_SCALE
 
-    def periods(rows: pl.DataFrame) -> NDArray[np.int32]:
+    def n_periods(rows: pl.DataFrame) -> NDArray[np.int32]:
         user = rows["user"].to_numpy()
-        opens = _opens_period(user, clock.ago(rows["day"]))
+        opens = _opens_period(user, periods.ago(rows["day"]))
         return np.bincount(user[opens], minlength=shard.users.height).astype(np.int32)
 
     days = shard.days.select("user", "day", "revenue", "ad_revenue", "refunds")
@@ -198,15 +207,15 @@ def _money(
     if "purchase" in streams:
         moved = days.filter((gross > 0) | (net != 0))
         bought = moved.filter(gross > 0)
-        opening = bought.filter(clock.ago(bought["day"]) >= first[bought["user"].to_numpy()])
+        opening = bought.filter(periods.ago(bought["day"]) >= first[bought["user"].to_numpy()])
         amount = by_user(moved, net)
         kept = np.clip(amount / np.maximum(by_user(bought, gross), 1 / MONEY_SCALE), 0, 1)
-        columns["purchase_periods"] = periods(bought)
+        columns["purchase_periods"] = n_periods(bought)
         columns["purchase_amount"] = amount
         columns["first_purchase"] = by_user(opening, gross) * kept
     if "ad" in streams:
         watched = days.select("user", "day", "ad_revenue").filter(pl.col("ad_revenue") > 0)
-        columns["ad_periods"] = periods(watched)
+        columns["ad_periods"] = n_periods(watched)
         columns["ad_amount"] = by_user(watched, pl.col("ad_revenue"))
     return {name: pl.Series(column) for name, column in columns.items()}
 

@@ -17,8 +17,9 @@ from ltvtool.features.snapshot_spec import (
     VISIT_HALF_LIVES,
     SnapshotSpec,
 )
-from ltvtool.features.snapshot_timeline import Clock, Floats, Snapshots, Timeline
+from ltvtool.features.snapshot_timeline import Floats, Snapshots, Timeline
 from ltvtool.features.window import Columns, event_rows, slug
+from ltvtool.outages import MissingDays, Outages
 
 _EPOCH_WEEKDAY = 3  # 1970-01-01 was a Thursday.
 
@@ -27,7 +28,7 @@ def snapshot_features(
     shard: Shard,
     at: Snapshots,
     spec: SnapshotSpec,
-    clock: Clock,
+    outages: Outages,
     subscriptions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """A row for each snapshot. See `snapshot_spec` for each column.
@@ -42,9 +43,10 @@ def snapshot_features(
 
     days = of_wanted(shard.days)
     active = days.filter(pl.col("events") > 0)
-    visits = Timeline(active, at, clock)
+    missing = outages.activity
+    visits = Timeline(active, at, missing)
     install_day = shard.users["install_day"].to_numpy()[at.user]
-    days_lived = clock.reading(at.day) - clock.reading(install_day) + 1
+    days_lived = missing.observed_time(at.day) - missing.observed_time(install_day) + 1
     usage = active[f"sum:{spec.usage}"].fill_null(0) if spec.usage else active["events"]
 
     columns: Columns = {
@@ -54,14 +56,14 @@ def snapshot_features(
     columns |= _narrowed(_gaps(visits) | _visits(visits, days_lived))
     columns |= _narrowed(_usage(visits, usage.to_numpy(), days_lived))
     if spec.has_revenue:
-        columns |= _narrowed(_spend(days, at, clock))
+        columns |= _narrowed(_spend(days, at, outages.missing("purchases", "ads")))
     if subscriptions is not None:
-        columns |= _subscription(Timeline(subscriptions, at, Clock()))
+        columns |= _subscription(Timeline(subscriptions, at, MissingDays()))
     counts = of_wanted(shard.event_counts)
     for name in spec.events:
-        columns |= _narrowed(_event(event_rows(counts, name), name, at, clock))
+        columns |= _narrowed(_event(event_rows(counts, name), name, at, missing))
     for name in spec.numerics:
-        columns |= _narrowed(_numeric(days, name, at, clock))
+        columns |= _narrowed(_numeric(days, name, at, missing))
 
     found = pl.DataFrame(_narrowed(columns), nan_to_null=True).to_dict()
     found |= _attributes(shard, at, spec)
@@ -79,7 +81,9 @@ def _attributes(shard: Shard, at: Snapshots, spec: SnapshotSpec) -> dict[str, pl
 def _gaps(visits: Timeline) -> Columns:
     idle = visits.days_since_last()
     longest = visits.last(visits.running(np.fmax, visits.gaps))
-    mean = _ratio(visits.last(visits.readings) - visits.first(visits.readings), visits.count() - 1)
+    mean = _ratio(
+        visits.last(visits.observed_times) - visits.first(visits.observed_times), visits.count() - 1
+    )
     return {
         "idle_days": idle,
         "idle_over_longest_gap": _ratio(idle, longest),
@@ -123,14 +127,14 @@ def _usage(visits: Timeline, usage: NDArray[Any], days_lived: NDArray[Any]) -> C
     }
 
 
-def _spend(days: pl.DataFrame, at: Snapshots, clock: Clock) -> Columns:
+def _spend(days: pl.DataFrame, at: Snapshots, missing: MissingDays) -> Columns:
     rows = days.filter((pl.col("revenue") != 0) | (pl.col("purchases") > 0))
-    money = Timeline(rows, at, clock)
+    money = Timeline(rows, at, missing)
     revenue, refunds = rows["revenue"].to_numpy(), rows["refunds"].to_numpy()
     spent = money.total(revenue - refunds - rows["ad_revenue"].to_numpy())
     purchases = money.total(rows["purchases"].to_numpy())
     # Renewals fall due by the calendar, so these days are counted through any outage.
-    paid = Timeline(rows.select("user", "day").filter(rows["purchases"] > 0), at, Clock())
+    paid = Timeline(rows.select("user", "day").filter(rows["purchases"] > 0), at, MissingDays())
     return {
         "revenue": money.total(revenue) / MONEY_SCALE,
         "revenue_30d": money.total(revenue, RECENT_DAYS) / MONEY_SCALE,
@@ -152,8 +156,8 @@ def _subscription(starts: Timeline) -> Columns:
     }
 
 
-def _event(rows: pl.DataFrame, name: str, at: Snapshots, clock: Clock) -> Columns:
-    timeline, counts = Timeline(rows, at, clock), rows["count"].to_numpy()
+def _event(rows: pl.DataFrame, name: str, at: Snapshots, missing: MissingDays) -> Columns:
+    timeline, counts = Timeline(rows, at, missing), rows["count"].to_numpy()
     total, recent = timeline.total(counts), timeline.total(counts, RECENT_DAYS)
     return {
         f"event_30d_{name}": recent,
@@ -162,16 +166,16 @@ def _event(rows: pl.DataFrame, name: str, at: Snapshots, clock: Clock) -> Column
     }
 
 
-def _numeric(days: pl.DataFrame, name: str, at: Snapshots, clock: Clock) -> Columns:
+def _numeric(days: pl.DataFrame, name: str, at: Snapshots, missing: MissingDays) -> Columns:
     rows = days.select("user", "day", high=f"max:{name}", total=f"sum:{name}").drop_nulls("high")
-    timeline, highs = Timeline(rows, at, clock), rows["high"].to_numpy()
+    timeline, highs = Timeline(rows, at, missing), rows["high"].to_numpy()
     best = timeline.running(np.fmax, highs)
     records = rows.filter(np.isnan(timeline.gaps) | (best > np.roll(best, 1)))
     return {
         f"highest_{slug(name)}": timeline.last(best),
         f"latest_{slug(name)}": timeline.last(highs),
         f"total_30d_{slug(name)}": timeline.total(rows["total"].to_numpy(), RECENT_DAYS),
-        f"days_since_best_{slug(name)}": Timeline(records, at, clock).days_since_last(),
+        f"days_since_best_{slug(name)}": Timeline(records, at, missing).days_since_last(),
     }
 
 

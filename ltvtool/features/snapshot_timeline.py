@@ -9,28 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ltvtool.outages import MissingDays
+
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _USER_STEP = 2**32  # Sets users apart in a key of user and day.
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Counts only the days that were logged, so that an outage is nobody's silence."""
-
-    outages: Sequence[int] = ()
-
-    def reading(self, days: Any) -> Integers:
-        """Readings differ by the number of logged days between them."""
-        if not self.outages:
-            return np.asarray(days, dtype=np.int64)
-        return np.asarray(days - np.searchsorted(np.sort(self.outages), days, side="right"))
-
-    def shift(self, days: Any, by: int) -> Integers:
-        """The logged day that is `by` logged days later."""
-        target = self.reading(days) + by
-        return np.asarray(target + np.searchsorted(self.reading(np.sort(self.outages)), target))
 
 
 @dataclass(frozen=True)
@@ -53,12 +37,12 @@ class Timeline:
     Methods take a value for each row and give one for each snapshot; NaN where it has no rows.
     """
 
-    def __init__(self, rows: pl.DataFrame, at: Snapshots, clock: Clock) -> None:
+    def __init__(self, rows: pl.DataFrame, at: Snapshots, missing: MissingDays) -> None:
         self.user = rows["user"].to_numpy().astype(np.int64)
         self.day = rows["day"].to_numpy().astype(np.int64)
-        self.readings = clock.reading(self.day)
+        self.observed_times = missing.observed_time(self.day)
         self.at = at
-        self.clock = clock
+        self.missing = missing
         self._keys = self.user * _USER_STEP + self.day
         self._start = self.rows_through(-_USER_STEP // 2)
         self._stop = self.rows_through(at.day)
@@ -91,7 +75,7 @@ class Timeline:
         return _picked(values, self._stop, self.rows_through(_USER_STEP // 2 - 1) > self._stop)
 
     def days_since_last(self) -> Floats:
-        return self.clock.reading(self.at.day) - self.last(self.readings)
+        return np.asarray(self.missing.observed_time(self.at.day) - self.last(self.observed_times))
 
     def running(self, combine: np.ufunc, values: NDArray[Any]) -> Floats:
         """For each row, its user's values so far, combined by np.add, np.fmax or np.fmin."""
@@ -116,7 +100,7 @@ class Timeline:
     @cached_property
     def gaps(self) -> Floats:
         """For each row, the logged days since its user's row before; NaN for a first row."""
-        gaps = np.subtract(self.readings, np.roll(self.readings, 1), dtype=np.float64)
+        gaps = np.subtract(self.observed_times, np.roll(self.observed_times, 1), dtype=np.float64)
         gaps[self._first_rows] = np.nan
         return gaps
 
@@ -127,7 +111,7 @@ class Timeline:
     def _opening(self, last_days: int | None) -> Integers:
         if last_days is None:
             return self._start
-        return self.rows_through(self.clock.shift(self.at.day, -last_days))
+        return self.rows_through(self.missing.shift(self.at.day, -last_days))
 
     def _total(self, values: NDArray[Any], start: Integers, stop: Integers) -> NDArray[Any]:
         if values.dtype.kind != "f":

@@ -16,6 +16,7 @@ from ltvtool.features.installs import Installs
 from ltvtool.features.window import through_age, window_features
 from ltvtool.features.window_spec import FeatureSpec
 from ltvtool.notes import Note
+from ltvtool.outages import Outages
 from ltvtool.sampling import stable_draw
 
 
@@ -37,7 +38,7 @@ class FeatureTable:
     features: Mapping[int, pl.DataFrame]
     revenue: pl.DataFrame
     visits: pl.DataFrame
-    outages: tuple[int, ...] = ()
+    outages: Outages = field(default_factory=Outages)
     reading: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[Note] = ()
 
@@ -81,7 +82,7 @@ class FeatureTable:
             features={window: lived(rows, window) for window, rows in self.features.items()},
             revenue=lived(self.revenue, pl.col("age")),
             visits=lived(self.visits, pl.col("age")),
-            outages=tuple(lost for lost in self.outages if lost <= day),
+            outages=self.outages.cut(day),
         ).with_features()
 
     def with_features(self) -> "FeatureTable":

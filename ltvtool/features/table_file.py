@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ltvtool.features.table import FeatureTable
+from ltvtool.outages import STREAMS
 
 FORMAT_VERSION = 1
 
@@ -34,6 +35,8 @@ class About:
     numerics: tuple[str, ...] = ()
     outages: tuple[int, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)
+    # Where a money stream is not listed, it lost the days of `outages`.
+    money_outages: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 def to_frame(table: FeatureTable) -> pl.DataFrame:
@@ -44,8 +47,9 @@ def to_frame(table: FeatureTable) -> pl.DataFrame:
         spec.text_attributes,
         spec.numeric_attributes,
         spec.numerics,
-        table.outages,
+        table.outages.activity.days,
         dict(table.reading),
+        {it: table.outages.missing(it).days for it in STREAMS[1:] if table.outages.missing()},
     )
     about_text = json.dumps({key: it for key, it in vars(about).items() if it}, separators=",:")  # type: ignore[arg-type]
     who = table.users.select("user_id", install_date=pl.col("install_day").cast(pl.Date))

@@ -82,11 +82,11 @@ def inspect_log(inputs: Sequence[Input], options: ReadOptions) -> Result:
         Figure("ad_revenue", "Ad revenue", totals["ad_revenue"], "money"),
         Figure("refunds", "Refunds", census.refunds, "money"),
         Figure("first_day", "First day", first_day, "text"),
-        Figure("days_missing", "Days missing from the log", len(activity.outages), "count"),
+        Figure("days_missing", "Days missing from the log", len(activity.missing()), "count"),
         *_tables(activity, audit, census, pl.concat(events)),
         _daily_users(activity),
     ]
-    values = {"kind": "events", "missing_days": [date_of(day) for day in activity.outages]}
+    values = {"kind": "events", "missing_days": [date_of(day) for day in activity.missing().days]}
     report = Report(
         "What was understood", activity.as_of_date, [answer], blocks, activity.notes, values
     )

@@ -30,7 +30,10 @@ _WEEKS_SHOWN = 12
 
 def early_warning(rows: pl.DataFrame, activity: Activity, stands_alone: bool) -> list[Report]:
     """Of rows from `with_outcomes`. Standing alone, its projections are the `bias` and `mape`."""
-    return [*_pace(rows, activity.outages, stands_alone), _feature_drift(rows, activity)]
+    return [
+        *_pace(rows, activity.missing("purchases", "ads").days, stands_alone),
+        _feature_drift(rows, activity),
+    ]
 
 
 def _pace(rows: pl.DataFrame, outages: tuple[int, ...], stands_alone: bool) -> list[Report]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ltvtool.features.table import FeatureTable
 from ltvtool.ltv.recipe import Recipe
+from ltvtool.outages import MissingDays, Stream
 from ltvtool.sampling import stable_draw
 
 Floats = NDArray[np.float64]
@@ -34,6 +35,11 @@ def amount(source: Source, revenue: str = "revenue") -> pl.Expr:
     ads = pl.col("ad_revenue")
     parts = {"purchases": pl.col(revenue) - ads, "ads": ads, "revenue": pl.col(revenue)}
     return parts[source].round(6).alias("amount")
+
+
+def missing_days(table: FeatureTable, source: Source) -> MissingDays:
+    streams: tuple[Stream, ...] = ("purchases", "ads") if source == "revenue" else (source,)
+    return table.outages.missing(*streams)
 
 
 def in_units(features: pl.DataFrame, money: tuple[str, ...], unit: float) -> pl.DataFrame:
@@ -149,7 +155,7 @@ def open_ledger(table: FeatureTable, window: int, source: Source, recipe: Recipe
         edges=band_edges(window, table.spec.horizon),
         as_of=table.as_of,
         first_install=int(days[0]),
-        lived=(calendar_day <= table.as_of) & ~np.isin(calendar_day, table.outages),
+        lived=(calendar_day <= table.as_of) & ~missing_days(table, source).is_lost(calendar_day),
         features=in_units(rows.filter(kept).drop("user"), money_columns, unit),
         cohort=install_day - days[0],
         # Without young cohorts to follow, fading is the level's only way to keep up.

@@ -21,7 +21,7 @@ def soft_launch_payback(table: FeatureTable, ledger: Ledger) -> Payback:
     horizon = table.spec.horizon
     install_days, installs = np.unique(table.users["install_day"].to_numpy(), return_counts=True)
     day = install_days[:, None] + np.arange(min(horizon, table.as_of - install_days[0]) + 1)
-    users = installs @ ((day <= table.as_of) & ~np.isin(day, table.outages))
+    users = installs @ ((day <= table.as_of) & ~table.outages.activity.is_lost(day))
     active = np.bincount(table.visits["age"].to_numpy(), minlength=len(users))
     try:
         retention = forecast_retention(active, users, horizon)

@@ -10,6 +10,7 @@ from ltvtool.days import date_of
 from ltvtool.features.snapshot_spec import SnapshotSpec
 from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.features import build_features
+from ltvtool.outages import Outages
 
 HISTORY = [
     *[("a", 0, "play", 0)] * 4,
@@ -23,7 +24,7 @@ SPEC = SnapshotSpec(events=("ticket",), has_revenue=True)
 
 
 def seen_on_day_40(shard, start, outages=()):
-    careers = Careers(shard, Definition(), tuple(start + day for day in outages))
+    careers = Careers(shard, Definition(), Outages.everywhere(start + day for day in outages))
     return careers.features(careers.spells.on(start + 40), SPEC).row(0, named=True)
 
 

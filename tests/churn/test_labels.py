@@ -4,6 +4,7 @@ import pytest
 from ltvtool.churn.definition import Definition
 from ltvtool.churn.labels import Careers
 from ltvtool.features.snapshot_timeline import Snapshots
+from ltvtool.outages import Outages
 
 
 def visits(**days_by_user):
@@ -29,7 +30,9 @@ def test_labels_agree_with_a_day_by_day_reading(shard_of, start, within, least, 
     logged = [day for day in range(60) if day not in lost]
     came = {f"u{n:02}": sorted(rng.choice(logged, 1 + n, False).tolist()) for n in range(25)}
     definition = Definition(horizon=5, lead=lead, active_within=within, min_active_days=least)
-    careers = Careers(shard_of(visits(**came), 59), definition, tuple(start + day for day in lost))
+    careers = Careers(
+        shard_of(visits(**came), 59), definition, Outages.everywhere(start + day for day in lost)
+    )
 
     for place, day in enumerate(logged):
         recent = set(logged[: place + 1][-within:])
@@ -42,13 +45,6 @@ def test_labels_agree_with_a_day_by_day_reading(shard_of, start, within, least, 
         at = careers.spells.on(start + day)
         found = dict(zip(at.user.tolist(), careers.churned(at), strict=True))
         assert found == pytest.approx(expected, nan_ok=True)
-
-
-def test_only_an_outage_that_is_long_beside_the_horizon_stops_the_clock():
-    outages = (5, *range(20, 30))
-    assert Definition(horizon=7).clock(outages).outages == outages
-    assert Definition(horizon=14).clock(outages).outages == outages[1:]
-    assert Definition(horizon=90).clock(outages).outages == ()
 
 
 def test_a_refund_is_not_a_visit(shard_of, start):

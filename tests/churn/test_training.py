@@ -13,6 +13,7 @@ from ltvtool.ingest.reader import read_events
 from ltvtool.jobs.evaluate import evaluate
 from ltvtool.jobs.predict import predict
 from ltvtool.jobs.train_churn import train_churn
+from ltvtool.outages import Outages
 
 DAY_120, DAY_200 = "2024-04-30", "2024-07-19"
 
@@ -107,7 +108,9 @@ def test_a_subscription_business_with_cancel_dates_works_end_to_end(business):
 def test_an_outage_is_not_churn(game, trained):
     lost = pl.col("date").is_between(date(2024, 3, 20), date(2024, 4, 4))
     holed = read_events(game.filter(~lost), as_of=DAY_120)
-    aware, blind = (train_churn(log, model="gbm") for log in (holed, replace(holed, outages=())))
+    aware, blind = (
+        train_churn(log, model="gbm") for log in (holed, replace(holed, outages=Outages()))
+    )
     rates = [
         predict(fitted.model, game, as_of=DAY_120).table["p_churn"].mean()
         for fitted in (trained, aware, blind)

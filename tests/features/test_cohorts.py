@@ -10,6 +10,7 @@ from ltvtool.errors import InputError
 from ltvtool.features.cohorts import cohorts_of, count_cells
 from ltvtool.features.installs import find_installs
 from ltvtool.ingest.reader import read_events
+from ltvtool.outages import Outages
 from ltvtool.simulation import simulate_game
 
 START = date(2024, 1, 1)
@@ -18,7 +19,9 @@ START = date(2024, 1, 1)
 def activity_of(rows, last_day, **reading):
     dated = [(str(user), START + timedelta(day), revenue) for user, day, revenue in rows]
     events = pl.DataFrame(dated, schema=["user_id", "date", "revenue"], orient="row")
-    return replace(read_events(events, as_of=START + timedelta(last_day), **reading), outages=())
+    return replace(
+        read_events(events, as_of=START + timedelta(last_day), **reading), outages=Outages()
+    )
 
 
 def counts(activity, period="day", burn_in=0):
@@ -53,7 +56,7 @@ def test_months_run_between_anniversaries():
 
 def test_a_lost_day_is_unknown_rather_than_zero():
     rows = [("a", day, 0.0) for day in (0, 1, 2, 4)] + [("b", day, 0.0) for day in (1, 2, 4)]
-    activity = replace(activity_of(rows, 4), outages=(day_number(START) + 3,))
+    activity = replace(activity_of(rows, 4), outages=Outages.everywhere([day_number(START) + 3]))
     assert counts(activity) == {0: (2, 2), 1: (2, 2), 2: (1, 1), 3: (1, 1), 4: (1, 1)}
 
 

@@ -68,11 +68,11 @@ def test_an_old_log_fails_the_staleness_gate(log, read):
 def test_an_outage_is_found_and_closed_saturdays_are_not(busy, read):
     lost = [date(2024, 1, 22), date(2024, 1, 23), date(2024, 1, 24)]
     open_days = busy.filter(DAY.dt.weekday() != 6)
-    assert read(open_days).activity.outages == ()
+    assert read(open_days).activity.missing().days == ()
     nearly_lost = pl.concat(
         [open_days.filter(~DAY.is_in(lost)), rows_at(busy, datetime(2024, 1, 23))]
     )
-    assert list(map(date_of, read(nearly_lost).activity.outages)) == lost
+    assert list(map(date_of, read(nearly_lost).activity.missing().days)) == lost
 
 
 def test_a_shop_that_closes_weekly_closes_for_long_weekends_too(busy, read):
@@ -81,15 +81,19 @@ def test_a_shop_that_closes_weekly_closes_for_long_weekends_too(busy, read):
     game = busy.filter(DAY.ne(monday))
     assert "holiday closures: 1 day (2024-01-22)" in read(shop).notes
     assert (
-        read(shop).activity.outages
-        == read(game, closed="2024-01-20..2024-01-25").activity.outages
+        read(shop).activity.missing().days
+        == read(game, closed="2024-01-20..2024-01-25").activity.missing().days
         == ()
     )
-    assert read(game).activity.outages == read(shop, outage="2024-01-22").activity.outages != ()
+    assert (
+        read(game).activity.missing().days
+        == read(shop, outage="2024-01-22").activity.missing().days
+        != ()
+    )
 
 
 def test_quiet_days_of_a_small_log_are_no_outage(make_log, read):
-    assert read(make_log(rows=200, days=120)).activity.outages == ()
+    assert read(make_log(rows=200, days=120)).activity.missing().days == ()
 
 
 def test_a_placeholder_id_is_not_a_whale(busy, read):

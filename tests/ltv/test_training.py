@@ -12,6 +12,7 @@ from ltvtool.ltv import ledger
 from ltvtool.ltv.baselines import fit_baselines
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.training import train
+from ltvtool.outages import Outages
 
 SHIFTS = {
     "calendar step": lambda install, age: np.where((install + age > 150) & (age > 7), 1.8, 1),
@@ -130,7 +131,7 @@ def test_days_that_the_log_lost_are_not_taken_for_a_fall_in_spending(steady, ste
     lost = range(table.as_of - 45, table.as_of - 5)
     day = table.users["install_day"].gather(table.revenue["user"]) + table.revenue["age"]
     kept = table.revenue.filter(~day.is_in(list(lost)) | (table.revenue["age"] <= 7))
-    model = train(replace(table, revenue=kept, outages=tuple(lost)))
+    model = train(replace(table, revenue=kept, outages=Outages.everywhere(lost)))
     assert steady.bias(model) == pytest.approx(steady.bias(steady_model), abs=0.08)
 
 

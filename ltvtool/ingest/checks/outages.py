@@ -12,6 +12,7 @@ from ltvtool.ingest.checks.span import Span
 from ltvtool.ingest.engine.grouping import Array
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
+from ltvtool.outages import Outages
 from ltvtool.wording import counted
 
 _TELLING_USERS = 12  # Fewer expected users than this can all stay away by chance.
@@ -19,7 +20,7 @@ _TELLING_USERS = 12  # Fewer expected users than this can all stay away by chanc
 
 def find_outages(
     calendar: pl.DataFrame, span: Span, options: ReadOptions
-) -> tuple[tuple[int, ...], list[Note]]:
+) -> tuple[Outages, list[Note]]:
     """Days with no users, or almost none, between busy ones, unless the business was closed."""
     days = np.arange(span.first, span.last + 1)
     users = np.zeros(len(days))
@@ -49,7 +50,7 @@ def find_outages(
             "staying away (--closed overrides)."
         )
         notes.append(Note(text, problem=bool(set(outages) - stated)))
-    return tuple(outages), notes
+    return Outages.everywhere(outages), notes
 
 
 def _is_holiday(stretch: Sequence[int]) -> bool:

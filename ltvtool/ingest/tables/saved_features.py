@@ -16,6 +16,7 @@ from ltvtool.ingest.tables.kinds import FEATURES, Kind
 from ltvtool.ingest.tables.typed_columns import typed_columns
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.options.reading import ReadOptions
+from ltvtool.outages import STREAMS, MissingDays, Outages
 
 _EVENT_PREFIX = "event_count_"
 _REWRITE = "Write it again with `ltvtool features`, or pass the events instead."
@@ -74,7 +75,9 @@ def _feature_table(saved: UserTable) -> FeatureTable:
         },
         revenue=_unpacked(first_rows, REVENUE_LISTS, spec.horizon, saved),
         visits=_unpacked(first_rows, VISIT_LISTS, spec.horizon, saved),
-        outages=about.outages,
+        outages=Outages(
+            *(MissingDays.of(about.money_outages.get(it, about.outages)) for it in STREAMS)
+        ),
         reading=about.reading,
     )
 

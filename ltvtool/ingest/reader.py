@@ -9,6 +9,7 @@ import polars as pl
 from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shards
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
+from ltvtool.ingest import personal
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells.dates import check_zone
 from ltvtool.ingest.cells.enums import common_schema, values_of
@@ -21,6 +22,7 @@ from ltvtool.ingest.engine.reduction import Rules, Tally
 from ltvtool.ingest.engine.runs import Sorted, split_run
 from ltvtool.ingest.files.sources import Inputs, as_list
 from ltvtool.ingest.rows.logs import Log, log_of
+from ltvtool.ingest.rows.roles import RowTest
 from ltvtool.ingest.rows.spellings import USUAL_EVENTS
 from ltvtool.ingest.rows.typed import check_event_types
 from ltvtool.ingest.tables.user_table import is_store
@@ -127,6 +129,7 @@ def _activity(read: _Reduced, log: Log) -> Activity:
         notes.append(Note(f"Left out {counted(span.later_rows, 'row')}: after the as-of day."))
     audit.dropped.update({"a stray date": span.stray_rows, "after as-of": span.later_rows})
     columns = sorted({*rules.schema, *rules.users_schema})
+    reading, reading_notes = _remembered(log.options, audit)
     return Activity(
         read.shards,
         span.last,
@@ -135,11 +138,24 @@ def _activity(read: _Reduced, log: Log) -> Activity:
         numerics=_named(columns, "max:"),
         has_session_events=bool(rules.session_events) or "sessions" in rules.schema,
         outages=outages,
-        notes=(*notes, *gap_notes),
-        reading=log.options.remembered(),
+        notes=(*notes, *gap_notes, *reading_notes),
+        reading=reading,
         counted_users=sum(tally.n_users for tally in read.tallies),
         memory_limit=log.options.memory_limit,
     )
+
+
+def _remembered(options: ReadOptions, audit: Audit) -> tuple[dict[str, Any], list[Note]]:
+    """What models and features tables keep of the options. They are passed around, so no ids."""
+    ids = audit.played("user") | audit.played("users id")
+    where = tuple(
+        test.text
+        for test in map(RowTest.parse, options.where)
+        if not personal.names_people(test.column, test.value, ids)
+    )
+    text = "A --where that names people is not saved in a model: pass it to `predict` too."
+    notes = [Note(text)] if where != options.where else []
+    return options.model_copy(update={"where": where}).remembered(), notes
 
 
 def _log(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
@@ -172,10 +188,13 @@ def _event_schema(result: Sorted, options: ReadOptions, needs: Needs) -> pl.Sche
         check_event_types(len(values_of(schema["event"])), "The log")
     asked = set(map(snake_case, options.attribute))
     for name in _named(list(schema), "attribute:"):
-        n_values = len(values_of(schema[f"attribute:{name}"]))
-        if name not in {*asked, *needs.text_attributes} and not has_few_values(
-            n_values, audit.rows
-        ):
+        values = values_of(schema[f"attribute:{name}"])
+        if name in {*asked, *needs.text_attributes}:
+            continue
+        if personal.personal_detail(name, values):  # In an old store, or far into a file.
+            audit.columns.add((personal.PERSONAL, name))
+            del schema[f"attribute:{name}"]
+        elif not has_few_values(len(values), audit.rows):
             audit.too_varied.add(name)
     if refused := sorted(asked & audit.too_varied):
         raise InputError(f"--attribute {refused[0]} has over 2,000 values, which is the limit.")

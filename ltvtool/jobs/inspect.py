@@ -9,6 +9,7 @@ import polars as pl
 from ltvtool.days import date_of
 from ltvtool.errors import UsageError
 from ltvtool.ingest.files.sources import Inputs, as_list
+from ltvtool.ingest.personal import HIDDEN, personal_detail
 from ltvtool.ingest.tables.kinds import LOG, MODEL, STORE, kinds_of
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.jobs.families import FAMILIES, family_in
@@ -38,6 +39,8 @@ def _table_report(table: UserTable, kind: str, use: str) -> Report:
     def described(cells: pl.Series) -> dict[str, Any]:
         first = cells.drop_nulls().head(1).to_list()
         example = str(first[0])[:28] if first else None
+        if example and personal_detail(cells.name, cells):
+            example = HIDDEN
         filled = cells.count() / table.height
         return {
             "column": cells.name,

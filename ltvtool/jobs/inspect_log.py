@@ -13,9 +13,11 @@ from ltvtool.alive.auto import MIN_REPEATERS
 from ltvtool.days import date_of
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Input, identity
+from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.reader import read_and_audit
 from ltvtool.ingest.rows.roles import FLAGGED_ROLES
 from ltvtool.ltv.training import MIN_PAYERS, MIN_USERS
+from ltvtool.names import snake_case
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
 from ltvtool.result import Result
@@ -44,6 +46,7 @@ _PARTS = {
     "numerics": "numeric feature",
     "users id": "user id (users file)",
     "users attributes": "attribute (users file)",
+    PERSONAL: "not read: personal details",
     "unused": "not used",
 }
 
@@ -120,10 +123,12 @@ def _tables(
         return Table(key, title, [Column(*column) for column in columns], rows)
 
     unusable = audit.too_varied | audit.played("numerics") - set(activity.numerics)
+    personal = {name for it in audit.played(PERSONAL) for name in (it, snake_case(it))}
     parts = [
         {"column": column, "read_as": "not used" if column in unusable else meaning}
         for part, meaning in _PARTS.items()
         for column in sorted(audit.played(part))
+        if part == PERSONAL or column not in personal
     ]
     yield table(
         "columns", "Columns", parts, ("column", "Column", "text"), ("read_as", "Read as", "text")
@@ -139,8 +144,13 @@ def _tables(
         yield table(
             "events", "Events", rows, ("event", "Event", "text"), count, ("users", "Users", "count")
         )
-    if dropped := [{"reason": why, "rows": n} for why, n in (+audit.dropped).most_common()]:
-        yield table("dropped", "Rows left out", dropped, ("reason", "Why", "text"), count)
+    dropped = [
+        {"reason": why, "rows": n, "revenue": audit.money_left_out(why)}
+        for why, n in (+audit.dropped).most_common()
+    ]
+    if dropped:
+        worth = ("revenue", "Revenue", "money")
+        yield table("dropped", "Rows left out", dropped, ("reason", "Why", "text"), count, worth)
     support = [
         {"command": name, "supported": is_supported, "detail": detail}
         for name, is_supported, detail in _support(activity, census)

@@ -155,7 +155,7 @@ def test_a_few_unreadable_rows_are_shown_with_their_place_and_more_fail(busy, re
     result.assert_same_as(read(busy))
     assert "e.csv, line 5: 'soon' in 'timestamp' is not a date" in result.notes
     assert "line 6: 'free' in 'revenue' is not an amount" in result.notes
-    assert "line 7: 'US' is past the header's last column" in result.notes
+    assert "line 7: a value is past the header's last column" in result.notes
     with pytest.raises(InputError, match="3 of 12,003 rows cannot be read"):
         read(tmp_path / "e.csv", max_bad_rows="0.01%")
 

@@ -37,7 +37,7 @@ def test_a_log_is_described_as_it_was_read(log):
         "revenue",
         "not used",
     )
-    assert tables["dropped"] == [{"reason": "no user id", "rows": 1}]
+    assert [(it["reason"], it["rows"]) for it in tables["dropped"]] == [("no user id", 1)]
     supported = {row["command"] for row in tables["commands"] if row["supported"]}
     assert supported == {"features", "fit-retention"}
 

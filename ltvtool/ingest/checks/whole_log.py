@@ -6,6 +6,7 @@ from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
 from ltvtool.ingest.engine.reduction import BEFORE_INSTALL, NOT_IN_USERS_FILE, Tally
+from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.rows.roles import FLAGGED_ROLES, RowTest
 from ltvtool.ingest.rows.spellings import MAYBE_NOBODY, PAYING, USUAL, USUAL_EVENTS
 from ltvtool.names import listed, snake_case, squeezed
@@ -179,6 +180,9 @@ def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> l
     if quantity := audit.played("quantity"):
         price = min(audit.played("revenue"))
         notes.append(Note(f"Revenue is {price!r} times {min(quantity)!r}."))
+    if personal := set(map(snake_case, audit.played(PERSONAL))):
+        text = f"Not read: {counted(len(personal), 'column')} of personal details or free text"
+        notes.append(Note(f"{text} (`inspect` lists them, and --attribute keeps one)."))
     if audit.too_varied:
         notes.append(Note(f"Not attributes (too many values): {listed(sorted(audit.too_varied))}."))
     events = sorted(audit.event_first_days)

@@ -208,6 +208,6 @@ def check_ending(name: str, content: Content, layout: Layout) -> None:
     )
     if final < min(before, len(layout.header)):
         raise InputError(
-            f"{name} is cut short: its last line, {last[:60]!r}, has {final} of {before} fields.",
+            f"{name} is cut short: its last line has {final} of {before} fields.",
             hint="Export or copy it again.",
         )

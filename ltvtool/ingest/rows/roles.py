@@ -12,6 +12,7 @@ from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.cells.dates import looks_like_dates
 from ltvtool.ingest.cells.numbers import looks_numeric
 from ltvtool.ingest.files.batches import RawTable
+from ltvtool.ingest.personal import personal_detail
 from ltvtool.ingest.rows.spellings import A_LABEL, NOT_A_FEATURE, USUAL
 from ltvtool.ingest.rows.vendors import Preset, choose_preset, vendor_key
 from ltvtool.names import find_name, listed, snake_case, squeezed
@@ -64,6 +65,7 @@ class Plan:
     dates: dict[str, str] = field(default_factory=dict)
     tests: dict[RowTest, str] = field(default_factory=dict)
     skips: dict[str, str] = field(default_factory=dict)
+    personal: set[str] = field(default_factory=set)
     preset: Preset | None = None
     revenue_is_guessed: bool = False  # `amount` or `price` may be coins, or a price merely seen.
     derived: dict[str, pl.Expr] = field(default_factory=dict)
@@ -245,6 +247,8 @@ def _add_extras(
         is_label = A_LABEL.fullmatch(name) or column in table.files[0].partition
         if name in as_text:
             plan.attributes[name] = column
+        elif _is_personal(table, column, plan.roles["user"]):
+            plan.personal.add(column)
         elif table.schema[column].is_numeric() and not is_label:
             plan.numerics[name] = column
         elif len(cells := _first_values(table, column)):
@@ -252,6 +256,13 @@ def _add_extras(
                 plan.numerics[name] = column
             elif cells.n_unique() <= MAX_ATTRIBUTE_VALUES and not looks_like_dates(cells):
                 plan.attributes[name] = column
+
+
+def _is_personal(table: RawTable, column: str, user: str) -> bool:
+    cells = table.sample[column]
+    if cells.count():
+        return personal_detail(column, cells, table.sample[user]) is not None
+    return personal_detail(column, _first_values(table, column)) is not None
 
 
 def can_be_feature(dtype: pl.DataType) -> bool:

@@ -22,6 +22,7 @@ from ltvtool.ingest.cells.enums import encode, is_marked, stack, values_of
 from ltvtool.ingest.cells.letter_case import count_spellings
 from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice
 from ltvtool.ingest.files.delimited import OVERFLOW
+from ltvtool.ingest.personal import PERSONAL, quoted, tidy_for
 from ltvtool.ingest.rows.roles import MAX_ATTRIBUTE_VALUES, Plan
 from ltvtool.ingest.rows.spellings import USUAL_EVENTS, event_of_file
 from ltvtool.ingest.rows.vendors import vendor_key
@@ -48,7 +49,7 @@ class RowReader:
         self._rates = _rates(table.options.rate)
         self._named_by_file = named_by_file
         audit.columns |= {*plan.roles.items(), *(("where", test.text) for test in plan.tests)}
-        for part in ("attributes", "numerics", "dates"):
+        for part in ("attributes", "numerics", "dates", PERSONAL):
             audit.columns |= {(part, name) for name in getattr(plan, part)}
         audit.columns |= {("unused", name) for name in set(table.schema) - set(plan.columns())}
         if plan.preset:
@@ -233,7 +234,7 @@ class RowReader:
             rows[f"max:{name}"] = values if is_finite else values.clip(-1e30, 1e30)
         for name, column in plan.attributes.items():
             if name not in audit.too_varied:
-                coded = self._cells.coded(batch[column])
+                coded = self._cells.coded(batch[column], tidy_for(name, self._options))
                 if len(values_of(coded.dtype)) > MAX_ATTRIBUTE_VALUES:
                     audit.too_varied.add(name)
                 else:
@@ -260,9 +261,9 @@ class RowReader:
             column, problem = next((name, why) for name, (why, bad) in faults.items() if bad[row])
             place = self._table.files[batch[FILE][row]].place(batch[LINE][row])
             column = self._origin(batch, column, row)
-            cell = str(batch[column][row] or "")[:40]
+            cell = "a value" if column == OVERFLOW else quoted(batch[column][row])
             named = "" if column == OVERFLOW else f" in {column!r}"
-            self._audit.note_unreadable([f"{place}: {cell!r}{named} {problem}"])
+            self._audit.note_unreadable([f"{place}: {cell}{named} {problem}"])
         return is_out
 
     def _origin(self, batch: pl.DataFrame, column: str, row: int) -> str:

@@ -22,8 +22,8 @@ from ltvtool.ingest.files.sources import Inputs, Source, identity
 from ltvtool.ingest.rows.logs import Log, event_sources
 from ltvtool.ingest.rows.spellings import are_split_by_event
 from ltvtool.ingest.store.manifest import Entry, Manifest, part_path
-from ltvtool.ingest.tables.user_table import STORE_MANIFEST, read_table
-from ltvtool.ingest.tables.users import read_users
+from ltvtool.ingest.tables.user_table import STORE_MANIFEST
+from ltvtool.ingest.tables.users import read_users, users_to_store
 from ltvtool.options.reading import ReadOptions
 from ltvtool.output.files import fill, locked, reported_as_output_error, write_bytes
 from ltvtool.progress import track
@@ -114,7 +114,7 @@ class _Updater:
             checks.check_rows(self._audit, self._options, "The log")
         if self._options.users is not None:
             read_users(self._options, self._needs, self._audit)
-            self._manifest.users = self._write(read_table(self._options.users, self._options).frame)
+            self._manifest.users = self._write(users_to_store(self._options, self._needs))
         if self._is_new:
             checks.check_flags(self._audit, self._options, self._needs)
         return Update(self._manifest, self._options, outcomes, self._audit)

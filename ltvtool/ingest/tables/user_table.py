@@ -1,7 +1,6 @@
 """Small tables (users, costs, retention, predictions), read as tolerantly as events are."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from ltvtool.ingest.files.batches import FILE, LINE, open_tables
 from ltvtool.ingest.files.delimited import OVERFLOW
 from ltvtool.ingest.files.formats import File, open_file
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
+from ltvtool.ingest.personal import quoted
 from ltvtool.names import find_name, listed, snake_case
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
@@ -131,9 +131,8 @@ class UserTable:
     def _refuse(self, column: str, is_bad: pl.Series, kind: str) -> None:
         if is_bad.any():
             row = is_bad.arg_true()[0]
-            value: str | float | date = self.frame[column][row]
             raise InputError(
-                f"{self.place(row)}: {str(value)[:60]!r} in {column!r} is not {kind} "
+                f"{self.place(row)}: {quoted(self.frame[column][row])} in {column!r} is not {kind} "
                 f"({counted(int(is_bad.sum()), 'such value')}).",
                 hint="Mend the cell, or leave it blank.",
             )

@@ -14,10 +14,11 @@ from ltvtool.ingest.cells.enums import encode, values_of
 from ltvtool.ingest.cells.letter_case import count_spellings
 from ltvtool.ingest.engine.runs import Run, number_ids
 from ltvtool.ingest.files.batches import RawTable
+from ltvtool.ingest.personal import HIDDEN, PERSONAL, personal_detail, tidy_for
 from ltvtool.ingest.rows.roles import MAX_ATTRIBUTE_VALUES, RowTest, can_be_feature, is_numeric
 from ltvtool.ingest.rows.spellings import A_LABEL, NOT_A_FEATURE, USUAL
 from ltvtool.ingest.tables.user_table import UserTable, read_table
-from ltvtool.names import listed, snake_case, squeezed
+from ltvtool.names import find_name, listed, snake_case, squeezed
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.wording import counted
@@ -40,9 +41,7 @@ def has_few_values(n_values: int, n_rows: int) -> bool:
 
 def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
     table = read_table(options.users, options)
-    id_column = table.find(*filter(None, [options.user_col]), *USUAL["user"], "id")
-    id_column = id_column or table.require(options.user_col or "user_id")
-    install = table.find(*filter(None, [options.install_col]), *_INSTALL_SPELLINGS)
+    id_column, install = _id_column(table, options), _install_column(table, options)
     audit.columns |= {("users id", id_column)} | ({("install", install)} if install else set())
     columns = {"user_id": table.ids(id_column)}
     if install:
@@ -53,7 +52,9 @@ def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
     notes: list[Note] = []
     if needs.attributes:
         taken = {id_column, install, *dated.values()}
-        columns |= _attributes(table, taken, options, needs, audit, notes)
+        personal = _personal_columns(table, options, needs) - taken
+        audit.columns |= {(PERSONAL, column) for column in personal}
+        columns |= _attributes(table, taken | personal, options, needs, audit, notes)
     rows = pl.DataFrame(columns)
     tests = [test for test in map(RowTest.parse, options.where) if table.find(test.column)]
     cells = Cells(RawTable(table.files, options))
@@ -72,6 +73,61 @@ def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
     return UsersFile(Run(ids, [rows]), bool(tests), notes)
 
 
+def users_to_store(options: ReadOptions, needs: Needs) -> pl.DataFrame:
+    """The users file's cells as a store may keep them: nothing ignored, and nothing personal."""
+    table = read_table(options.users, options)
+    keys = {_id_column(table, options), _install_column(table, options)}
+    keys |= {table.find(name) for name in needs.dates}
+    private = _personal_columns(table, options, needs) | _ignored(table, options)
+    private |= {cells.name for cells in table.frame if cells.dtype.is_nested()}
+    tests = [(table.find(test.column), test) for test in map(RowTest.parse, options.where)]
+    kept = []
+    for cells in table.frame:
+        own_tests = [test for column, test in tests if column == cells.name]
+        if cells.name in keys:
+            kept.append(cells)
+        elif cells.name not in private:
+            is_text = cells.dtype == pl.String
+            kept.append(tidy_for(cells.name, options)(cells) if is_text else cells)
+        elif own_tests:
+            kept.append(_only_what_is_tested(table.text(cells.name), own_tests))
+    return pl.DataFrame(kept)
+
+
+def _only_what_is_tested(text: pl.Series, tests: list[RowTest]) -> pl.Series:
+    """The values that the tests name are in the store's settings anyway."""
+    if any(test.operator not in ("=", "!=") for test in tests):
+        return text
+    named = [value.strip().lower() for test in tests for value in test.value.split(",")]
+    return text.set(~text.str.to_lowercase().is_in(named).fill_null(True), HIDDEN)
+
+
+def _id_column(table: UserTable, options: ReadOptions) -> str:
+    found = table.find(*filter(None, [options.user_col]), *USUAL["user"], "id")
+    return found or table.require(options.user_col or "user_id")
+
+
+def _install_column(table: UserTable, options: ReadOptions) -> str | None:
+    usable = [name for name in table.columns if name not in _ignored(table, options)]
+    return find_name(usable, [*filter(None, [options.install_col]), *_INSTALL_SPELLINGS])
+
+
+def _ignored(table: UserTable, options: ReadOptions) -> set[str]:
+    ignored = set(map(squeezed, options.ignore_col))
+    return {column for column in table.columns if squeezed(column) in ignored}
+
+
+def _personal_columns(table: UserTable, options: ReadOptions, needs: Needs) -> set[str]:
+    """But for those that were asked for, or that a model already knows."""
+    asked = {table.find(name) for name in (*options.attribute, *needs.text_attributes)}
+    users = table.frame[_id_column(table, options)]
+    return {
+        cells.name
+        for cells in table.frame
+        if cells.name not in asked and personal_detail(cells.name, cells, users)
+    }
+
+
 def _attributes(
     table: UserTable,
     taken: set[str | None],
@@ -82,24 +138,24 @@ def _attributes(
 ) -> dict[str, pl.Series]:
     """Text columns, and the numbers and dates that were asked for: others may hold the future."""
     asked = {table.find(name) for name in options.attribute}
-    ignored = set(map(squeezed, options.ignore_col))
+    ignored = _ignored(table, options)
     found, unused = {}, []
     for column in table.columns:
         name, dtype = snake_case(column), table.frame[column].dtype
-        if column in taken or squeezed(column) in ignored or dtype.is_nested():
+        if column in taken or column in ignored or dtype.is_nested():
             continue
         first = labels.as_text(table.frame[column].drop_nulls().head(2_000))
         is_date = dtype.is_temporal() or looks_like_dates(first)
         is_number = not is_date and not A_LABEL.fullmatch(name) and is_numeric(first)
         if name in needs.text_attributes:
-            found[name] = encode(labels.as_text(table.frame[column]), labels.tidy_text)
+            found[name] = encode(labels.as_text(table.frame[column]), tidy_for(name, options))
         elif column in asked and (is_date or is_number):
             read = table.dates(column).to_physical() if is_date else table.numbers(column)
             found[name] = read.cast(pl.Float64)
         elif is_date or is_number:
             unused.append(column)
         elif column in asked or (can_be_feature(dtype) and not NOT_A_FEATURE.fullmatch(name)):
-            coded = encode(labels.as_text(table.frame[column]), labels.tidy_text)
+            coded = encode(labels.as_text(table.frame[column]), tidy_for(name, options))
             if has_few_values(len(values_of(coded.dtype)), table.height) or column in asked:
                 found[name] = coded
             else:

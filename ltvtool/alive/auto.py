@@ -15,16 +15,17 @@ from ltvtool.alive.blend import (
     Correction,
     Member,
     log_odds_of_more,
-    logistic,
     mixed,
     signals,
 )
 from ltvtool.alive.histories import Forecast, Histories
 from ltvtool.alive.holdout import Stretch
-from ltvtool.alive.models import MODELS, SEARCH_ROWS, fit_model, with_log_normal_prior
+from ltvtool.alive.models import MODELS, SEARCH_ROWS, fit_model
+from ltvtool.arrays import FloatArray
 from ltvtool.features.rfm import Counting, Periods
-from ltvtool.fitting.maximiser import Fit, FloatArray, Parameter, maximise
-from ltvtool.fitting.special import softplus
+from ltvtool.fitting.glm import fit_glm
+from ltvtool.fitting.likelihood import Fit
+from ltvtool.fitting.special import sigmoid
 
 AUTO = "auto"
 MEMBERS = ("fading-nbd", "bg-bb")
@@ -43,6 +44,8 @@ _CALENDAR_NOISE = 0.1
 _PRIOR_VISITS = 10
 # A saved model may be asked for another horizon, where a larger shift would swamp the forecast.
 _MAX_SHIFT = 2.0
+# Log-odds this far out are a probability of 0 or 1, to 13 digits.
+_SEARCHED_SHIFT = 30.0
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Lessons:
         users, inputs = histories.weight, signals(raw, histories)
         log_odds = inputs[1] + self.shape @ inputs
         shift = _shift_to_total(log_odds, users, self.returners_level * float(users @ raw.p_active))
-        returners = users * logistic(log_odds + shift)
+        returners = users * sigmoid(log_odds + shift)
         further = self.visits_level * float(users @ raw.expected) - returners.sum()
         more = _shift_to_total(log_odds_of_more(raw, horizon), returners * (horizon - 1), further)
         more = float(np.clip(more, -_MAX_SHIFT, _MAX_SHIFT)) if horizon > 1 else 0.0
@@ -213,26 +216,20 @@ def _fit_shape(stretches: Sequence[Stretch], blends: Sequence[Forecast]) -> Floa
     inputs = np.hstack([signals(blend, stretch.histories) for blend, stretch in pairs])
     users = np.concatenate([stretch.histories.weight for stretch in stretches])
     returners = np.concatenate([stretch.returners_by_group for stretch in stretches])
-
-    def log_likelihood(odds_ratios: FloatArray) -> tuple[float, FloatArray]:
-        log_odds = inputs[1] + np.log(odds_ratios) @ inputs
-        log_total, chance = softplus(log_odds)
-        gradient = inputs @ (returners - users * chance) / odds_ratios
-        return float(returners @ log_odds - users @ log_total), gradient
-
-    unchanged = np.ones(len(inputs))
-    posterior = with_log_normal_prior(log_likelihood, unchanged, _CORRECTION_SPREADS)
-    ratios = [Parameter(name) for name in ("all", "log_odds", "frequency", "silence")]
-    return np.log(maximise(posterior, ratios, [unchanged]).values)
+    ridge = 1 / _CORRECTION_SPREADS**2
+    shares = returners / users
+    return fit_glm(inputs.T, shares, "logistic", weights=users, offset=inputs[1], ridge=ridge)
 
 
 def _shift_to_total(log_odds: FloatArray, weight: FloatArray, total: float) -> float:
     """What to add to the log-odds so that the weighted chances sum to the total, if they can."""
-    shift = 0.0
-    for _ in range(30):
-        chance = logistic(log_odds + shift)
-        step = (total - weight @ chance) / (weight @ (chance * (1 - chance)) + 1e-9)
-        if abs(step) < 1e-6:
-            break
-        shift += float(np.clip(step, -1, 1))
-    return shift
+    from scipy.optimize import brentq
+
+    def excess(shift: float) -> float:
+        return float(weight @ sigmoid(log_odds + shift)) - total
+
+    if excess(-_SEARCHED_SHIFT) >= 0:
+        return -_SEARCHED_SHIFT
+    if excess(_SEARCHED_SHIFT) <= 0:
+        return _SEARCHED_SHIFT
+    return float(brentq(excess, -_SEARCHED_SHIFT, _SEARCHED_SHIFT, xtol=1e-9))

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ltvtool.alive.histories import Forecast, Histories, IntArray, summed
-from ltvtool.fitting.maximiser import FloatArray, LogLikelihood, Parameter
+from ltvtool.arrays import FloatArray
+from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 from ltvtool.fitting.special import rising
 
 MAX_TABLE_CELLS = 12_000_000

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ltvtool.alive.histories import Forecast, Histories, distinct
-from ltvtool.fitting.maximiser import FloatArray, LogLikelihood, Parameter
-from ltvtool.fitting.special import beta_quadrature, rising, softplus
+from ltvtool.arrays import FloatArray
+from ltvtool.fitting.likelihood import LogLikelihood, Parameter
+from ltvtool.fitting.special import beta_quadrature, rising, sigmoid, softplus
 
 _NODE_COUNTS = np.array([10, 16, 32, 64, 128, 256, 512])
 
@@ -79,7 +80,7 @@ class BgNbd:
     ) -> Forecast:
         """The horizon may differ with age."""
         r, alpha, a, b = values[:4]
-        p_alive = softplus(-self._log_odds_of_leaving(values, histories)[0].clip(-750))[1]
+        p_alive = sigmoid(-self._log_odds_of_leaving(values, histories)[0])
         rows, groups = distinct(histories.frequency, histories.age)
         x = histories.frequency[rows]
         reach = (horizon / (alpha + histories.age))[rows]

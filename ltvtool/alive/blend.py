@@ -9,9 +9,9 @@ from pydantic import Field
 
 from ltvtool.alive.histories import Forecast, Histories
 from ltvtool.alive.models import MODELS
+from ltvtool.arrays import FloatArray
 from ltvtool.errors import InputError
-from ltvtool.fitting.maximiser import FloatArray
-from ltvtool.fitting.special import softplus
+from ltvtool.fitting.special import logit, sigmoid, softplus
 
 MAX_HORIZON_DAYS = 3_653
 
@@ -67,7 +67,7 @@ class Correction:
         if horizon != self.horizon:
             # The log-odds do not carry over, but the ratio of corrected to raw hazard does.
             p_active = -np.expm1(-hazard * _hazard(asked, horizon) / _hazard(own, self.horizon))
-        further = (horizon - 1) * logistic(log_odds_of_more(asked, horizon) + self.staying_on)
+        further = (horizon - 1) * sigmoid(log_odds_of_more(asked, horizon) + self.staying_on)
         return Forecast(np.maximum(p_alive, p_active), p_active, p_active * (1 + further))
 
 
@@ -114,7 +114,7 @@ def mixed(forecasts: list[Forecast], weights: list[float], most_visits: float) -
 
 def signals(raw: Forecast, histories: Histories) -> FloatArray:
     """A row each: 1, the uncorrected log-odds of a visit, log frequency, log silence."""
-    log_odds = np.logaddexp(_log_odds(np.clip(raw.p_active, 1e-12, 1 - 1e-6)), _FLOOR_LOG_ODDS)
+    log_odds = np.logaddexp(logit(np.clip(raw.p_active, 1e-12, 1 - 1e-6)), _FLOOR_LOG_ODDS)
     silence = histories.age - histories.recency
     ones = np.ones(len(histories))
     return np.array([ones, log_odds, np.log1p(histories.frequency), np.log1p(silence)])
@@ -123,17 +123,9 @@ def signals(raw: Forecast, histories: Histories) -> FloatArray:
 def log_odds_of_more(raw: Forecast, horizon: int) -> FloatArray:
     """Of each other period in the horizon being active, given that one is."""
     further = raw.expected / np.maximum(raw.p_active, 1e-9) - 1
-    return _log_odds(np.clip(further / max(horizon - 1, 1), 1e-4, 0.999))
-
-
-def logistic(log_odds: FloatArray) -> FloatArray:
-    return softplus(log_odds)[1]
+    return logit(np.clip(further / max(horizon - 1, 1), 1e-4, 0.999))
 
 
 def _hazard(raw: Forecast, horizon: int) -> FloatArray:
     """Minus the log chance of no visit, with a steady trickle for users who seem long gone."""
     return -np.log1p(-np.minimum(raw.p_active, 1 - 1e-6)) + _TRICKLE * horizon
-
-
-def _log_odds(chance: FloatArray) -> FloatArray:
-    return np.log(chance / (1 - chance))

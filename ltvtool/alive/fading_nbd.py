@@ -11,7 +11,8 @@ import numpy as np
 
 from ltvtool.alive.bg_nbd import BgNbd
 from ltvtool.alive.histories import Forecast, Histories, distinct
-from ltvtool.fitting.maximiser import FloatArray, LogLikelihood, Parameter
+from ltvtool.arrays import FloatArray
+from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 
 _STEADY = BgNbd("MBG/NBD", first_tries=1)
 

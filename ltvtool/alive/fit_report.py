@@ -10,7 +10,7 @@ from ltvtool.alive.source import Source
 from ltvtool.alive.spend import StreamFit
 from ltvtool.alive.training import Trained
 from ltvtool.evaluation.sections import joined, too_high_or_low
-from ltvtool.fitting.maximiser import Fit
+from ltvtool.fitting.likelihood import Fit
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Column, Figure, Report, Table
 from ltvtool.wording import counted, shown

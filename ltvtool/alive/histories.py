@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ltvtool.arrays import FloatArray
 from ltvtool.features.rfm import Periods, Summary
-from ltvtool.fitting.maximiser import FloatArray
 
 IntArray = NDArray[np.int64]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ltvtool.activity import Activity
 from ltvtool.alive.histories import Forecast, Histories, IntArray, summed
+from ltvtool.arrays import FloatArray
 from ltvtool.evaluation import classification, regression
 from ltvtool.features.rfm import Counting, observed_shares, summarise, visits_between
-from ltvtool.fitting.maximiser import FloatArray
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from pydantic import Field
 from ltvtool.alive.blend import MAX_HORIZON_DAYS, Blend
 from ltvtool.alive.histories import Forecast, Histories
 from ltvtool.alive.spend import Stream
+from ltvtool.arrays import FloatArray
 from ltvtool.days import DAYS_PER_PERIOD, Period, parse_duration
 from ltvtool.errors import UsageError
 from ltvtool.features.rfm import Counting
-from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.modelfile import Model, ModelFile
 
 KIND = "p-alive"

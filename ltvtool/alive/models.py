@@ -10,7 +10,8 @@ from ltvtool.alive.bg_nbd import BgNbd
 from ltvtool.alive.fading_nbd import FadingNbd
 from ltvtool.alive.histories import Forecast, Histories
 from ltvtool.alive.pareto_nbd import ParetoNbd
-from ltvtool.fitting.maximiser import Fit, FloatArray, LogLikelihood, Parameter, maximise
+from ltvtool.arrays import FloatArray
+from ltvtool.fitting.likelihood import Fit, LogLikelihood, Parameter, maximise
 
 # The search from several starts runs on this many rows; only its last steps see them all.
 SEARCH_ROWS = 4_000

@@ -8,8 +8,8 @@ from ltvtool.alive.model import AliveModel
 from ltvtool.alive.scoring import can_price, missing_streams
 from ltvtool.alive.segments import LEGEND, SEGMENTS
 from ltvtool.alive.source import Source
+from ltvtool.arrays import FloatArray
 from ltvtool.features.small_logs import gap_note
-from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Column, Figure, HeatMap, Report, Table
 from ltvtool.wording import counted, shown

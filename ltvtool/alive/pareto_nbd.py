@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ltvtool.alive.histories import Forecast, Histories, IntArray, distinct
-from ltvtool.fitting.maximiser import FloatArray, LogLikelihood, Parameter
+from ltvtool.arrays import FloatArray
+from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 from ltvtool.fitting.special import beta_quadrature, rising
 
 _NODES, _WEIGHTS = (part[:, 0] for part in beta_quadrature(1.0, np.ones(1), 28))

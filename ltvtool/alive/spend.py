@@ -12,8 +12,9 @@ import polars as pl
 from pydantic import Field
 
 from ltvtool.alive.histories import IntArray
+from ltvtool.arrays import FloatArray
 from ltvtool.features.rfm import STREAMS, StreamName
-from ltvtool.fitting.maximiser import Fit, FloatArray, LogLikelihood, Parameter, maximise
+from ltvtool.fitting.likelihood import Fit, LogLikelihood, Parameter, maximise
 from ltvtool.fitting.special import digamma, log_gamma, rising
 
 Positive = Annotated[float, Field(ge=1e-20, le=1e30)]

@@ -13,7 +13,7 @@ from ltvtool.alive.spend import StreamFit, fit_streams
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.evaluation.arguments import parse_period
 from ltvtool.features.rfm import Counting
-from ltvtool.fitting.maximiser import Fit
+from ltvtool.fitting.likelihood import Fit
 
 Events = str | Sequence[str] | None
 

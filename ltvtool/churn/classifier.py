@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ltvtool.churn.examples import Past
-from ltvtool.churn.linear import Linear, logistic_fit, logit, sigmoid
+from ltvtool.churn.linear import Linear, logistic_fit
 from ltvtool.evaluation.classification import log_loss
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, Params, train
+from ltvtool.fitting.special import logit, sigmoid
 from ltvtool.progress import track
 
 Kind = Literal["gbm", "forest", "ensemble"]
@@ -28,6 +29,7 @@ _PATIENCE = 20
 _UNCHECKED_TREES = 40
 _LEAST_CASES = 5
 _SUREST = 1e-4
+_SUREST_MEMBERS = 1e-6
 _SEARCH: dict[str, tuple[Any, ...]] = {
     "num_leaves": (4, 8, 16, 32, 64, 128, 256),
     "min_data_in_leaf": (10, 30, 100, 300),
@@ -52,7 +54,8 @@ class Classifier:
 
     def predict(self, matrix: Matrix) -> Floats:
         mean = np.mean([member.predict(matrix) for member in self.members.values()], axis=0)
-        return sigmoid(self.shift + self.slope * logit(mean)).clip(_SUREST, 1 - _SUREST)
+        log_odds = logit(mean.clip(_SUREST_MEMBERS, 1 - _SUREST_MEMBERS))
+        return sigmoid(self.shift + self.slope * log_odds).clip(_SUREST, 1 - _SUREST)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.leaks import drop_leaks, find_leaks, without_leaks
 from ltvtool.features.snapshot_spec import SnapshotSpec
 from ltvtool.features.snapshot_timeline import Floats, Integers, Snapshots
-from ltvtool.fitting.boosting_inputs import Encoding, Matrix
+from ltvtool.fitting.boosting import Encoding, Matrix
 from ltvtool.outages import Outages
 from ltvtool.sampling import stable_draw
 

@@ -3,23 +3,23 @@ an ensemble on small logs and when the users drift."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Matrix
+from ltvtool.fitting.glm import fit_glm
+from ltvtool.fitting.special import sigmoid
 
 Bounded = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 _MOST_ROWS = 60_000
 _MOST_LEVELS = 12
 _PENALTY = 60.0  # On standardised columns; overlapping snapshots make the rows look too many.
-_NEWTON_STEPS = 25
 _DIGITS = 6  # Drops the last bits, which depend on how many threads the algebra used.
-_SUREST = 1e-6
+_INTERCEPT_PENALTY = 1e-6  # Keeps it finite where every label is the same.
 
 
 @dataclass(frozen=True)
@@ -81,30 +81,12 @@ class Linear:
 def logistic_fit(
     design: Floats, labels: Floats, weights: Floats, penalty: float
 ) -> tuple[float, Floats]:
-    """The intercept and slopes of a ridge logistic regression, by Newton's method."""
+    """The intercept and slopes of a ridge logistic regression, with weights scaled to mean 1."""
+    ridge = np.array([_INTERCEPT_PENALTY] + [penalty] * design.shape[1])
     design = np.column_stack([np.ones(len(design)), design])
-    weights = weights / weights.mean()
-    ridge = np.diag([_SUREST] + [penalty] * (design.shape[1] - 1))
-    fitted = np.zeros(design.shape[1])
-    for _ in range(_NEWTON_STEPS):
-        chances = sigmoid(design @ fitted)
-        gradient = design.T @ (weights * (labels - chances)) - ridge @ fitted
-        scaled = design * np.sqrt(weights * chances * (1 - chances))[:, None]
-        step = np.linalg.solve(scaled.T @ scaled + ridge, gradient)
-        fitted += step
-        if np.abs(step).max() < 1e-3:
-            break
+    fitted = fit_glm(design, labels, "logistic", weights=weights / weights.mean(), ridge=ridge)
     fitted = fitted.round(_DIGITS)
     return float(fitted[0]), fitted[1:]
-
-
-def sigmoid(raw: NDArray[Any]) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-raw.clip(-40, 40))))
-
-
-def logit(chances: Floats) -> Floats:
-    chances = chances.clip(_SUREST, 1 - _SUREST)
-    return np.asarray(np.log(chances / (1 - chances)))
 
 
 def _terms(matrix: Matrix) -> Iterator[Term]:

@@ -11,6 +11,7 @@ from ltvtool.churn.examples import Past
 from ltvtool.features.snapshot_spec import REVENUE_HALF_LIVES
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, train
+from ltvtool.fitting.glm import fit_non_negative
 
 _RISK_BANDS = 10
 _FOLLOWED_SHARE = 0.1  # Of snapshots that must have been followed as far as the cap.
@@ -32,7 +33,6 @@ _WORTH_COLUMNS = (
     "mean_purchase",
     "visit_rate_14d",
 )
-_WORTH_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -98,23 +98,18 @@ class Worth:
 
     @classmethod
     def fit(cls, past: Past) -> Self:
-        """By Poisson likelihood, in EM steps. The total is the stayers' net revenue."""
+        """By Poisson likelihood. The total is the stayers' net revenue."""
         stayers = past.filter(pl.col("churned") == 0)
         terms, recency = _worth_terms(stayers.features), stayers["weight"]
         gross = recency * stayers["later_revenue"].clip(min=0)
         net = max(float((recency * stayers["later_revenue"]).sum()), 0.0)
-        exposures = (terms * recency).sum(axis=1).clip(min=1e-12)
-        weights = 1 / exposures * (terms.max(axis=1) > 0)
-        paying, paid = terms[:, gross > 0], gross[gross > 0]
-        for _ in range(_WORTH_STEPS):
-            expected = (paying * weights[:, None]).sum(axis=0)
-            weights *= (paying * (paid / expected)).sum(axis=1) / exposures
+        weights = fit_non_negative(terms, stayers["later_revenue"], weights=recency)
         return cls(tuple((weights * net / (gross.sum() or 1.0)).tolist()))
 
     def predict(self, features: pl.DataFrame) -> Floats:
-        return np.asarray((_worth_terms(features) * np.array(self.weights)[:, None]).sum(axis=0))
+        return np.asarray((_worth_terms(features) * np.array(self.weights)).sum(axis=1))
 
 
 def _worth_terms(features: pl.DataFrame) -> Floats:
     columns = [features[name].to_numpy().clip(min=0) for name in _WORTH_COLUMNS]
-    return np.array([*columns, np.ones(features.height)])
+    return np.array([*columns, np.ones(features.height)]).T

@@ -1,20 +1,30 @@
-"""The few special functions that the models need; importing scipy's costs more than a fit."""
-
-import math
+"""Special functions. scipy's are imported on first use, as that takes longer than most fits."""
 
 import numpy as np
 
-from ltvtool.fitting.maximiser import FloatArray
+from ltvtool.arrays import FloatArray
 
-log_gamma = np.vectorize(math.lgamma, otypes=[float])
+
+def log_gamma(values: FloatArray) -> FloatArray:
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(values))
 
 
 def digamma(values: FloatArray) -> FloatArray:
-    """Ten steps of the recurrence, then the asymptotic series: good to 1e-13."""
-    z = values + 10
-    w = 1 / z**2
-    series = w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w / 132))))
-    return np.asarray(np.log(z) - 0.5 / z - series - sum(1 / (values + k) for k in range(10)))
+    from scipy.special import psi
+
+    return np.asarray(psi(values))
+
+
+def sigmoid(log_odds: FloatArray) -> FloatArray:
+    """In numpy, so that scoring with a saved model need not wait for scipy."""
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-log_odds)))
+
+
+def logit(probability: FloatArray) -> FloatArray:
+    return np.log(probability / (1 - probability))
 
 
 def rising(base: float, longest: int) -> tuple[FloatArray, FloatArray]:
@@ -27,7 +37,7 @@ def rising(base: float, longest: int) -> tuple[FloatArray, FloatArray]:
 
 
 def softplus(log_odds: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """ln(1 + odds) and odds / (1 + odds), without overflow."""
+    """ln(1 + odds) and its derivative, the sigmoid, without overflow."""
     total = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
     return total, np.exp(log_odds - total)
 

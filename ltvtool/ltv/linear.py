@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ltvtool.fitting.glm import fit_non_negative
 from ltvtool.ltv.ledger import Floats, Ledger, Source, amount
 
 # The feature that each term but the first stands for, when a score is explained.
@@ -17,25 +18,10 @@ _PRIOR_PAYERS = 3  # The worth, in payers, of the belief that every term counts 
 
 
 def fit_terms(terms: Floats, earned: Floats, exposure: Floats, weight: Floats) -> Floats:
-    """Weights w >= 0 such that earned is about exposure * (terms @ w), with the same total.
-
-    Poisson regression without a link, by expectation-maximisation.
-    """
-    paid = earned > 0
-    volume = (weight * exposure) @ terms
-    live = volume > 0
-    if not paid.any() or not live.any():
-        return np.zeros(terms.shape[1])
-    terms, earned = terms[paid][:, live] / volume[live], (weight * earned)[paid]
-    even = np.full(live.sum(), earned.sum() / live.sum())
-    trust = len(earned) / (len(earned) + _PRIOR_PAYERS)
-    parts = even
-    for _ in range(_STEPS):
-        claimed = parts * ((earned / (terms @ parts).clip(1e-300)) @ terms)
-        parts = trust * claimed + (1 - trust) * even
-    weights = np.zeros(len(volume))
-    weights[live] = parts / volume[live]
-    return weights
+    """Weights w >= 0 such that earned is about exposure * (terms @ w), with the same total."""
+    return fit_non_negative(
+        terms, earned, weights=weight, exposure=exposure, pseudo_counts=_PRIOR_PAYERS, steps=_STEPS
+    )
 
 
 def limited(values: Floats, share: float = 0.002) -> Floats:

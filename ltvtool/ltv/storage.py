@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ltvtool.errors import UsageError
 from ltvtool.features.window_spec import FeatureSpec, parse_ages
-from ltvtool.fitting.boosting import Booster
-from ltvtool.fitting.boosting_inputs import Encoding
+from ltvtool.fitting.boosting import Booster, Encoding
 from ltvtool.ltv.adjustments import Adjustments
 from ltvtool.ltv.intervals import Luck
 from ltvtool.ltv.learners import Trees

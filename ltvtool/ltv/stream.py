@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ltvtool.fitting.boosting import Matrix
-from ltvtool.fitting.boosting_inputs import Encoding
+from ltvtool.fitting.boosting import Encoding, Matrix
 from ltvtool.ltv.adjustments import Adjustments, fit_adjustments, no_adjustments
 from ltvtool.ltv.intervals import Luck, fit_luck
 from ltvtool.ltv.ledger import Floats, Integers, Ledger, in_units

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from ltvtool.arrays import FloatArray
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.fitting.maximiser import FloatArray, Parameter, maximise
+from ltvtool.fitting.likelihood import Parameter, maximise
 from ltvtool.fitting.special import digamma, log_gamma
 from ltvtool.retention.points import Points
 

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from ltvtool.arrays import FloatArray
 from ltvtool.days import DAYS_PER_PERIOD, parse_duration
 from ltvtool.errors import UsageError
 from ltvtool.evaluation.arguments import Rate, parse_rate
-from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.retention.earnings import by_period, ltv_of
 from ltvtool.retention.forecast import Forecast
 from ltvtool.retention.model import Earnings

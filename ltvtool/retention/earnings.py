@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from ltvtool.arrays import FloatArray
 from ltvtool.features.cohorts import MONEY
-from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.retention.forecast import ERRORS_FOR_80_PERCENT, Forecast
 from ltvtool.retention.model import Earnings
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ltvtool.fitting.maximiser import FloatArray
+from ltvtool.arrays import FloatArray
 from ltvtool.retention.points import Points
 from ltvtool.retention.shapes import KNOTS, loss_of, retention_of
 

@@ -12,8 +12,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ltvtool.arrays import FloatArray
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.fitting.maximiser import FloatArray
 from ltvtool.retention.evidence import Evidence
 from ltvtool.retention.points import Points
 from ltvtool.retention.shapes import KNOTS, at_periods, loyal_shapes, plausible_shapes, retention_of

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltvtool.fitting.maximiser import FloatArray
+from ltvtool.arrays import FloatArray
 
 
 @dataclass(frozen=True)

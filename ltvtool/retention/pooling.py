@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from ltvtool.fitting.maximiser import FloatArray
+from ltvtool.arrays import FloatArray
 from ltvtool.retention.evidence import Evidence
 from ltvtool.retention.forecast import PASSES, Curve, Updated, average, update
 from ltvtool.retention.points import Points

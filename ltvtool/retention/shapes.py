@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ltvtool.fitting.maximiser import FloatArray
+from ltvtool.arrays import FloatArray
 
 # Every period up to 12, then steps of a fifth, to past 100 years of days.
 KNOTS = np.concatenate([np.arange(1.0, 12), 12 * 1.2 ** np.arange(45)])

@@ -106,13 +106,14 @@ def test_weights_and_offsets_give_the_weighted_rate():
     )
 
 
-def test_an_objective_of_ones_own_matches_the_built_in_one():
-    frame, target = users()
-    own = {**QUICK, "objective": lambda raw: (raw - target, np.ones_like(raw))}
-    built_in = train(Examples(frame, target), {**QUICK, "boost_from_average": False})
-    assert train(Examples(frame, target), own).predict(frame) == pytest.approx(
-        built_in.predict(frame), abs=1e-4
-    )
+@pytest.mark.parametrize("objective", ["regression", "binary"])
+@pytest.mark.parametrize("least_rows", [300, 25], ids=["no tree splits", "some trees split"])
+def test_a_forest_of_trees_that_cannot_split_predicts_the_mean(objective, least_rows):
+    frame, labels = users(100)[0], np.arange(100) % 3 == 0
+    forest = {"boosting": "rf", "bagging_fraction": 0.5, "min_data_in_leaf": least_rows}
+    model = train(Examples(frame, labels), {**forest, "objective": objective})
+    assert any(len(tree.leaf_value) == 1 for tree in model.trees)
+    assert model.predict(frame).mean() == pytest.approx(0.34, abs=0.02)
 
 
 def test_early_stopping_keeps_few_trees_on_noise():
@@ -128,7 +129,6 @@ def test_contributions_add_up_and_credit_the_true_causes():
     assert credit.sum(axis=1) == pytest.approx(model.raw(frame) - target.mean(), abs=1e-3)
     assert np.corrcoef(credit[:, 0], frame["ev:buy [x]"])[0, 1] > 0.99
     assert np.corrcoef(credit[:, 2], frame["country"] == "NA")[0, 1] > 0.97
-    assert list(model.importance()) == ["ev:buy [x]", "country", "^noise.*$"]
 
 
 def test_top_features_lists_only_what_raises_the_score():

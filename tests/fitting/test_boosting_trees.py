@@ -53,7 +53,6 @@ def test_any_damage_is_refused_or_leaves_a_model_that_runs(model, rows):
             continue
         assert np.isfinite(loaded.predict(rows.head(40))).all()
         assert np.isfinite(loaded.contributions(rows.head(40))).all()
-        assert np.isfinite(list(loaded.importance().values())).all()
     assert 500 < refused < 1400
 
 

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from scipy import special
 
-from ltvtool.fitting.special import beta_quadrature, digamma, rising, softplus
+from ltvtool.fitting.special import beta_quadrature, logit, rising, sigmoid, softplus
 
 
-def test_digamma_matches_scipy_at_every_scale():
-    values = np.geomspace(1e-6, 1e9, 200)
-    assert digamma(values) == pytest.approx(special.digamma(values), rel=1e-12, abs=1e-12)
+def test_sigmoid_and_logit_match_scipy_to_the_extremes():
+    log_odds = np.array([-np.inf, -2000, -40, -1, 0, 3, 2000, np.inf])
+    assert sigmoid(log_odds) == pytest.approx(special.expit(log_odds), rel=1e-14, abs=0)
+    assert logit(sigmoid(log_odds[2:6])) == pytest.approx(log_odds[2:6])
 
 
 def test_rising_is_a_difference_of_log_gammas():

@@ -12,11 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.errors import ModelFileError
-from ltvtool.fitting.boosting_params import MAX_LEAVES, MAX_LEAVES_IN_ALL, MAX_TREES
-
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from ltvtool.fitting.boosting.params import MAX_LEAVES, MAX_LEAVES_IN_ALL, MAX_TREES
 
 _END = "end of trees"
 _NUMBER_SPLITS = (0, 2, 4, 6, 8, 10)  # Bits: 2 sends missing values left; 4 and 8 say what is one.
@@ -28,18 +26,18 @@ _LARGEST_OUTPUT = 1e100
 class Tree:
     """Arrays by split and by leaf, under LightGBM's names. A child below zero is leaf ~child."""
 
-    split_feature: Integers
-    split_gain: Floats
-    threshold: Floats
-    decision_type: Integers
-    left_child: Integers
-    right_child: Integers
-    leaf_value: Floats
-    leaf_count: Integers
-    cat_boundaries: Integers
-    cat_threshold: Integers
+    split_feature: IntArray
+    split_gain: FloatArray
+    threshold: FloatArray
+    decision_type: IntArray
+    left_child: IntArray
+    right_child: IntArray
+    leaf_value: FloatArray
+    leaf_count: IntArray
+    cat_boundaries: IntArray
+    cat_threshold: IntArray
 
-    def leaf_credits(self, n_features: int) -> Floats:
+    def leaf_credits(self, n_features: int) -> FloatArray:
         """Leaves by features: how far each feature's splits move the mean on the way to a leaf."""
         n_splits = len(self.split_feature)
         children = np.column_stack([self.left_child, self.right_child])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.fitting.maximiser import Parameter, maximise
+from ltvtool.fitting.likelihood import Parameter, maximise
 
 
 def coin(heads, tails):

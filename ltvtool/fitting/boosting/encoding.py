@@ -4,7 +4,7 @@ LightGBM aborts on text, dates and decimals, rejects many column names, and matc
 position. So it only ever sees an unnamed float matrix, built here by column name.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -42,8 +42,12 @@ class Encoding:
     def categorical(self) -> list[int]:
         return [index for index, name in enumerate(self.names) if name in self.levels]
 
-    def encode(self, features: pl.DataFrame) -> "Matrix":
+    def encode(self, features: "Features") -> "Matrix":
         """Other columns are ignored. An unseen level is treated as a missing value."""
+        if isinstance(features, Matrix):
+            if features.encoding != self:
+                raise ValueError("The matrix was not encoded for this model.")
+            return features
         missing = [name for name in self.names if name not in features.schema]
         if missing:
             raise InputError(
@@ -87,10 +91,8 @@ class Matrix:
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Matrix":
         return Matrix(self.encoding, self.values[rows])
 
-    def select(self, names: Sequence[str]) -> "Matrix":
-        levels = {name: known for name, known in self.encoding.levels.items() if name in names}
-        columns = [self.encoding.names.index(name) for name in names]
-        return Matrix(Encoding(tuple(names), levels), self.values[:, columns])
+
+Features = pl.DataFrame | Matrix
 
 
 def _common_levels(column: pl.Series) -> tuple[str, ...]:

@@ -144,7 +144,7 @@ def _search(space: _LogSpace, start: _Point) -> _Point:
     from scipy.optimize import Bounds, minimize
 
     # L-BFGS-B's first step is the gradient itself. In these units it is at most 1 in log space.
-    scale = np.sqrt(max(np.linalg.norm(start.gradient), 1.0))
+    scale = np.sqrt(max(float(np.linalg.norm(start.gradient)), 1.0))
     # Its line search gives up at infinity, but steps back from a point worse than the start.
     out_of_range = scale**2 - start.log_likelihood
 

@@ -41,18 +41,24 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
-    """Points of a chart, with an optional band. A "guide" is a reference line."""
+    """Points of a chart, with an optional band.
+
+    A "guide" is a reference line. "area" series are stacked, the first at the bottom, and count
+    as zero where they have no point.
+    """
 
     label: str
     x: Sequence[Value]
     y: Sequence[float | None]
-    style: Literal["line", "points", "bars", "guide"] = "line"
+    style: Literal["line", "points", "bars", "area", "guide"] = "line"
     lower: Sequence[float | None] | None = None
     upper: Sequence[float | None] | None = None
 
 
 @dataclass(frozen=True)
 class Chart:
+    """`forecast_from` is the x at which history ends: it is marked, and areas past it are pale."""
+
     key: str
     title: str
     series: Sequence[Series]
@@ -62,6 +68,7 @@ class Chart:
     y_unit: Unit = "number"
     caption: str = ""
     in_terminal: bool = False
+    forecast_from: Value = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.has-run
 	$(BIN)/ltvtool run sample_data/events.csv.gz --users sample_data/users.csv \
@@ -16,6 +16,10 @@ lint: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.has-dev
+	$(BIN)/python -m ltvtool.cli.reference > docs/commands.md
+	$(BIN)/python -m ltvtool.cli.stub > ltvtool/__init__.pyi
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -9,17 +9,17 @@ lifetimes offers: MBG/NBD's expected count. Its fit here is ours, which finds th
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import asdict
 from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 
+from ltvtool import p_alive, read_events
 from ltvtool.activity import Activity
-from ltvtool.alive import judging
+from ltvtool.alive import metrics
 from ltvtool.days import day_number
 from ltvtool.evaluation.classification import auc
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.p_alive import p_alive
 from ltvtool.simulation import simulate_game
 
 REAL_LOGS = (
@@ -63,12 +63,12 @@ def grid(activity: Activity) -> Iterator[tuple[date, int]]:
 
 def judged(activity: Activity, as_of: date, horizon: int, model: str) -> dict:
     table = p_alive(activity.cut(day_number(as_of)), model=model, horizon=horizon).table
-    rows = judging.outcomes(table, activity).drop_nulls(judging.OUTCOME)
+    rows = metrics.outcomes(table, activity).drop_nulls(metrics.OUTCOME)
     if rows.is_empty():
         return {}
-    figures = {figure.key: figure.value for figure in judging.metrics(rows)}
+    figures = asdict(metrics.alive_metrics(rows))
     if model == RIVAL:
-        figures["auc"] = auc(rows[judging.OUTCOME] > 0, rows[judging.EXPECTED])
+        figures["auc"] = auc(rows[metrics.OUTCOME] > 0, rows[metrics.EXPECTED])
     return {"as_of": as_of, "horizon": horizon, "model": model, **figures}
 
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ltvtool import read_events, train_churn
 from ltvtool.activity import Activity, Shard
 from ltvtool.churn.examples import gather
 from ltvtool.churn.labels import Careers
@@ -26,8 +27,6 @@ from ltvtool.churn.scoring import score_active
 from ltvtool.days import day_number
 from ltvtool.evaluation.classification import auc, brier
 from ltvtool.fitting.boosting import Examples, train
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.train_churn import train_churn
 from ltvtool.outages import Outages
 
 CASES = [

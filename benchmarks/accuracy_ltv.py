@@ -9,6 +9,7 @@ Every other part runs on simulated games.
 
 import argparse
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,16 @@ import numpy as np
 import polars as pl
 
 from benchmarks.tables import markdown
+from ltvtool import backtest, read_events
 from ltvtool.days import day_number
-from ltvtool.evaluation.groups import COHORT
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_plan import TablePlan, training_table
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.backtest import backtest
+from ltvtool.groups import COHORT
 from ltvtool.ltv.baselines import Predictor, fit_contenders
-from ltvtool.ltv.judging import scores
+from ltvtool.ltv.metrics import ltv_metrics
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.training import train
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
 from ltvtool.simulation.scenarios import SCENARIOS
 
@@ -69,7 +70,8 @@ def game_tables(
         install_scale_after=test_players / TEST_DAYS / (players / days),
     )
     table = training_table(
-        read_events(game.events, users=game.users, as_of=game.last_day), WINDOW, HORIZON
+        read_events(game.events, users=game.users, as_of=game.last_day),
+        AgeOptions(window=WINDOW, horizon=HORIZON),
     )
     today = day_number(game.today)
     return table.cut(today), table.keep_users(pl.col("install_day") > today)
@@ -78,7 +80,7 @@ def game_tables(
 def judged(models: Mapping[str, Predictor], test: FeatureTable, by: str | None) -> Iterator[Row]:
     for name, model in models.items():
         rows = model.predict(test).with_columns((pl.col(by) if by else pl.lit("all")).alias(COHORT))
-        yield {"model": name, **scores(rows)}
+        yield {"model": name, **asdict(ltv_metrics(rows))}
 
 
 def show(rows: pl.DataFrame, index: str, value: str, form: str) -> None:
@@ -156,12 +158,12 @@ def real(folder: Path) -> None:
         found = []
         for text in dates.split():
             day = day_number(date.fromisoformat(text))
-            known = training_table(log.cut(day), WINDOW, HORIZON)
+            known = training_table(log.cut(day), AgeOptions(window=WINDOW, horizon=HORIZON))
             test = TablePlan.of(log, known.spec, burn_in=0).build()
             last = min(day + test_days, log.as_of - HORIZON)
             test = test.keep_users(pl.col("install_day").is_between(day + 1, last))
             models = fit_contenders(known)
-            weekly = scores(models["default"].predict(test))["coverage"]
+            weekly = asdict(ltv_metrics(models["default"].predict(test)))["coverage"]
             found += [
                 {"as_of": text, **row, "weekly": weekly} for row in judged(models, test, None)
             ]

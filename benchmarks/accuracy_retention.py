@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.accuracy_retention_worlds import ACTIVE_WORLDS, SURVIVAL_WORLDS, between, shoppers
+from ltvtool import read_events
 from ltvtool.days import DAYS_PER_PERIOD
 from ltvtool.features.cohorts import MONEY, Cohorts, Scope, cohorts_of, count_cells, split
 from ltvtool.features.installs import find_installs
 from ltvtool.ingest.inputs import read_cohorts
-from ltvtool.ingest.reader import read_events
 from ltvtool.ingest.tables.retention import CohortLayout
 from ltvtool.options.reading import ReadOptions
 from ltvtool.retention.curves import FORMULAS, Trials

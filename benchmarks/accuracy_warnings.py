@@ -8,11 +8,8 @@ from datetime import timedelta
 
 import polars as pl
 
+from ltvtool import evaluate, predict, read_events, train_ltv
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.evaluate import evaluate
-from ltvtool.jobs.predict import predict
-from ltvtool.jobs.train_ltv import train_ltv
 from ltvtool.simulation import simulate_game
 
 

@@ -28,7 +28,7 @@ class Log:
 
     def scaled(self, scale: float) -> "Log":
         players = max(round(self.game.players * scale), FEWEST_PLAYERS)
-        return replace(self, game=replace(self.game, players=players))
+        return replace(self, game=self.game.model_copy(update={"players": players}))
 
     def made_in(self, data: Path) -> Path:
         """Where the events are. The name follows the settings, but not the simulator's code."""
@@ -60,23 +60,25 @@ class Log:
 _SESSIONS_AND_PURCHASES = {"revenue": "purchases", "details": ()}
 
 # A player makes about 30 events, or 20 with no details, or 15 with no ads either.
-FEATURES = Log("features", GameSettings(500_000, days=270, seed=101))
-ALIVE = Log("alive", GameSettings(1_000_000, days=270, seed=102, **_SESSIONS_AND_PURCHASES))
+FEATURES = Log("features", GameSettings(players=500_000, days=270, seed=101))
+ALIVE = Log("alive", GameSettings(players=1_000_000, days=270, seed=102, **_SESSIONS_AND_PURCHASES))
 ALIVE_TENTH = ALIVE.scaled(0.1)
-TRAINING = Log("training", GameSettings(1_000_000, days=450, seed=103))
-YEAR = Log("year", GameSettings(1_000_000, days=366, seed=104), daily=True)
-LARGE = Log("large", GameSettings(10_000_000, days=270, seed=105, details=()), "parquet")
+TRAINING = Log("training", GameSettings(players=1_000_000, days=450, seed=103))
+YEAR = Log("year", GameSettings(players=1_000_000, days=366, seed=104), daily=True)
+LARGE = Log("large", GameSettings(players=10_000_000, days=270, seed=105, details=()), "parquet")
 LARGE_TENTH = LARGE.scaled(0.1)
 BILLION = LARGE.scaled(5)
 
 SHAPES = {
-    "five years of history": Log("long", GameSettings(200_000, days=1_826, seed=106)),
-    "500 event types": Log("types", GameSettings(200_000, seed=107, custom_events=500)),
-    "UUID ids": Log("uuid", GameSettings(200_000, seed=108, ids="uuid")),
-    "1,000 small CSV files": Log("files", GameSettings(200_000, days=1_000, seed=109), daily=True),
-    "1,000 small Parquet files": Log(
-        "files", GameSettings(200_000, days=1_000, seed=109), "parquet", daily=True
+    "five years of history": Log("long", GameSettings(players=200_000, days=1_826, seed=106)),
+    "500 event types": Log("types", GameSettings(players=200_000, seed=107, custom_events=500)),
+    "UUID ids": Log("uuid", GameSettings(players=200_000, seed=108, ids="uuid")),
+    "1,000 small CSV files": Log(
+        "files", GameSettings(players=200_000, days=1_000, seed=109), daily=True
     ),
-    "gzip": Log("gzip", GameSettings(200_000, seed=110), "csv.gz"),
-    "older than its log": Log("old", GameSettings(200_000, seed=111, days_before=365)),
+    "1,000 small Parquet files": Log(
+        "files", GameSettings(players=200_000, days=1_000, seed=109), "parquet", daily=True
+    ),
+    "gzip": Log("gzip", GameSettings(players=200_000, seed=110), "csv.gz"),
+    "older than its log": Log("old", GameSettings(players=200_000, seed=111, days_before=365)),
 }

@@ -3,10 +3,8 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from ltvtool.errors import OutputError, UsageError
-from ltvtool.notes import Note
 from ltvtool.output.files import Outputs, Writer, bytes_writer
 from ltvtool.output.guard import check_outputs
 from ltvtool.output.tables import table_format, table_writer
@@ -35,15 +33,9 @@ def check_destinations(by_flag: Mapping[str, Destination], inputs: Sequence[str]
 
 
 def deliver(
-    result: Result,
-    destinations: Sequence[Destination],
-    *,
-    as_json: bool,
-    quiet: bool,
-    notes: Sequence[Note],
+    result: Result, destinations: Sequence[Destination], *, as_json: bool, quiet: bool
 ) -> None:
     """Files take their places last, so that any failure leaves the old ones as they were."""
-    result = replace(result, report=replace(result.report, notes=[*notes, *result.report.notes]))
     files = [] if result.failed_gates else [each for each in destinations if each[0] != "folder"]
     stdout_is_taken = any(path == STDOUT for _, path in destinations)
     with Outputs() as outputs:

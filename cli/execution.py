@@ -1,28 +1,30 @@
 """What happens around every command: check the outputs, run the job, deliver its Result."""
 
 import os
-from collections.abc import Mapping
-from inspect import signature
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
 
 import typer
 
-from ltvtool.errors import UsageError
 from ltvtool.notes import Note
-from ltvtool.options.reading import ReadOptions
+from ltvtool.options.fields import Options, flag_of
 from ltvtool.result import Result
 
-from .command import Command
+from .commands import Command
 from .config import names_a_path
-from .shared import flag_of
+from .parameters import ProgramOptions, options_of
 
 
 def execute(command: Command, context: typer.Context, values: Mapping[str, Any]) -> None:
-    _limit_threads(values["threads"])
     paths = [each.name for each in context.command.params if names_a_path(each)]
     values = {name: _at_home(value) if name in paths else value for name, value in values.items()}
-    keywords = _keywords(command, values)
     from_config = _set_by_config(context)
+    program = ProgramOptions.of(_for(ProgramOptions, values))
+    model = options_of(command)
+    options = model.of(_for(model, values), from_config)
+    _limit_threads(program.threads)
 
     # These load polars, which reads its thread count once.
     from .delivery import check_destinations, deliver
@@ -33,15 +35,21 @@ def execute(command: Command, context: typer.Context, values: Mapping[str, Any])
     destinations = {flag_of(name): (part, values[name]) for name, part in given.items()}
     inputs = [path for name in paths if name not in parts for path in _each(values[name])]
     check_destinations(destinations, inputs)
-    with showing_progress(not values["quiet"]):
-        result = _call(command, keywords, from_config)
-    deliver(
-        result,
-        list(destinations.values()),
-        as_json=values["json"],
-        quiet=values["quiet"],
-        notes=_config_notes(values["config"], from_config),
-    )
+    arguments = {each.name: values[each.name] or None for each in command.inputs}
+    arguments |= {name: values[name] for name, part in given.items() if part == "folder"}
+    with showing_progress(not program.quiet):
+        result: Result = resolve_name(command.job)(**arguments, options=options)
+    notes = [
+        *_config_notes(program.config, from_config),
+        *result.report.notes,
+        *_output_notes(command, values),
+    ]
+    result = replace(result, report=replace(result.report, notes=notes))
+    deliver(result, list(destinations.values()), as_json=program.json_, quiet=program.quiet)
+
+
+def _for(model: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: values[name] for name in model.keywords() if values[name] != []}
 
 
 def _limit_threads(threads: int | None) -> None:
@@ -49,19 +57,6 @@ def _limit_threads(threads: int | None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if threads is not None:
         os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
-
-
-def _keywords(command: Command, values: Mapping[str, Any]) -> dict[str, Any]:
-    """What the function declares, and those reading options that were given."""
-    declared = signature(command.function).parameters
-    given = {
-        name: value
-        for name, value in values.items()
-        if name in ReadOptions.model_fields and name not in declared and value is not None
-    }
-    options = ReadOptions.of(given)
-    reading = {name: getattr(options, name) for name in given}
-    return {name: values[name] for name in declared if name in values} | reading
 
 
 def _at_home(paths: Any) -> Any:
@@ -80,22 +75,13 @@ def _set_by_config(context: typer.Context) -> list[str]:
     return [name for name, source in sources.items() if source and source.name == "DEFAULT_MAP"]
 
 
-def _call(command: Command, keywords: dict[str, Any], from_config: list[str]) -> Result:
-    """One config file serves all model families, so what only another family takes is dropped."""
-    try:
-        return command.function(**keywords)
-    except UsageError as error:
-        from ltvtool.jobs.families import NotApplicableError
-
-        if not isinstance(error, NotApplicableError) or not set(error.names) <= set(from_config):
-            raise
-        for name in error.names:
-            from_config.remove(name)
-            del keywords[name]
-    return command.function(**keywords)
-
-
 def _config_notes(config: str | None, names: list[str]) -> list[Note]:
     """A file that happens to lie in the folder must not change an answer unseen."""
     keys = ", ".join(flag_of(name).strip("-") for name in names)
     return [Note(f"Options from {config}: {keys}.")] if names else []
+
+
+def _output_notes(command: Command, values: Mapping[str, Any]) -> Iterator[Note]:
+    for name, writes in command.writes.items():
+        if writes.afterwards and values[name]:
+            yield Note(writes.afterwards.format(path=values[name].rstrip("/")))

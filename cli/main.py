@@ -1,7 +1,6 @@
 """The `ltvtool` program: it finds the command, and turns failures into messages and exit codes."""
 
 from functools import cache
-from importlib import import_module
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
@@ -10,25 +9,17 @@ from typer.core import TyperGroup
 
 from ltvtool.errors import GateError, LtvError
 
-from .command import Command
-from .help import GroupedCommand, split_docstring, write_example
+from .commands import COMMANDS, SECTIONS
+from .help import GroupedCommand, write_example
 from .signals import unwinding_on_signals
 from .streams import say
-
-# The command `train-ltv` is the function `train_ltv` in train_ltv.py.
-COMMANDS = {
-    "Start here": ("run", "inspect"),
-    "Fit a model": ("train-ltv", "train-churn", "fit-retention", "p-alive"),
-    "Use and judge it": ("predict", "evaluate", "backtest"),
-    "Prepare data": ("features", "ingest", "simulate"),
-}
 
 
 class Program(TyperGroup):
     """Loads only the command that is asked for."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return [name for names in COMMANDS.values() for name in names]
+        return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in self.list_commands(ctx):
@@ -38,9 +29,9 @@ class Program(TyperGroup):
         return None
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for title, names in COMMANDS.items():
+        for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{name:13}", summary_of(name)) for name in names])
+                formatter.write_dl([(f"{name:13}", it.summary) for name, it in commands.items()])
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         write_example(formatter, "ltvtool run events.csv -o out/")
@@ -58,23 +49,13 @@ class Program(TyperGroup):
             raise typer.Exit(1) from None
 
 
-def declared(name: str) -> Command:
-    function_name = name.replace("-", "_")
-    command: Command = getattr(import_module(f".{function_name}", __package__), function_name)
-    return command
-
-
-def summary_of(name: str) -> str:
-    return (declared(name).function.__doc__ or "").partition("\n")[0]
-
-
 @cache
 def built(name: str) -> GroupedCommand:
     """The command as typer runs it, with the shared options added."""
     from .execution import execute
-    from .shared import parameters_of
+    from .parameters import parameters_of
 
-    command = declared(name)
+    command = COMMANDS[name]
 
     def callback(context: typer.Context, **values: Any) -> None:
         execute(command, context, values)
@@ -82,9 +63,9 @@ def built(name: str) -> GroupedCommand:
     context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)
     callback.__signature__ = Signature([context, *parameters_of(command)])  # type: ignore[attr-defined]
     callback.__annotations__ = {}  # Or they would override those of an option called `values`.
-    description, example = split_docstring(command.function.__doc__)
+    description = f"{command.summary}\n\n{command.description}"
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, cls=GroupedCommand, help=description, epilog=example)(callback)
+    single.command(name, cls=GroupedCommand, help=description, epilog=command.example)(callback)
     made = typer.main.get_command(single)
     assert isinstance(made, GroupedCommand)
     return made

@@ -18,7 +18,6 @@ from ltvtool.features.rfm import Counting
 from ltvtool.modelfile import Model, ModelFile
 
 KIND = "p-alive"
-DEFAULT_HORIZON = 30
 MAX_DISCOUNT_RATE = 1.0
 
 _DISCOUNT_STEPS = 8

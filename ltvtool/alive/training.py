@@ -11,11 +11,9 @@ from ltvtool.alive.models import MODELS, fit_model
 from ltvtool.alive.source import Source
 from ltvtool.alive.spend import StreamFit, fit_streams
 from ltvtool.errors import NotEnoughDataError, UsageError
-from ltvtool.evaluation.arguments import parse_period
 from ltvtool.features.rfm import Counting
 from ltvtool.fitting.likelihood import Fit
-
-Events = str | Sequence[str] | None
+from ltvtool.options.alive import VisitOptions
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,8 @@ class Trained:
     trials: Sequence[Trial]
 
 
-def parse_counting(period: str, event: Events) -> Counting:
-    names = [event] if isinstance(event, str) else event or ()
-    return Counting(parse_period(period), tuple(sorted({name.strip().lower() for name in names})))
+def counting_of(visits: VisitOptions) -> Counting:
+    return Counting(visits.period, tuple(sorted({name.strip().lower() for name in visits.event})))
 
 
 def train(source: Source, recipe: Recipe) -> Trained:

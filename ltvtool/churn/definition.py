@@ -8,19 +8,15 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from ltvtool.activity import Activity, Needs
-from ltvtool.days import parse_duration
-from ltvtool.errors import NotEnoughDataError, UsageError
+from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.snapshot_spec import logged_events
 from ltvtool.features.window import slug
+from ltvtool.options.churn import DEFAULT_HORIZON, MAX_DAYS, LabelOptions
 from ltvtool.outages import MissingDays, Outages
 from ltvtool.wording import counted
 
-DEFAULT_HORIZON = 14
-MAX_DAYS = 1_830
-
 Days = Annotated[int, Field(ge=1, le=MAX_DAYS)]
 DaysFromZero = Annotated[int, Field(ge=0, le=MAX_DAYS)]
-Names = str | Sequence[str] | None
 
 _RESUMING = re.compile(
     r"(subscription_|subscriber_)?(re_?)?"
@@ -47,38 +43,16 @@ class Definition:
     resumes_on_use: bool = False
 
     @classmethod
-    def of(
-        cls,
-        *,
-        horizon: int | str | None = None,
-        lead: int | str | None = None,
-        active_within: int | str | None = None,
-        min_active_days: int | None = None,
-        churn_event: Names = None,
-        resume_event: Names = None,
-        churn_date_col: str | None = None,
-    ) -> Self:
-        """From the values of flags, where None means not given."""
-        cancels = bool(churn_event or churn_date_col)
-        if resume_event and not cancels:
-            raise UsageError("--resume-event needs --churn-event or --churn-date-col.")
-        if min_active_days is None:
-            min_active_days = 0 if cancels else 1
-        if not 0 <= min_active_days <= MAX_DAYS:
-            raise UsageError(f"--min-active-days {min_active_days} must be from 0 to {MAX_DAYS:,}.")
-        days = parse_days(DEFAULT_HORIZON if horizon is None else horizon, "--horizon")
-        if active_within is None and not cancels:
-            active_within = days
+    def of(cls, horizon: int, labels: LabelOptions) -> Self:
+        cancels, least_days = labels.by_cancellation, labels.min_active_days
         return cls(
-            horizon=days,
-            lead=parse_days(lead or 0, "--lead", least=0),
-            active_within=None
-            if active_within is None
-            else parse_days(active_within, "--active-within"),
-            min_active_days=min_active_days,
-            churn_events=_slugs(churn_event),
-            churn_date_col=churn_date_col or None,
-            resume_events=_slugs(resume_event),
+            horizon=horizon,
+            lead=labels.lead,
+            active_within=labels.active_within or (None if cancels else horizon),
+            min_active_days=(0 if cancels else 1) if least_days is None else least_days,
+            churn_events=_slugs(labels.churn_event),
+            churn_date_col=labels.churn_date_col or None,
+            resume_events=_slugs(labels.resume_event),
         )
 
     @property
@@ -125,14 +99,5 @@ class Definition:
         return replace(self, resume_events=resume_events, resumes_on_use=no_sign)
 
 
-def _slugs(names: Names) -> tuple[str, ...]:
-    return tuple(
-        sorted({slug(name) for name in ([names] if isinstance(names, str) else names or ())})
-    )
-
-
-def parse_days(value: int | str, flag: str, least: int = 1) -> int:
-    days = parse_duration(value, flag, least=least)
-    if days > MAX_DAYS:
-        raise UsageError(f"{flag} {value} is past the limit of {MAX_DAYS:,} days.")
-    return days
+def _slugs(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(map(slug, names))))

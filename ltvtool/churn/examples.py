@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ltvtool.activity import Activity, Shard
 from ltvtool.churn.definition import Definition
 from ltvtool.churn.labels import Careers
+from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.leaks import drop_leaks, find_leaks, without_leaks
 from ltvtool.features.snapshot_spec import SnapshotSpec
@@ -211,3 +212,9 @@ def _who_cancelled(definition: Definition, shard: Shard) -> pl.DataFrame:
         cancelled=user.is_in(careers.cancellations["user"].implode()),
         gone=~user.is_in(running["user"].implode()),
     )
+
+
+def features_now(question: Question, outages: Outages, shard: Shard) -> pl.DataFrame:
+    """What a model would see of each user who is active on the as-of day."""
+    user_ids, features = question.active_now(shard, outages)
+    return user_ids.to_frame().with_columns(as_of=date_of(shard.as_of)).hstack(features)

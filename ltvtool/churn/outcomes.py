@@ -1,6 +1,7 @@
 """What became of scored users, from a later log. It need not hold the days before the scoring."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from ltvtool.churn.labels import Careers
 from ltvtool.days import date_of
 from ltvtool.errors import InputError
 from ltvtool.features.snapshot_timeline import Snapshots
+from ltvtool.options.churn import ChurnOptions
 from ltvtool.outages import Outages
 
 _STAMPS = ("horizon", "lead", "churn_event", "churn_date_col")
@@ -25,16 +27,16 @@ def definitions_in(predictions: pl.DataFrame) -> list[tuple[Definition, pl.Expr]
     stamps = predictions.select(name for name in _STAMPS if name in predictions.columns)
     return [
         (
-            Definition.of(
-                horizon=stamp["horizon"],
-                lead=stamp.get("lead"),
-                churn_event=(stamp.get("churn_event") or "").split(),
-                churn_date_col=stamp.get("churn_date_col"),
-            ),
+            _stamped(stamp),
             pl.all_horizontal(pl.col(name).eq_missing(value) for name, value in stamp.items()),
         )
         for stamp in stamps.unique(maintain_order=True).iter_rows(named=True)
     ]
+
+
+def _stamped(stamp: dict[str, Any]) -> Definition:
+    options = ChurnOptions.of(stamp | {"churn_event": (stamp.get("churn_event") or "").split()})
+    return Definition.of(options.horizon, options.labels)
 
 
 def with_outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:

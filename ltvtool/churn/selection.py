@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field
 
 from ltvtool.errors import InputError, UsageError
-from ltvtool.evaluation.arguments import Rate, parse_rate
+from ltvtool.options.churn import ListOptions
 
 _MOST_USERS = 1e12
 
@@ -19,23 +19,17 @@ class Selection:
     amount: Annotated[float, Field(gt=0, le=_MOST_USERS)] = 0.1
     rank_by: Literal["risk", "revenue"] = "risk"
 
-    def changed(self, precision: Rate, recall: Rate, top: Rate, rank_by: str | None) -> Self:
-        """With the values of flags, where None means not given."""
-        if sum(value is not None for value in (precision, recall, top)) > 1:
-            raise UsageError("Give only one of --precision, --recall and --top.")
-        if rank_by not in (None, "risk", "revenue"):
-            raise UsageError(f"--rank-by {rank_by} must be risk or revenue.")
+    def changed(self, options: ListOptions) -> Self:
         chosen = self
-        if precision is not None:
-            chosen = type(self)("precision", parse_share(precision, "--precision"))
-        elif recall is not None:
-            chosen = type(self)("recall", parse_share(recall, "--recall"))
-        elif str(top).isdecimal() and float(str(top)) > 0:
-            chosen = replace(self, rule="count", amount=min(float(str(top)), _MOST_USERS))
-        elif top is not None:
-            chosen = replace(self, rule="share", amount=parse_share(top, "--top"))
-        if rank_by is not None:
-            chosen = replace(chosen, rank_by="revenue" if rank_by == "revenue" else "risk")
+        if options.precision:
+            chosen = type(self)("precision", options.precision)
+        elif options.recall:
+            chosen = type(self)("recall", options.recall)
+        elif isinstance(options.top, int):
+            chosen = replace(self, rule="count", amount=float(min(options.top, _MOST_USERS)))
+        elif options.top:
+            chosen = replace(self, rule="share", amount=options.top)
+        chosen = replace(chosen, rank_by=options.rank_by or chosen.rank_by)
         if chosen.rank_by == "revenue" and chosen.rule in ("precision", "recall"):
             raise UsageError(f"--rank-by revenue goes with --top, not with --{chosen.rule}.")
         return chosen
@@ -70,9 +64,3 @@ class Selection:
                 return (pl.len() * self.amount).round(6).ceil()
             case "count":
                 return pl.lit(math.ceil(self.amount * sampled))
-
-
-def parse_share(given: str | float, flag: str) -> float:
-    if not (share := parse_rate(given, flag, most=1)):
-        raise UsageError(f"{flag} {given} must be above zero.")
-    return share

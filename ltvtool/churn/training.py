@@ -8,21 +8,20 @@ import polars as pl
 
 from ltvtool.activity import Activity
 from ltvtool.churn.classifier import MEMBERS, Classifier, Fitting, Kind
-from ltvtool.churn.definition import Definition, parse_days
+from ltvtool.churn.definition import Definition
 from ltvtool.churn.examples import Past, Question, Schedule, gather, pose
 from ltvtool.churn.model import ChurnModel, IdleRule, Scorer
 from ltvtool.churn.scoring import identified, stamped
-from ltvtool.churn.selection import Selection, parse_share
+from ltvtool.churn.selection import Selection
 from ltvtool.churn.stakes import Stay, Worth
 from ltvtool.days import date_of
-from ltvtool.errors import NotEnoughDataError, UsageError
-from ltvtool.evaluation.arguments import Rate
+from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.classification import scorecard
 from ltvtool.fitting.boosting import Params, parse_params
 from ltvtool.notes import Note
+from ltvtool.options.churn import ChurnRecipe
 
 DEFAULT_MAX_DAYS = 180
-MAX_TRIALS = 200
 
 _LEAST_USERS = 10  # Who churned, and who stayed.
 _LEAST_CHECKED_USERS = 3
@@ -44,26 +43,18 @@ class Recipe:
     seed: int = 0
 
     @classmethod
-    def of(
-        cls,
-        model: str = "auto",
-        tune: int = 0,
-        oversample: Rate = None,
-        param: Any = (),
-        max_days: int | str = DEFAULT_MAX_DAYS,
-        seed: int = 0,
-    ) -> Self:
-        """From the values of flags."""
-        kinds: dict[str, Kind | None] = {"auto": None, **{kind: kind for kind in MEMBERS}}
-        if model not in kinds:
-            raise UsageError(f"--model {model} must be one of {', '.join(kinds)}.")
-        if not 0 <= tune <= MAX_TRIALS:
-            raise UsageError(f"--tune {tune} must be from 0 to {MAX_TRIALS}.")
-        share = None if oversample is None else parse_share(oversample, "--oversample")
-        if share and share > 0.9:
-            raise UsageError(f"--oversample {oversample} is past the limit of 90%.")
-        days = parse_days(max_days, "--max-days")
-        return cls(kinds[model], tune, share, parse_params(param), days, seed=seed)
+    def of(cls, options: ChurnRecipe, selection: Selection) -> Self:
+        kind = None if options.model == "auto" else options.model
+        params = parse_params(options.param)
+        return cls(
+            kind,
+            options.tune,
+            options.oversample,
+            params,
+            options.max_days,
+            selection,
+            options.seed,
+        )
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from ltvtool.report.content import Chart, Column, Series, Table
-
 Floats = NDArray[np.float64]
 
 _SMALLEST_CHANCE = 1e-12
@@ -109,38 +107,6 @@ def scorecard(outcomes: ArrayLike, chances: ArrayLike) -> dict[str, Any]:
         "log_loss": log_loss(outcomes, chances),
         "lift": tenths["lift"][0],
     }
-
-
-def decile_table(tenths: pl.DataFrame, outcome: str) -> Table:
-    """`outcome` is a past participle, such as "churned" or "returned"."""
-    columns = [
-        Column("decile", "Tenth", "count"),
-        Column("users", "Users", "count"),
-        Column("predicted", "Predicted", "percent"),
-        Column("actual", outcome.capitalize(), "percent"),
-        Column("lift", "Lift", "times"),
-        Column("captured", "Found so far", "percent"),
-    ]
-    caption = "Highest chance first. Lift is a tenth's rate over everyone's."
-    return Table("deciles", "Calibration and lift", columns, tenths.to_dicts(), caption)
-
-
-def calibration_chart(tenths: pl.DataFrame, outcome: str) -> Chart:
-    predicted, actual = tenths["predicted"].to_list(), tenths["actual"].to_list()
-    span = [min(predicted + actual), max(predicted + actual)]
-    return Chart(
-        "calibration",
-        f"Predicted chance against the share who {outcome}",
-        [
-            Series("Tenths of users", predicted, actual, "points"),
-            Series("Ideal", span, span, "guide"),
-        ],
-        x_label="Predicted chance",
-        y_label=f"Share who {outcome}",
-        x_unit="percent",
-        y_unit="percent",
-        caption="Points on the line mean that the chances can be taken at face value.",
-    )
 
 
 def _floats(values: ArrayLike) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ltvtool.activity import MONEY_SCALE, Activity, Shard
+from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
 from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.errors import InputError
 from ltvtool.features.installs import Installs
@@ -232,3 +232,7 @@ def _month_of(days: IntArray) -> IntArray:
 
 def _first_day_of(months: IntArray) -> IntArray:
     return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+
+
+def cohort_needs(by: Sequence[str]) -> Needs:
+    return Needs(attributes=bool(by), event_counts=False, numerics=False)

@@ -22,9 +22,10 @@ from ltvtool.features.table import (
     stack_tables,
 )
 from ltvtool.features.window import event_types
-from ltvtool.features.window_spec import Days, FeatureSpec, choose_spec, parse_ages
+from ltvtool.features.window_spec import FeatureSpec, choose_spec
 from ltvtool.names import listed
 from ltvtool.notes import Note
+from ltvtool.options.ltv import AgeOptions
 
 T = TypeVar("T")
 
@@ -90,21 +91,13 @@ def _on_piece(
 
 
 def training_table(
-    data: Activity | FeatureTable,
-    window: Days | None = None,
-    horizon: Days | None = None,
-    burn_in: int | str | None = None,
-    max_users: int | None = None,
-    seed: int = 0,
+    data: Activity | FeatureTable, ages: AgeOptions, max_users: int | None = None, seed: int = 0
 ) -> FeatureTable:
     """The table to train from. Unless given, window and horizon are a saved table's own."""
     if isinstance(data, Activity):
-        return TablePlan.choose(data, parse_ages(window, horizon), burn_in).build(max_users, seed)
-    saved = _with_burn_in(data, burn_in)
-    windows, horizons = parse_ages(
-        saved.spec.windows if window is None else window,
-        saved.spec.horizons if horizon is None else horizon,
-    )
+        return TablePlan.choose(data, ages.settled(), ages.burn_in).build(max_users, seed)
+    saved = _with_burn_in(data, ages.burn_in)
+    windows, horizons = ages.settled(saved.spec.windows, saved.spec.horizons)
     if not set(windows) <= set(saved.spec.windows) or horizons[-1] > saved.spec.horizon:
         raise InputError(
             f"The features table was made with --window {_as_flag(saved.spec.windows)} and "

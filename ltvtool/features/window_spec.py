@@ -9,18 +9,10 @@ from typing import Any, Literal, NamedTuple, Self
 import polars as pl
 
 from ltvtool.activity import Activity, Shard
-from ltvtool.days import parse_duration
-from ltvtool.errors import UsageError
 from ltvtool.features.window import slug, through_age
 
-DEFAULT_WINDOW = 7
-DEFAULT_HORIZON = 180
-MAX_WINDOW = 365
-MAX_HORIZON = 3_653
-MAX_LISTED = 12
 MAX_EVENT_TYPES = 30
 
-Days = int | str | Sequence[int | str]
 Group = Literal["snapshot", "retention", "monetization", "engagement"]
 
 
@@ -135,32 +127,6 @@ class FeatureSpec:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         return cls(**{name: tuple(values) for name, values in stored.items()})
-
-
-def parse_ages(
-    window: Days | None, horizon: Days | None
-) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The windows and horizons from `--window 1,3,7` and `--horizon 30,26w`, or their defaults."""
-    windows = _parse_days(DEFAULT_WINDOW if window is None else window, "--window", 0, MAX_WINDOW)
-    horizons = _parse_days(
-        DEFAULT_HORIZON if horizon is None else horizon, "--horizon", 1, MAX_HORIZON
-    )
-    if horizons[-1] <= windows[-1]:
-        raise UsageError(
-            f"--horizon {horizons[-1]} leaves nothing to predict after --window {windows[-1]}.",
-            hint="The horizon counts from the install, so it must be longer than the window.",
-        )
-    return windows, horizons
-
-
-def _parse_days(given: Days, flag: str, least: int, most: int) -> tuple[int, ...]:
-    listed = str(given) if isinstance(given, int | str) else ",".join(map(str, given))
-    days = sorted({parse_duration(item, flag, least=least) for item in listed.split(",")})
-    if days[-1] > most:
-        raise UsageError(f"{flag} {days[-1]} is past the limit of {most:,} days.")
-    if len(days) > MAX_LISTED:
-        raise UsageError(f"{flag} lists {len(days)} values; the limit is {MAX_LISTED}.")
-    return tuple(days)
 
 
 def choose_spec(activity: Activity, windows: Sequence[int], horizons: Sequence[int]) -> FeatureSpec:

@@ -1,18 +1,18 @@
 """The one door for a command's input: a log, or the kind of table that stands in for one."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar, cast, overload
 
 from ltvtool.activity import Activity, Needs
 from ltvtool.days import Period, day_number
 from ltvtool.errors import InputError, UsageError
-from ltvtool.features.cohorts import Cohorts, cohorts_of
+from ltvtool.features.cohorts import Cohorts, cohort_needs, cohorts_of
 from ltvtool.features.installs import find_installs
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
 from ltvtool.ingest.reader import EVERYTHING, read_and_audit
 from ltvtool.ingest.tables.kinds import LOG, STORE, Kind, kinds_of
 from ltvtool.ingest.tables.retention import CohortLayout
-from ltvtool.options.reading import ReadOptions
+from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 
 Table_co = TypeVar("Table_co", covariant=True)
 
@@ -44,6 +44,10 @@ def read_input(
 ) -> Any:
     """A log or store as Activity, or what `table` reads. Any other kind is refused by name."""
     if isinstance(source, Activity):
+        used = {"as_of", "memory_limit", *TABLE_OPTIONS}
+        options.refuse_all_but(used, "with a log that is already read")
+        if options.memory_limit:
+            source = replace(source, memory_limit=options.memory_limit)
         return source.cut(day_number(options.as_of)) if options.as_of else source
     kinds = kinds_of(source, options)
     if table is not None and table.kind in kinds:
@@ -71,7 +75,3 @@ def read_cohorts(source: Inputs | Activity, options: ReadOptions, layout: Cohort
         raise UsageError("--values and --cohort-size apply to tables, and this input is a log.")
     installs = find_installs(data, layout.burn_in)
     return cohorts_of(data, installs, cast(Period, layout.period or "day"), layout.by)
-
-
-def cohort_needs(by: Sequence[str]) -> Needs:
-    return Needs(attributes=bool(by), event_counts=False, numerics=False)

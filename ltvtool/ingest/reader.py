@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shards
-from ltvtool.days import day_number
 from ltvtool.errors import InputError
 from ltvtool.ingest import personal
 from ltvtool.ingest.audit import Audit
@@ -35,14 +34,8 @@ from ltvtool.wording import counted
 EVERYTHING = Needs()
 
 
-def read_events(events: Inputs | Activity, needs: Needs = EVERYTHING, **reading: Any) -> Activity:
-    """Read files, folders, globs, URLs, frames or a store. Keywords are those of ReadOptions.
-
-    An Activity is returned as it is, cut to `as_of`, so that one reading can serve many jobs.
-    """
-    options = ReadOptions.of(reading)
-    if isinstance(events, Activity):
-        return events.cut(day_number(options.as_of)) if options.as_of else events
+def read_events(events: Inputs, needs: Needs = EVERYTHING, *, options: ReadOptions) -> Activity:
+    """Read files, folders, globs, URLs, frames or a store, once for many jobs."""
     return read_and_audit(events, needs, options)[0]
 
 

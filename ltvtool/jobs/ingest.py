@@ -2,15 +2,13 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from ltvtool.days import date_of
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
 from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.store import update as store_update
-from ltvtool.options.fields import Names
-from ltvtool.options.reading import ReadOptions
+from ltvtool.options.store import StoreOptions
 from ltvtool.report.content import Figure, Report
 from ltvtool.result import Result
 from ltvtool.wording import counted
@@ -24,21 +22,15 @@ _OUTCOMES = {
 }
 
 
-def update_store(
-    events: Inputs,
-    output: str | PathLike[str],
-    *,
-    prune: bool = False,
-    date_col: Names = (),
-    **reading: Any,
-) -> Result:
+def update_store(events: Inputs, output: str | PathLike[str], *, options: StoreOptions) -> Result:
     """Add new and changed files to the store at `output`, which is made if need be.
 
     Files that are no longer named stay in the store, unless `prune` is set. `date_col` names
     columns of dates to keep, such as a cancellation date for `train_churn`.
     """
-    dates = [date_col] if isinstance(date_col, str) else date_col
-    update = store_update.update(events, Path(output), ReadOptions.of(reading), dates, prune)
+    update = store_update.update(
+        events, Path(output), options.reading, options.date_col, options.prune
+    )
     entries = update.manifest.files.values()
     n_rows = sum(entry.audit["rows"] for entry in entries)
     read = update.files[store_update.NEW] + update.files[store_update.CHANGED]

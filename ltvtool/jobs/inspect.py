@@ -12,7 +12,7 @@ from ltvtool.ingest.files.sources import Inputs, as_list
 from ltvtool.ingest.personal import HIDDEN, personal_detail
 from ltvtool.ingest.tables.kinds import LOG, MODEL, STORE, kinds_of
 from ltvtool.ingest.tables.user_table import UserTable, read_table
-from ltvtool.jobs.families import FAMILIES, family_in
+from ltvtool.jobs.families import family_in
 from ltvtool.jobs.inspect_log import inspect_log
 from ltvtool.modelfile import read_model_file
 from ltvtool.options.reading import ReadOptions
@@ -21,9 +21,8 @@ from ltvtool.result import Result
 from ltvtool.wording import counted
 
 
-def inspect(inputs: Inputs, **reading: Any) -> Result:
+def inspect(inputs: Inputs, *, options: ReadOptions) -> Result:
     """Describe any input. For a log, the result's `text` is a starter `ltvtool.toml`."""
-    options = ReadOptions.of(reading)
     given = as_list(inputs)
     kind = kinds_of(given, options)[0]
     if kind in (LOG, STORE):
@@ -67,7 +66,7 @@ def _table_report(table: UserTable, kind: str, use: str) -> Report:
 def _model_report(path: str | PathLike[str]) -> Report:
     file = read_model_file(path)
     family_in(file).load(file)  # Fails on a model that `predict` would refuse.
-    subject = FAMILIES[file.kind].subject
+    subject = family_in(file).pages.subject
     columns = [Column("name", "Name", "text"), Column("value", "Value", "text")]
     blocks: list[Block] = [
         Figure("model_id", "Model id", file.model_id, "text", "as in its predictions"),

@@ -1,54 +1,45 @@
 """The `p-alive` job: fit a model of visiting and leaving, and score every user with it."""
 
 from dataclasses import replace
-from typing import Any
 
-from ltvtool.alive import judging
-from ltvtool.alive.auto import AUTO
-from ltvtool.alive.family import applied
-from ltvtool.alive.fit_report import fit_report
-from ltvtool.alive.model import DEFAULT_HORIZON, MAX_DISCOUNT_RATE, parse_horizon
+from ltvtool.activity import Activity
+from ltvtool.alive.metrics import EXPECTED, OUTCOME, alive_metrics, outcomes
+from ltvtool.alive.model import parse_horizon
 from ltvtool.alive.scoring import score
-from ltvtool.alive.source import Source, needs_of
-from ltvtool.alive.training import Events, Recipe, parse_counting, train
+from ltvtool.alive.source import Source
+from ltvtool.alive.training import Recipe, counting_of, train
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.evaluation.arguments import Rate, parse_rate
-from ltvtool.evaluation.sections import joined
-from ltvtool.ingest.inputs import read_input
-from ltvtool.ingest.tables.rfm import RfmReader
-from ltvtool.options.reading import ReadOptions
+from ltvtool.ingest.files.sources import Inputs
+from ltvtool.jobs.families.alive import applied, read_source
+from ltvtool.options.alive import DEFAULT_HORIZON, PAliveOptions
 from ltvtool.report.content import Block, Figure, Report
+from ltvtool.report.pages.alive.fit import fit_report
+from ltvtool.report.pages.alive.metrics import PAGES, by_frequency, forecast_against_actual
+from ltvtool.report.sections import joined
 from ltvtool.result import Result
 from ltvtool.wording import counted
 
 
-def p_alive(
-    events: Any,
-    *,
-    model: str = AUTO,
-    horizon: int | str | None = None,
-    period: str = "day",
-    event: Events = None,
-    holdout: int | str | None = None,
-    discount_rate: Rate = None,
-    user: str | None = None,
-    seed: int = 0,
-    **reading: Any,
-) -> Result:
-    """Who is still around, and what they will do in the `horizon` (default: 30 days).
+def p_alive(events: Inputs | Activity, *, options: PAliveOptions) -> Result:
+    """Who is still alive, and what they will do in the `horizon` (default: 30 days).
 
     `events` is a log or a summary table. The result's table has a row per user, or with `user` a
     row per period of that user's life. Its model scores later logs through `predict`.
     """
-    counting = parse_counting(period, event)
+    counting, horizon, user = (
+        counting_of(options.visits),
+        options.scoring.horizon,
+        options.scoring.user,
+    )
     periods = parse_horizon(f"{DEFAULT_HORIZON}d" if horizon is None else horizon, counting.period)
-    held_out = None if holdout is None else parse_horizon(holdout, counting.period, "--holdout")
-    rate = parse_rate(discount_rate, "--discount-rate", MAX_DISCOUNT_RATE) or 0.0
-    recipe = Recipe(model, periods, rate, seed)
+    held_out = None
+    if options.holdout is not None:
+        held_out = parse_horizon(options.holdout, counting.period, "--holdout")
+    rate = options.scoring.discount_rate or 0.0
+    recipe = Recipe(options.visits.model, periods, rate, options.seed)
 
-    data = read_input(events, ReadOptions.of(reading), needs_of(counting), RfmReader(counting))
-    source = Source.of(data, counting)
+    source = read_source(events, counting, options.reading)
     checks = [] if held_out is None else [_holdout(source, recipe, held_out)]
     trained = train(source, recipe)
     result = applied(trained.model, source, periods, rate, user)
@@ -79,26 +70,26 @@ def _holdout(source: Source, recipe: Recipe, periods: int) -> Report:
         raise NotEnoughDataError(
             f"As of {before.as_of}: {error.message}", hint="Use a shorter --holdout."
         ) from None
-    rows = judging.outcomes(score(model, before, periods, discount_rate=0), activity)
-    if rows[judging.OUTCOME].has_nulls():
+    rows = outcomes(score(model, before, periods, discount_rate=0), activity)
+    if rows[OUTCOME].has_nulls():
         raise NotEnoughDataError(f"The log lost too many days of --holdout {length} to judge it.")
-    figures = judging.metrics(rows)
+    figures = PAGES.figures(alive_metrics(rows))
     answer = (
         f"Fitted without the last {length}, the model forecast "
-        f"{judging.forecast_against_actual(rows, counting.period)}"
+        f"{forecast_against_actual(rows, counting.period)}"
     )
     totals = {
         "as_of": before.as_of,
         "periods": periods,
-        "predicted": rows[judging.EXPECTED].sum(),
-        "actual": rows[judging.OUTCOME].sum(),
+        "predicted": rows[EXPECTED].sum(),
+        "actual": rows[OUTCOME].sum(),
     }
     blocks: list[Block] = [
         *(
             Figure(f"holdout_{each.key}", f"Held out: {each.label}", each.value, each.unit)
             for each in figures
         ),
-        *judging.by_frequency(rows, f"The held-out {length}, by earlier frequency"),
+        *by_frequency(rows, f"The held-out {length}, by earlier frequency"),
     ]
     values = {"holdout": totals | {figure.key: figure.value for figure in figures}}
     return Report("", None, [answer], blocks, values=values)

@@ -8,68 +8,47 @@ from typing import Any
 
 from ltvtool.activity import Activity, InMemory
 from ltvtool.errors import NotEnoughDataError, UsageError
-from ltvtool.evaluation.arguments import Rate
-from ltvtool.evaluation.groups import By
-from ltvtool.features.window_spec import Days
+from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
-from ltvtool.jobs.run_plan import Plan
-from ltvtool.jobs.run_report import Outcome, run_report
+from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.jobs.run_steps import STEPS, Step
 from ltvtool.modelfile import Model
 from ltvtool.options.reading import ReadOptions
+from ltvtool.options.run import RunOptions
 from ltvtool.output.files import Writer, bytes_writer
 from ltvtool.output.folder import check_folder, writing_folder
 from ltvtool.output.guard import check_not_an_input
 from ltvtool.output.tables import table_writer
 from ltvtool.report.html import as_html
+from ltvtool.report.pages.run import Outcome, run_report
 from ltvtool.result import Result
 from ltvtool.threads import side_by_side
 
-FORMATS = ("csv", "csv.gz", "parquet", "jsonl", "xlsx")
 PAGE, DOCUMENT = "report.html", "report.json"
 
 _MOST_USERS_AT_ONCE = 1_000_000
 
 
 def run(
-    events: Any,
-    output: str | os.PathLike[str],
-    *,
-    window: Days = "1,3,7",
-    horizon: Days = 180,
-    churn_horizon: int | str | None = None,
-    burn_in: int | str | None = None,
-    skip: str | Sequence[str] = (),
-    format: str = "csv",
-    costs: Any = None,
-    by: By = None,
-    recent: int | str = 90,
-    store_fee: Rate = None,
-    target_roas: Rate = None,
-    seed: int = 0,
-    **reading: Any,
+    events: Inputs | Activity, output: str | os.PathLike[str], *, options: RunOptions
 ) -> Result:
     """Write every model and table that the log supports, with report.html, into `output`.
 
     The report's `parts` are those of the single jobs. A job that the data cannot support is
     skipped with its reason, and only if none can be done does the run fail.
     """
-    if format not in FORMATS:
-        raise UsageError(f"--format {format} is not known.", hint=f"Use {', '.join(FORMATS)}.")
-    options, steps = ReadOptions.of(reading), _chosen(skip)
-    plan = Plan(
-        window, horizon, churn_horizon, burn_in, costs, by, recent, store_fee, target_roas, seed
-    ).checked(options)
-    inputs = list(_paths([events, options.users, costs]))
+    steps, format, reading = _chosen(options.skip), options.format, options.reading
+    options = _grouped_as_costs(options)
+    inputs = list(_paths([events, reading.users, options.campaigns.costs]))
     names = [PAGE, DOCUMENT, *(_named(file, format) for step in steps for file in step.files)]
     check_folder(output, names)
     for name in names:
         check_not_an_input(os.path.join(output, name), inputs)  # noqa: PTH118
 
-    activity = read_input(events, ReadOptions.of(reading))
+    activity = read_input(events, reading)
     with writing_folder(output) as write:
-        tasks = [partial(_attempt, step, plan, activity, format, write) for step in steps]
-        outcomes = side_by_side(tasks, "Jobs", _jobs_at_once(activity, options))
+        tasks = [partial(_attempt, step, options, activity, format, write) for step in steps]
+        outcomes = side_by_side(tasks, "Jobs", _jobs_at_once(activity, reading))
         if not any(outcome.reports for outcome in outcomes):
             reasons = [f"{each.job}: {each.skipped}" for each in outcomes if each.skipped]
             raise NotEnoughDataError("\n".join(["The log supports none of the jobs.", *reasons]))
@@ -79,9 +58,19 @@ def run(
     return result
 
 
-def _chosen(skip: str | Sequence[str]) -> list[Step]:
-    listed = skip if isinstance(skip, str) else ",".join(skip)
-    skipped = {name.strip() for name in listed.split(",") if name.strip()}
+def _grouped_as_costs(options: RunOptions) -> RunOptions:
+    """The costs are read first: a slip that showed only after training would waste the run."""
+    asked = options.campaigns
+    if asked.costs is None:
+        return options
+    # Each further column splits the installs into groups too small to evaluate.
+    columns = read_costs(asked.costs, options.reading).columns
+    by = asked.by or columns[:1]
+    return options.model_copy(update={"campaigns": asked.model_copy(update={"by": by})})
+
+
+def _chosen(skip: Sequence[str]) -> list[Step]:
+    skipped = set(skip)
     names = [step.name for step in STEPS]
     if unknown := skipped - set(names):
         raise UsageError(f"--skip {min(unknown)} is not a job.", hint=f"Use {', '.join(names)}.")
@@ -98,11 +87,15 @@ def _jobs_at_once(activity: Activity, options: ReadOptions) -> int:
 
 
 def _attempt(
-    step: Step, plan: Plan, activity: Activity, format: str, write: Callable[[str, Writer], None]
+    step: Step,
+    options: RunOptions,
+    activity: Activity,
+    format: str,
+    write: Callable[[str, Writer], None],
 ) -> Outcome:
     """Tables are written at once, so that only the reports stay in memory."""
     try:
-        reports, contents = step.do(plan, activity)
+        reports, contents = step.do(options, activity)
     except NotEnoughDataError as error:
         return Outcome(step.name, skipped=error.message)
     files = {_named(file, format): content for file, content in contents.items()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import polars as pl
 
@@ -13,11 +12,16 @@ from ltvtool.jobs.features import build_features
 from ltvtool.jobs.fit_retention import fit_retention
 from ltvtool.jobs.p_alive import p_alive
 from ltvtool.jobs.predict import predict
-from ltvtool.jobs.run_plan import Plan
 from ltvtool.jobs.train_churn import train_churn
 from ltvtool.jobs.train_ltv import train_ltv
 from ltvtool.modelfile import Model
 from ltvtool.notes import Note
+from ltvtool.options.alive import PAliveOptions
+from ltvtool.options.any_family import BacktestOptions, FeaturesOptions, PredictOptions
+from ltvtool.options.churn import TrainChurnOptions
+from ltvtool.options.ltv import TrainLtvOptions
+from ltvtool.options.retention import FitRetentionOptions
+from ltvtool.options.run import RunOptions
 from ltvtool.output.tables import Frame
 from ltvtool.report.content import Report
 
@@ -37,36 +41,29 @@ _HORIZONS_IN_LOG = 6  # One each to have a history, to label and to check, with 
 @dataclass(frozen=True)
 class Step:
     name: str
-    do: Callable[[Plan, Activity], Made]
+    do: Callable[[RunOptions, Activity], Made]
     files: tuple[str, ...]
 
 
-def _features(plan: Plan, activity: Activity) -> Made:
-    made = build_features(activity, window=plan.window, horizon=plan.horizon, burn_in=plan.burn_in)
-    return {}, {"features.parquet": made.table}
+def _features(options: RunOptions, activity: Activity) -> Made:
+    own = FeaturesOptions.of(options.picked("window", "horizon", "burn_in"))
+    return {}, {"features.parquet": build_features(activity, options=own).table}
 
 
-def _ltv(plan: Plan, activity: Activity) -> Made:
+def _ltv(options: RunOptions, activity: Activity) -> Made:
     _require_revenue(activity)
-    trained = train_ltv(
-        activity, window=plan.window, horizon=plan.horizon, burn_in=plan.burn_in, seed=plan.seed
-    )
+    own = TrainLtvOptions.of(options.picked("window", "horizon", "burn_in", "seed"))
+    trained = train_ltv(activity, options=own)
     assert trained.model is not None
-    score = partial(
-        predict,
-        trained.model,
-        activity,
-        recent=plan.recent,
-        store_fee=plan.store_fee,
-        target_roas=plan.target_roas,
-        burn_in=plan.burn_in,
-    )
-    by = plan.by or [name for name in activity.attributes if name == "channel"]
+    by = options.campaigns.by or [name for name in activity.attributes if name == "channel"]
+    scoring = options.picked("recent", "burn_in") | options.campaigns.given() | {"by": by}
     try:
-        scored = score(by=by, costs=plan.costs)
+        scored = predict(trained.model, activity, options=PredictOptions.of(scoring))
         report = scored.report
     except NotEnoughDataError as error:
-        scored = score(by=by)
+        scored = predict(
+            trained.model, activity, options=PredictOptions.of(scoring | {"costs": None})
+        )
         report = _noted(scored.report, Note(f"The costs are left out. {error}", problem=True))
     return {"ltv": report, "ltv_model": trained.report}, {
         "ltv": scored.table,
@@ -76,29 +73,24 @@ def _ltv(plan: Plan, activity: Activity) -> Made:
     }
 
 
-def _backtest(plan: Plan, activity: Activity) -> Made:
+def _backtest(options: RunOptions, activity: Activity) -> Made:
     """At the horizon if the log is long enough, or else at the longest usual one that it allows."""
     _require_revenue(activity)
     last_install = max(activity.map(_last_install))
-    shorter = [days for days in _SHORTER_HORIZONS if plan.last_window < days < plan.last_horizon]
+    shorter = [
+        days for days in _SHORTER_HORIZONS if options.window[-1] < days < options.horizon[-1]
+    ]
     reason = "Too few days of installs are old enough to check a past forecast against them."
-    for horizon in (plan.last_horizon, *shorter):
-        # Long steps hold more installs, so luck counts for less. Half is left to learn from.
+    for horizon in (options.horizon[-1], *shorter):
+        # Long steps hold more installs, and so less noise. Half is left to learn from.
         usable_days = min(activity.as_of - horizon, last_install) - activity.first_day + 1
         step = min(usable_days // (2 * _BACKTEST_DATES), _MOST_STEP)
         if step < _LEAST_STEP:
             continue
+        dates = {"horizon": horizon, "every": step, "dates": _BACKTEST_DATES, "baselines": False}
+        own = options.picked("burn_in", "seed") | dates | {"window": options.window[-1]}
         try:
-            replayed = backtest(
-                activity,
-                horizon=horizon,
-                window=plan.last_window,
-                every=step,
-                dates=_BACKTEST_DATES,
-                baselines=False,
-                burn_in=plan.burn_in,
-                seed=plan.seed,
-            )
+            replayed = backtest(activity, options=BacktestOptions.of(own))
         except NotEnoughDataError as error:
             reason = error.message
         else:
@@ -110,22 +102,25 @@ def _last_install(shard: Shard) -> int:
     return int(shard.users.select(pl.max("install_day").fill_null(0)).item())
 
 
-def _retention(plan: Plan, activity: Activity) -> Made:
+def _retention(options: RunOptions, activity: Activity) -> Made:
     """Without revenue: its rougher LTV would only contradict the LTV model's."""
-    fitted = fit_retention(activity, horizon=plan.last_horizon, burn_in=plan.burn_in, revenue=False)
+    own = {"horizon": options.horizon[-1], "burn_in": options.burn_in, "revenue": False}
+    fitted = fit_retention(activity, options=FitRetentionOptions.of(own))
     return {"retention": fitted.report}, {
         "retention": fitted.table,
         "retention.model": fitted.model,
     }
 
 
-def _churn(plan: Plan, activity: Activity) -> Made:
-    horizon = _churn_horizon(activity) if plan.churn_horizon is None else plan.churn_horizon
-    trained = train_churn(activity, horizon=horizon, seed=plan.seed)
+def _churn(options: RunOptions, activity: Activity) -> Made:
+    horizon = _churn_horizon(activity) if options.churn_horizon is None else options.churn_horizon
+    trained = train_churn(
+        activity, options=TrainChurnOptions.of({"horizon": horizon, "seed": options.seed})
+    )
     assert trained.model is not None
-    scored = predict(trained.model, activity)
+    scored = predict(trained.model, activity, options=PredictOptions.of({}))
     report = scored.report
-    if plan.churn_horizon is None and horizon != _SILENCES[0]:
+    if options.churn_horizon is None and horizon != _SILENCES[0]:
         text = (
             f"Churn is {horizon} silent days, as many users come back after more than "
             f"{_SILENCES[0]} (--churn-horizon overrides)."
@@ -155,8 +150,8 @@ def _gaps(shard: Shard) -> pl.DataFrame:
     return visits.select(gap=pl.col("day").diff().filter(pl.col("user").diff() == 0))
 
 
-def _alive(plan: Plan, activity: Activity) -> Made:
-    fitted = p_alive(activity, seed=plan.seed)
+def _alive(options: RunOptions, activity: Activity) -> Made:
+    fitted = p_alive(activity, options=PAliveOptions.of(options.picked("seed")))
     return {"p_alive": fitted.report}, {"p_alive": fitted.table, "p_alive.model": fitted.model}
 
 

@@ -1,62 +1,25 @@
 """The `simulate` job: a made-up game's events, users and costs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from ltvtool.days import parse_duration
-from ltvtool.errors import UsageError
 from ltvtool.notes import Note
+from ltvtool.options.simulation import SimulateOptions
 from ltvtool.output.files import Destination, Outputs
 from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.result import Result
-from ltvtool.simulation import GameSettings, Scenario, Simulation
-from ltvtool.simulation.files import FORMATS, write_pieces
-from ltvtool.simulation.settings import DETAILS, check_choice
+from ltvtool.simulation import Simulation
+from ltvtool.simulation.files import write_pieces
+from ltvtool.simulation.scenarios import scenario_of
 from ltvtool.wording import counted
 
 
-def simulate(
-    output: Destination | None = None,
-    *,
-    players: int = 10_000,
-    days: int | str = 450,
-    seed: int = 0,
-    scenario: str | Scenario = "steady",
-    start: date | str = "2024-01-01",
-    days_before: int | str = 0,
-    days_after: int | str = 0,
-    install_days_after: int | str = 0,
-    install_scale_after: float = 1.0,
-    revenue: str = "both",
-    payer_scale: float = 1.0,
-    details: str | Sequence[str] = DETAILS,
-    custom_events: int = 0,
-    ids: str = "short",
-    format: str = "csv.gz",
-) -> Result:
+def simulate(output: Destination | None = None, *, options: SimulateOptions) -> Result:
     """Simulate a game into the folder `output`, or without one into the Result's `tables`."""
-    check_choice("format", format, FORMATS)
-    settings = GameSettings(
-        players=players,
-        days=parse_duration(days, "--days"),
-        seed=seed,
-        scenario=scenario,
-        start=_parse_start(start),
-        days_before=parse_duration(days_before, "--days-before", least=0),
-        days_after=parse_duration(days_after, "--days-after", least=0),
-        install_days_after=parse_duration(install_days_after, "--install-days-after", least=0),
-        install_scale_after=install_scale_after,
-        revenue=revenue,
-        payer_scale=payer_scale,
-        details=_parse_details(details),
-        custom_events=custom_events,
-        ids=ids,
-    )
-    simulation = Simulation(settings)
+    simulation = Simulation(options.game)
     totals = _Totals()
     # Each is a generator, so users and costs are made only once the events have been.
     pieces = {
@@ -69,21 +32,9 @@ def simulate(
         return Result(_report(simulation, totals), table=tables["events"], tables=tables)
     with Outputs() as outputs:
         for name, frames in pieces.items():
-            kind = format if name == "events" else format.removesuffix(".gz")
+            kind = options.format if name == "events" else options.format.removesuffix(".gz")
             outputs.write(Path(output) / f"{name}.{kind}", partial(write_pieces, frames, kind))
     return Result(_report(simulation, totals))
-
-
-def _parse_start(start: date | str) -> date:
-    try:
-        return date.fromisoformat(str(start))
-    except ValueError:
-        raise UsageError(f"--start {start} is not a date.", "Write it as 2024-01-31.") from None
-
-
-def _parse_details(details: str | Sequence[str]) -> tuple[str, ...]:
-    names = details.split(",") if isinstance(details, str) else details
-    return tuple(name.strip() for name in names if name != "none")
 
 
 class _Totals:
@@ -116,7 +67,7 @@ def _report(simulation: Simulation, totals: _Totals) -> Report:
     answers = [
         f"This game is simulated: {counted(users, 'player')} made {counted(events, 'event')} "
         f"from {settings.start} to {settings.last_day}.",
-        f"The scenario: {settings.shifts.description or 'your own'}.",
+        f"The scenario: {scenario_of(settings).description or 'your own'}.",
     ]
     notes = []
     if settings.days_after:

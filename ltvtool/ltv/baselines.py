@@ -10,9 +10,10 @@ import polars as pl
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.table import FeatureTable
 from ltvtool.ltv.model import LtvModel, as_predictions, longest_windows
-from ltvtool.ltv.recipe import FeatureSet, Loss, Recipe
+from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.replay import train_after_replay
 from ltvtool.ltv.training import MIN_USERS, train
+from ltvtool.options.ltv import FeatureSet, Loss
 
 LABELS = {
     "multiplier": "Early revenue x multiplier",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ltvtool.ltv.costs import Matched
 from ltvtool.ltv.curves import FloatArray, age_column, listed_ages
 from ltvtool.ltv.intervals import group_quantiles
-from ltvtool.ltv.judging import INTERVAL
+from ltvtool.ltv.metrics import INTERVAL
 
 _PERCENTILES = tuple(np.linspace(0.005, 0.995, 100))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from ltvtool.errors import InputError
-from ltvtool.evaluation.groups import group_label, with_groups
 from ltvtool.features.costs import Costs, cost_column
+from ltvtool.groups import group_label, with_groups
 
 UNSCORED_DAYS = "no installs scored on those days"
 _UNKNOWN_SOURCE = "no such installs"

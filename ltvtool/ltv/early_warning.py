@@ -8,39 +8,35 @@ import polars as pl
 from ltvtool.activity import Activity
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation import regression
-from ltvtool.evaluation.drift import LARGE_DRIFT, drift
-from ltvtool.evaluation.groups import COHORT, install_period
-from ltvtool.evaluation.sections import too_high_or_low
+from ltvtool.evaluation.drift import drift
+from ltvtool.evaluation.early_warning import EarlyWarning, Pace
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_plan import TablePlan
-from ltvtool.features.window_spec import FeatureSpec, choose_spec
+from ltvtool.features.window_spec import choose_spec
+from ltvtool.groups import COHORT, install_period
 from ltvtool.ltv.curves import expected_by, listed_ages
-from ltvtool.notes import Note
-from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.sampling import stable_draw
-from ltvtool.wording import counted, shown
 
 _MIN_SHARE_DUE = 0.02  # Of the predicted future. With less, revenue so far says nothing.
-_LUCK_DEVIATIONS = 1.645  # Luck alone goes further one time in ten.
+_Z_90 = 1.645  # Sampling noise alone goes further one time in ten.
 _MIN_DRIFT_USERS = 100
 _MAX_DRIFT_USERS = 100_000
-_DRIFT_ROWS_SHOWN = 5
-_WEEKS_SHOWN = 12
 
 
-def early_warning(rows: pl.DataFrame, activity: Activity, stands_alone: bool) -> list[Report]:
-    """Of rows from `with_outcomes`. Standing alone, its projections are the `bias` and `mape`."""
-    return [
-        *_pace(rows, activity.missing("purchases", "ads").days, stands_alone),
-        _feature_drift(rows, activity),
-    ]
+def early_warning(rows: pl.DataFrame, activity: Activity) -> EarlyWarning:
+    """Of rows from `with_outcomes`."""
+    pace = _pace(rows, activity.missing("purchases", "ads").days)
+    try:
+        return EarlyWarning(pace, _feature_drift(rows, activity))
+    except NotEnoughDataError as error:
+        return EarlyWarning(pace, why_no_drift=error.message)
 
 
-def _pace(rows: pl.DataFrame, outages: tuple[int, ...], stands_alone: bool) -> list[Report]:
+def _pace(rows: pl.DataFrame, outages: tuple[int, ...]) -> Pace | None:
     """Revenue since the window against what was expected by now, of users short of the horizon."""
     rows = rows.filter(pl.col("actual_ltv").is_null() & pl.col("earned_since").is_not_null())
     if rows.is_empty() or not listed_ages(rows.columns):
-        return []
+        return None
     rows = rows.with_columns(
         due=_due(rows, outages),
         future=pl.col("predicted_ltv") - pl.col("observed_revenue"),
@@ -48,35 +44,20 @@ def _pace(rows: pl.DataFrame, outages: tuple[int, ...], stands_alone: bool) -> l
     )
     whole = _projected(rows.with_columns(cohort=0)).row(0, named=True)
     if not whole["due"] > _MIN_SHARE_DUE * whole["future"]:
-        return []
+        return None
     cohorts = _projected(rows).filter(pl.col("due") > _MIN_SHARE_DUE * pl.col("future"))
-    mape = regression.mape(cohorts["actual"], cohorts["predicted"])
     miss = (rows["earned_since"] - rows["due"]).to_numpy()
-    luck = _LUCK_DEVIATIONS * float(miss.std()) * len(miss) ** 0.5 / whole["due"]
-    is_beyond_luck = abs(whole["pace"]) > luck
-    answer = (
-        f"Too early for the full horizon, {counted(rows.height, 'user')} have earned "
-        f"{shown(whole['earned_since'], 'money')} since they were scored, against "
-        f"{shown(whole['due'], 'money')} expected by now ({shown(whole['pace'], 'change')}, "
-        f"{'more than' if is_beyond_luck else 'within what'} luck explains)."
-    )
-    if whole["bias"] is not None:
-        answer += f" At that pace their predicted LTV is {too_high_or_low(whole['bias'])}."
-    prefix = "" if stands_alone else "early_"
-    blocks: list[Figure | Table] = [
-        Figure("early_users", "Users short of the horizon", rows.height, "count"),
-        Figure("expected_so_far", "Expected so far", whole["due"], "money", "after the window"),
-        Figure(
-            "actual_so_far", "Earned so far", whole["earned_since"], "money", "after the window"
+    return Pace(
+        n_users=rows.height,
+        expected=whole["due"],
+        earned=whole["earned_since"],
+        noise=_Z_90 * float(miss.std()) * len(miss) ** 0.5 / whole["due"],
+        bias=whole["bias"],
+        mape=regression.mape(cohorts["actual"], cohorts["predicted"]),
+        cohorts=cohorts.select(
+            "cohort", "users", expected="due", earned="earned_since", pace="pace", bias="bias"
         ),
-        Figure("early_luck", "Luck", luck, "percent", "how far these two differ by chance"),
-        Figure("early_is_beyond_luck", "Beyond luck", is_beyond_luck, "text"),
-        Figure(f"{prefix}bias", "Projected bias", whole["bias"], "change", "if that pace holds"),
-        Figure(f"{prefix}mape", "Projected MAPE", mape, "percent", "if each cohort's pace holds"),
-        _pace_table(cohorts, in_terminal=COHORT in rows.columns or cohorts.height <= _WEEKS_SHOWN),
-    ]
-    values = {"early_bias": whole["bias"], "early_mape": mape}
-    return [Report("Early warning", None, [answer], blocks, values=values)]
+    )
 
 
 def _due(rows: pl.DataFrame, outages: tuple[int, ...]) -> pl.Series:
@@ -104,56 +85,8 @@ def _projected(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _pace_table(cohorts: pl.DataFrame, in_terminal: bool) -> Table:
-    columns = [
-        Column("cohort", "Cohort", "text"),
-        Column("users", "Users", "count"),
-        Column("expected", "Expected", "money"),
-        Column("earned", "Earned", "money"),
-        Column("pace", "Pace", "change"),
-        Column("bias", "Projected bias", "change"),
-    ]
-    rows = cohorts.rename({"due": "expected", "earned_since": "earned"})
-    rows = rows.select(column.key for column in columns)
-    title = "Revenue so far, after the window"
-    return Table("early_cohorts", title, columns, rows.to_dicts(), in_terminal=in_terminal)
-
-
-def _feature_drift(rows: pl.DataFrame, activity: Activity) -> Report:
+def _feature_drift(rows: pl.DataFrame, activity: Activity) -> pl.DataFrame:
     """The scored users' first days against those of the users that the model was trained on."""
-    try:
-        spec, moved = _drift(rows, activity)
-    except NotEnoughDataError as error:
-        return Report("Drift", None, notes=[Note(f"Drift is not measured: {error.message}")])
-    described = {feature.name: feature.description for feature in spec.features}
-    level = pl.col("level").cast(pl.String)
-    moved = moved.with_columns(
-        description=pl.when(level.is_null())
-        .then(pl.col("feature").replace_strict(described))
-        .otherwise(pl.format("Share with {} {}", "feature", level))
-    )
-    large = moved.filter(pl.col("psi") > LARGE_DRIFT)["feature"].to_list()
-    answer = (
-        f"These users differ from those in training, most in {', '.join(large[:3])}."
-        if large
-        else "In their first days these users look like those in training."
-    )
-    columns = [
-        Column("description", "Feature", "text"),
-        Column("before", "Training"),
-        Column("after", "Scored"),
-        Column("psi", "Drift", "score"),
-    ]
-    caption = f"Means, and the population stability index: above {LARGE_DRIFT} is a large shift."
-    most_moved = moved.head(max(_DRIFT_ROWS_SHOWN, len(large))).to_dicts()
-    blocks: list[Figure | Table] = [
-        Figure("drift", "Drift", moved["psi"][0], "score", "of the feature that moved most"),
-        Table("drift", "Features that moved most since training", columns, most_moved, caption),
-    ]
-    return Report("Drift", None, [answer], blocks)
-
-
-def _drift(rows: pl.DataFrame, activity: Activity) -> tuple[FeatureSpec, pl.DataFrame]:
     if "trained_through" not in rows.columns or rows.is_empty():
         raise NotEnoughDataError("the table has no new users with a training date.")
     window = rows.select(pl.col("window").mode().min()).item()
@@ -169,7 +102,10 @@ def _drift(rows: pl.DataFrame, activity: Activity) -> tuple[FeatureSpec, pl.Data
             f"--events must hold the first days of {_MIN_DRIFT_USERS} scored users (it has "
             f"{after.height:,}) and as many from before training ({before.height:,})."
         )
-    return spec, drift(before, after)
+    described = {feature.name: feature.description for feature in spec.features}
+    return drift(before, after).with_columns(
+        description=pl.col("feature").replace_strict(described)
+    )
 
 
 def _two_sides(

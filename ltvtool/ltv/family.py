@@ -1,76 +1,75 @@
-"""LTV as `predict`, `evaluate` and `backtest` see it. See `evaluation.family`."""
+"""LTV as `evaluate` and `backtest` see it."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import polars as pl
 
 from ltvtool.activity import Activity, Needs, Shard
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.evaluation.groups import COHORT
-from ltvtool.features import window_spec
+from ltvtool.evaluation.family import Candidate, ColumnTypes, Family, Trainer
 from ltvtool.features.installs import Installs
 from ltvtool.features.table import shard_table
 from ltvtool.features.table_plan import TablePlan
-from ltvtool.features.window_spec import Days, FeatureSpec, parse_ages
-from ltvtool.ltv import judging, prediction
-from ltvtool.ltv.model import LtvModel
+from ltvtool.features.window_spec import FeatureSpec
+from ltvtool.groups import COHORT
+from ltvtool.ltv import prediction
+from ltvtool.ltv.early_warning import early_warning
+from ltvtool.ltv.metrics import ltv_metrics
+from ltvtool.ltv.model import KIND
 from ltvtool.ltv.outcomes import with_outcomes
-from ltvtool.modelfile import ModelFile
-
-DEFAULT_HORIZON = window_spec.DEFAULT_HORIZON
-KEY = ("user_id",)
-OUTCOME = "actual_ltv"
-COLUMNS: Mapping[str, type[pl.DataType]] = {
-    **dict.fromkeys(("install_date", "as_of", "trained_through"), pl.Date),
-    **dict.fromkeys(("window", "horizon"), pl.Int32),
-    **dict.fromkeys(("in_sample", "veteran"), pl.Boolean),
-    **dict.fromkeys(
-        ("observed_revenue", "predicted_future", "predicted_ltv", "actual_ltv"), pl.Float64
-    ),
-    **dict.fromkeys(("future_variance", "shared_error"), pl.Float64),
-}
-
-predict = prediction.predict
-metrics = judging.figures
-judge = judging.judge
-outcomes = with_outcomes
+from ltvtool.options.fields import FamilyOptions
+from ltvtool.options.ltv import DEFAULT_HORIZON, AgeOptions, WindowOptions
 
 
-def load(file: ModelFile) -> LtvModel:
-    return LtvModel.from_file(file)
+class LtvFamily(Family):
+    name = KIND
+    columns: ClassVar[ColumnTypes] = {
+        **dict.fromkeys(("install_date", "as_of", "trained_through"), pl.Date),
+        **dict.fromkeys(("window", "horizon"), pl.Int32),
+        **dict.fromkeys(("in_sample", "veteran"), pl.Boolean),
+        **dict.fromkeys(
+            ("observed_revenue", "predicted_future", "predicted_ltv", "actual_ltv"), pl.Float64
+        ),
+        **dict.fromkeys(("future_variance", "shared_error"), pl.Float64),
+    }
+    key = ("user_id",)
+    outcome = "actual_ltv"
+    default_horizon = DEFAULT_HORIZON
+    scores_new_installs = True
+
+    outcomes = staticmethod(with_outcomes)
+    metrics = staticmethod(ltv_metrics)
+    early_warning = staticmethod(early_warning)
+
+    def trainer(self, options: FamilyOptions, seed: int, baselines: bool) -> Trainer:
+        windows = options.chosen(WindowOptions, self.name)
+        return Trainer(Needs(), partial(_train, windows, seed, baselines))
+
+    def needs(self, predictions: pl.DataFrame) -> Needs:
+        """Everything: the drift of the features is measured too."""
+        return Needs()
 
 
-def needs(predictions: pl.DataFrame | None) -> Needs:
-    """Everything: judging also measures the drift of the features."""
-    return Needs()
-
-
-class _Contender(NamedTuple):
+class _Trained(NamedTuple):
     spec: FeatureSpec
     model: Any
 
 
-def train(
-    activity: Activity,
-    horizon: int,
-    seed: int,
-    *,
-    window: Days | None = None,
-    burn_in: int | str | None = None,
-    baselines: bool = True,
-) -> dict[str, _Contender]:
+def _train(
+    windows: WindowOptions, seed: int, baselines: bool, activity: Activity, horizon: int
+) -> dict[str, Candidate]:
     from ltvtool.ltv.baselines import fit_contenders
     from ltvtool.ltv.training import MAX_TRAINING_USERS
 
-    plan = TablePlan.choose(activity, parse_ages(window, horizon), burn_in)
+    ages = AgeOptions.of(windows.given() | {"horizon": horizon})
+    plan = TablePlan.choose(activity, ages.settled(), ages.burn_in)
     models = fit_contenders(plan.build(MAX_TRAINING_USERS, seed), seed, baselines)
-    return {name: _Contender(plan.spec, model) for name, model in models.items()}
+    return {name: partial(_deployed, _Trained(plan.spec, model)) for name, model in models.items()}
 
 
-def forecast(model: _Contender, activity: Activity, day: int, until: int) -> pl.DataFrame:
+def _deployed(model: _Trained, activity: Activity, day: int, until: int) -> pl.DataFrame:
     """The installs that finish their first window while the model is in use."""
     first, last = day + 1 - model.spec.windows[0], until - model.spec.windows[0]
     # Any burn-in ended before the installs that the model was trained on, so before these.
@@ -86,10 +85,10 @@ def forecast(model: _Contender, activity: Activity, day: int, until: int) -> pl.
 
 
 def _score_installs(
-    contender: _Contender, installs: Installs, first: int, last: int, shard: Shard
+    trained: _Trained, installs: Installs, first: int, last: int, shard: Shard
 ) -> pl.DataFrame | None:
     new_users = shard.keep_users(pl.col("install_day").is_between(first, last))
-    table = shard_table(contender.spec, installs, new_users)
+    table = shard_table(trained.spec, installs, new_users)
     if table.users.is_empty():
         return None
-    return prediction.with_context(contender.model.predict(table), table)
+    return prediction.with_context(trained.model.predict(table), table)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ltvtool.errors import UsageError
-from ltvtool.features.window_spec import FeatureSpec, parse_ages
+from ltvtool.features.window_spec import FeatureSpec
 from ltvtool.fitting.boosting import Booster, Encoding
 from ltvtool.ltv.adjustments import Adjustments
 from ltvtool.ltv.intervals import Luck
@@ -22,6 +22,7 @@ from ltvtool.ltv.scorer import Scorer
 from ltvtool.ltv.shifts import Shift
 from ltvtool.ltv.stream import Stream, WindowModel
 from ltvtool.modelfile import ModelFile
+from ltvtool.options.ltv import AgeOptions
 
 _Day = Annotated[int, Field(ge=-700_000, le=2_900_000)]
 _Size = Annotated[float, Field(ge=0, le=1e30)]
@@ -115,7 +116,8 @@ class _Model(_Saved):
     @model_validator(mode="after")
     def _ages_agree(self) -> Self:
         spec = self.features
-        _require(parse_ages(spec.windows, spec.horizons) == (spec.windows, spec.horizons), "ages")
+        ages = AgeOptions.of({"window": spec.windows, "horizon": spec.horizons}).settled()
+        _require(ages == (spec.windows, spec.horizons), "ages")
         _require(len(spec.windows) == len(self.windows), "its windows differ")
         names = [feature.name for feature in spec.features]
         _require(len(set(names)) == len(names), "a feature repeats")

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from pydantic import ByteSize
 
-from ltvtool.options.fields import Names, Options, option
+from ltvtool.options.fields import Options, option
+from ltvtool.options.values import Names
 
 COLUMNS = "Input: columns"
 MEANING = "Input: what rows mean"
@@ -77,3 +78,8 @@ _PER_RUN = {
     "scheduler",
     "users",
 }
+
+# Those that bear on any table, and not on logs alone.
+TABLE_OPTIONS = ("separator", "encoding", "decimal", "date_order", "timezone")
+# A job that reads no log keeps to any limit on memory.
+WITHOUT_A_LOG = ("memory_limit",)

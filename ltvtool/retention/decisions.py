@@ -8,12 +8,10 @@ import numpy as np
 from ltvtool.arrays import FloatArray
 from ltvtool.days import DAYS_PER_PERIOD, parse_duration
 from ltvtool.errors import UsageError
-from ltvtool.evaluation.arguments import Rate, parse_rate
+from ltvtool.options.retention import DecisionOptions
 from ltvtool.retention.earnings import by_period, ltv_of
 from ltvtool.retention.forecast import Forecast
 from ltvtool.retention.model import Earnings
-
-_LARGEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -28,28 +26,8 @@ class Terms:
     target_dau: float | None = None
 
     @classmethod
-    def of(
-        cls,
-        arpdau: float | None,
-        ad_share: Rate,
-        cpi: float | None,
-        store_fee: Rate,
-        installs: float | tuple[float, ...] | None,
-        target_dau: float | None,
-    ) -> Self:
-        for flag, value in {"--arpdau": arpdau, "--cpi": cpi, "--target-dau": target_dau}.items():
-            if value is not None and not 1 / _LARGEST <= value <= _LARGEST:
-                raise UsageError(f"{flag} {value} is not a number above 0 and up to a trillion.")
-        if ad_share is not None and arpdau is None:
-            raise UsageError("--ad-share is a share of --arpdau, so it needs that too.")
-        return cls(
-            arpdau,
-            parse_rate(ad_share, "--ad-share", most=1),
-            cpi,
-            parse_rate(store_fee, "--store-fee", most=0.99) or 0.0,
-            installs,
-            target_dau,
-        )
+    def of(cls, options: DecisionOptions, installs: float | tuple[float, ...] | None) -> Self:
+        return cls(**options.model_dump(exclude={"installs"}), installs=installs)
 
     @property
     def basis(self) -> str:

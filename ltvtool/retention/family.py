@@ -1,99 +1,35 @@
-"""Retention, as `predict`, `evaluate` and `backtest` reach it."""
+"""Retention as `evaluate` and `backtest` see it."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from functools import partial
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from ltvtool.activity import Activity, Needs
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of, day_number
-from ltvtool.errors import InputError, UsageError
-from ltvtool.evaluation.arguments import Rate, parse_period
+from ltvtool.errors import UsageError
+from ltvtool.evaluation.family import DEFAULT, Candidate, Family, Metrics, Trainer
 from ltvtool.evaluation.regression import bias, mape, weighted_mape
-from ltvtool.evaluation.sections import joined
-from ltvtool.features.cohorts import Cohorts, Scope, cohorts_of, count_cells
-from ltvtool.features.installs import Installs as RealInstalls
-from ltvtool.features.installs import find_installs
-from ltvtool.ingest.inputs import cohort_needs, read_cohorts
-from ltvtool.ingest.tables.retention import CohortLayout
-from ltvtool.ingest.tables.schedule import Installs, read_installs
-from ltvtool.modelfile import ModelFile
-from ltvtool.notes import Note
-from ltvtool.options.reading import ReadOptions
-from ltvtool.report.content import Chart, Figure, Report, Series
-from ltvtool.result import Result
+from ltvtool.features.cohorts import Scope, cohort_needs, cohorts_of, count_cells
+from ltvtool.features.installs import Installs, find_installs
+from ltvtool.options.fields import FamilyOptions
+from ltvtool.options.retention import CurveOptions
 from ltvtool.retention import projection
-from ltvtool.retention.decisions import Terms, parse_periods
 from ltvtool.retention.forecast import with_sampling_noise
-from ltvtool.retention.model import AUTO, RetentionModel
-from ltvtool.retention.outlook_report import outlook_sections
-from ltvtool.retention.projection import Projection
+from ltvtool.retention.model import KIND, RetentionModel
 from ltvtool.retention.training import Training, check_choices
-from ltvtool.wording import counted, shown
 
-COLUMNS = projection.COLUMNS
-KEY = ("period", "group")
 OUTCOME = "observed"
-DEFAULT_HORIZON = 90
 
 _BASELINES = ("power", "sbg")
 
 
-@dataclass(frozen=True)
-class _Deployed:
-    model: RetentionModel
-    installs: RealInstalls
-
-
-def load(file: ModelFile) -> RetentionModel:
-    return RetentionModel.from_file(file)
-
-
-def predict(
-    model: RetentionModel,
-    source: Any,
-    reading: dict[str, Any],
-    *,
-    horizon: int | str | None = None,
-    burn_in: int | str | None = None,
-    values: str | None = None,
-    arpdau: float | None = None,
-    ad_share: Rate = None,
-    cpi: float | None = None,
-    store_fee: Rate = None,
-    installs: Installs = None,
-    target_dau: float | None = None,
-) -> Result:
-    """The saved curve and its decisions, beside what a log or table shows if one is given."""
-    spec = model.spec
-    planned = read_installs(installs, spec.unit)
-    terms = Terms.of(arpdau, ad_share, cpi, store_fee, planned, target_dau)
-    last = spec.horizon if horizon is None else parse_periods(horizon, "--horizon", spec.unit)
-    cohorts = None
-    if source is not None:
-        period = spec.unit if spec.unit in DAYS_PER_PERIOD else None
-        layout = CohortLayout(period, spec.by, burn_in, values)
-        cohorts = read_cohorts(source, ReadOptions.of(reading), layout)
-        if cohorts.unit != spec.unit and "period" not in (cohorts.unit, spec.unit):
-            raise InputError(f"The model counts {spec.unit}s, and this input {cohorts.unit}s.")
-    projected = Projection(model, cohorts, last, terms, _is_after(cohorts, model))
-    table = projected.table()
-    sections = outlook_sections(projected)
-    seen = table.filter(pl.col("period") > 0, pl.col(OUTCOME).is_not_null())
-    if seen.height:
-        caveat = " The fit may have seen some of it." if seen["in_sample"].any() else ""
-        sections.append(Report("", None, [_verdict(seen) + caveat]))
-    if n_new := len(projected.groups) - len(spec.groups):
-        text = f"Not in the model, so given everyone's curve: {counted(n_new, 'group')}."
-        sections.append(Report("", None, notes=[Note(text)]))
-    as_of = cohorts.as_of if cohorts else spec.as_of
-    return Result(joined("Retention", as_of, sections, cohorts.notes if cohorts else ()), table)
-
-
-def needs(predictions: pl.DataFrame | None) -> Needs:
-    return cohort_needs(() if predictions is None else _grouped_by(predictions))
+@dataclass(frozen=True, kw_only=True)
+class RetentionMetrics(Metrics):
+    weighted_mape: float | None
+    coverage: float | None
 
 
 def outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:
@@ -123,7 +59,7 @@ def outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:
     return rows.with_columns(in_sample=False)
 
 
-def metrics(rows: pl.DataFrame) -> Sequence[Figure]:
+def retention_metrics(rows: pl.DataFrame) -> RetentionMetrics:
     """Period 0 is left out, as it is not a forecast. Periods weigh as many users as they count."""
     rows = rows.filter(pl.col("period") > 0)
     users = rows["users"].fill_null(1) if "users" in rows.columns else 1
@@ -131,85 +67,61 @@ def metrics(rows: pl.DataFrame) -> Sequence[Figure]:
     coverage = None
     if {"lower", "upper"} <= set(rows.columns):
         coverage = rows.select(pl.col(OUTCOME).is_between("lower", "upper").mean()).item()
-    error = weighted_mape(actual, predicted)
-    return [
-        Figure("bias", "Bias", bias(actual, predicted), "change", "forecast over actual, less 1"),
-        Figure("mape", "MAPE", mape(actual, predicted), "percent", "the mean error of a period"),
-        Figure("weighted_mape", "Error", error, "percent", "absolute errors over actuals"),
-        Figure("coverage", "In 80% range", coverage, "percent", "of the periods"),
-    ]
-
-
-def judge(rows: pl.DataFrame) -> Report:
-    users = pl.col("users").fill_null(1) if "users" in rows.columns else pl.col("period") * 0 + 1
-    curve = (
-        rows.filter(pl.col("period") > 0)
-        .group_by("period")
-        .agg((pl.col("predicted", OUTCOME) * users).sum() / users.sum())
-        .sort("period")
+    return RetentionMetrics(
+        bias=bias(actual, predicted),
+        mape=mape(actual, predicted),
+        weighted_mape=weighted_mape(actual, predicted),
+        coverage=coverage,
     )
-    periods = curve["period"].to_list()
-    series = [
-        Series("forecast", periods, curve["predicted"].to_list()),
-        Series("observed", periods, curve[OUTCOME].to_list(), "points"),
-    ]
-    title = "Forecast and observed retention"
-    chart = Chart(
-        "retention", title, series, "Period", "Retention", y_unit="percent", in_terminal=True
-    )
-    return Report("", None, [_verdict(rows)], [chart] if periods else [])
 
 
-def train(
-    activity: Activity,
-    horizon: int,
-    seed: int,
-    *,
-    model: str = AUTO,
-    period: str = "day",
-    burn_in: int | str | None = None,
-) -> Mapping[str, Any]:
-    check_choices(model, None)
-    unit = parse_period(period)
-    installs = find_installs(activity, burn_in)
+class RetentionFamily(Family):
+    name = KIND
+    columns = projection.COLUMNS
+    key = ("period", "group")
+    outcome = OUTCOME
+    default_horizon = 90
+    scores_new_installs = True
+
+    outcomes = staticmethod(outcomes)
+    metrics = staticmethod(retention_metrics)
+
+    def trainer(self, options: FamilyOptions, seed: int, baselines: bool) -> Trainer:
+        own = options.chosen(CurveOptions, self.name)
+        check_choices(own.model, None)
+        return Trainer(cohort_needs(()), partial(_train, own), own.period or "day")
+
+    def needs(self, predictions: pl.DataFrame) -> Needs:
+        return cohort_needs(_grouped_by(predictions))
+
+
+def _train(options: CurveOptions, activity: Activity, horizon: int) -> dict[str, Candidate]:
+    model, unit = options.model, options.period or "day"
+    installs = find_installs(activity, options.burn_in)
     training = Training.of(cohorts_of(activity, installs, unit))
     rivals = {name: name for name in _BASELINES if name != model and name in training.estimates}
     return {
-        label: _Deployed(training.model(name, horizon), installs)
-        for label, name in {"default": model, **rivals}.items()
+        label: partial(_deployed, training.model(name, horizon), installs)
+        for label, name in {DEFAULT: model, **rivals}.items()
     }
 
 
-def forecast(model: _Deployed, activity: Activity, day: int, until: int) -> pl.DataFrame:
+def _deployed(
+    model: RetentionModel, installs: Installs, activity: Activity, day: int, until: int
+) -> pl.DataFrame:
     """The curve for those who install after `day`, with the range for as many as they are."""
-    spec = model.model.spec
-    arrivals = count_cells(activity, model.installs, "day", (), Scope(day, until))
+    spec = model.spec
+    arrivals = count_cells(activity, installs, "day", (), Scope(day, until))
     curve = with_sampling_noise(
-        model.model.forecast(spec.horizon), arrivals["users"].to_numpy().max(initial=1)
+        model.forecast(spec.horizon), arrivals["users"].to_numpy().max(initial=1)
     )
     return pl.DataFrame({"period": np.arange(spec.horizon + 1), **vars(curve)}).with_columns(
         unit=pl.lit(spec.unit),
         as_of=date_of(day),
         installed_through=until,
-        burn_in=model.installs.burn_in_end - model.installs.log_start,
+        burn_in=installs.burn_in_end - installs.log_start,
     )
 
 
 def _grouped_by(predictions: pl.DataFrame) -> list[str]:
     return predictions["grouped_by"][0].split(",") if "grouped_by" in predictions.columns else []
-
-
-def _is_after(cohorts: Cohorts | None, model: RetentionModel) -> bool:
-    """Whether every user is known to have installed after the fit. Cohorts are named by date."""
-    as_of = model.spec.as_of
-    if cohorts is None or as_of is None or not cohorts.is_log:
-        return False
-    return bool((cohorts.cells["cohort"] > as_of.isoformat()).all())
-
-
-def _verdict(rows: pl.DataFrame) -> str:
-    figures = {figure.key: shown(figure.value, figure.unit) for figure in metrics(rows)}
-    return (
-        f"The forecast is {figures['weighted_mape']} off the retention observed, with a bias of "
-        f"{figures['bias']}."
-    )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ltvtool.days import date_of, day_number
-from ltvtool.simulation.settings import GameSettings
+from ltvtool.options.simulation import GameSettings
+from ltvtool.simulation.scenarios import scenario_of
 
 LIVE_EVENT_DAYS = 3
 LIVE_EVENT_CYCLE = 21
@@ -38,7 +39,7 @@ class Day:
 
 def game_days(settings: GameSettings) -> Iterator[Day]:
     """Every day of the game, from its launch."""
-    shifts = settings.shifts
+    shifts = scenario_of(settings)
     start = day_number(settings.start)
     offsets = range(-settings.days_before, settings.days + settings.days_after)
     for offset, installs in zip(offsets, _daily_installs(settings), strict=True):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ltvtool.options.simulation import GameSettings
 from ltvtool.simulation.calendar import Day
 from ltvtool.simulation.players import Floats, Integers, Players, logistic
 from ltvtool.simulation.scenarios import LAST_EARLY_AGE
-from ltvtool.simulation.settings import GameSettings
 
 SECONDS_PER_DAY = 86_400
 PRICES = np.array([0.99, 1.99, 2.99, 4.99, 9.99, 19.99, 49.99, 99.99])

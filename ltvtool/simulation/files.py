@@ -6,8 +6,6 @@ from typing import IO
 
 import polars as pl
 
-FORMATS = ("csv", "csv.gz", "parquet")
-
 
 def write_pieces(pieces: Iterable[pl.DataFrame], file_format: str, file: IO[bytes]) -> None:
     if file_format == "parquet":

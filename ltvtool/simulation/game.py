@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ltvtool.options.simulation import GameSettings
 from ltvtool.progress import track
 from ltvtool.simulation.calendar import Day, game_days
 from ltvtool.simulation.events import PURCHASE, Logger, Rows, event_names
 from ltvtool.simulation.ids import user_ids
 from ltvtool.simulation.market import DIMENSIONS, Installs, segment_names
 from ltvtool.simulation.players import Integers, Players, live_a_day, new_players
-from ltvtool.simulation.settings import GameSettings
 
 PIECE_ROWS = 1_000_000
 
@@ -188,7 +188,7 @@ class Game:
 
 def simulate_game(players: int = 10_000, days: int = 450, seed: int = 0, **settings: Any) -> Game:
     """A game in memory. The keywords are the fields of `GameSettings`."""
-    simulation = Simulation(GameSettings(players, days, seed, **settings))
+    simulation = Simulation(GameSettings.of(dict(settings, players=players, days=days, seed=seed)))
     events = pl.concat(list(simulation.events()))
     users, costs = pl.concat(simulation.users()), pl.concat(simulation.costs())
     return Game(events, users, costs, simulation.settings)

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from ltvtool.options.simulation import GameSettings
 from ltvtool.sampling import stable_draw
 from ltvtool.simulation.players import Integers
-from ltvtool.simulation.settings import GameSettings
 
 _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", dtype=np.uint8)
 _UUID_PATTERN = np.frombuffer(b"xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx", dtype=np.uint8)

@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from ltvtool.errors import UsageError
+from ltvtool.options.simulation import GameSettings
+
 DAYS_PER_YEAR = 365.25
 LAST_EARLY_AGE = 7
 MIX_SHIFT_DAYS = 30
@@ -56,3 +59,11 @@ SCENARIOS = {
         mix_shift=0.4,
     ),
 }
+
+
+def scenario_of(settings: GameSettings) -> Scenario:
+    if isinstance(settings.scenario, Scenario):
+        return settings.scenario
+    if settings.scenario not in SCENARIOS:
+        raise UsageError(f"--scenario {settings.scenario}: choose from {', '.join(SCENARIOS)}.")
+    return SCENARIOS[settings.scenario]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ltvtool.jobs.p_alive import p_alive
+from ltvtool import p_alive
 
 LAST_DAY = date(2024, 12, 31)
 

@@ -6,11 +6,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import backtest, evaluate, p_alive, predict
 from ltvtool.errors import InputError, ModelFileError
-from ltvtool.jobs.backtest import backtest
-from ltvtool.jobs.evaluate import evaluate
-from ltvtool.jobs.p_alive import p_alive
-from ltvtool.jobs.predict import predict
 from ltvtool.modelfile import read_model_file
 
 SAVED = Path(__file__).with_name("saved_v1.model")

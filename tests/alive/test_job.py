@@ -8,10 +8,9 @@ from ltvtool.cli.main import app
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
+from ltvtool import p_alive, predict
 from ltvtool.alive.auto import lasting_error
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
-from ltvtool.jobs.p_alive import p_alive
-from ltvtool.jobs.predict import predict
 from ltvtool.simulation import simulate_game
 
 

@@ -5,12 +5,13 @@ CLVTools. MBG/NBD: BTYDplus. The zero-inflated fit has no published value, and w
 independently. Scales are in weeks there, and in days here.
 """
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
-from ltvtool.alive import judging
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.p_alive import p_alive
+from ltvtool import p_alive, read_events
+from ltvtool.alive import metrics
 
 REPEATS = 2457
 FITS = {
@@ -74,7 +75,7 @@ def test_holdout_gives_the_papers_shortfall(cdnow):
 def test_the_default_beats_lifetimes_best_score_on_the_last_90_days(cdnow):
     activity = read_events(cdnow("master"))
     table = p_alive(activity.cut(activity.as_of - 90), horizon=90).table
-    rows = judging.outcomes(table, activity)
-    figures = {figure.key: figure.value for figure in judging.metrics(rows)}
+    rows = metrics.outcomes(table, activity)
+    figures = asdict(metrics.alive_metrics(rows))
     assert figures["auc"] > 0.836
     assert abs(figures["bias"]) < 0.07

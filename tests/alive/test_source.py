@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
+from ltvtool import p_alive
 from ltvtool.errors import InputError, UsageError
-from ltvtool.jobs.p_alive import p_alive
 
 
 @pytest.fixture(scope="module")

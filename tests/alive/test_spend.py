@@ -2,9 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ltvtool import p_alive, predict
 from ltvtool.alive.spend import beta_binomial, fit_streams, gamma_gamma
-from ltvtool.jobs.p_alive import p_alive
-from ltvtool.jobs.predict import predict
 
 
 def per_visit(result, user):

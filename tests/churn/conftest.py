@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ltvtool import read_events, train_churn
 from ltvtool.days import day_number
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.train_churn import train_churn
 
 START = day_number(date(2024, 1, 1))
 

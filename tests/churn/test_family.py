@@ -9,11 +9,8 @@ from ltvtool.cli.main import app
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
+from ltvtool import backtest, evaluate, predict, train_churn
 from ltvtool.errors import InputError
-from ltvtool.jobs.backtest import backtest
-from ltvtool.jobs.evaluate import evaluate
-from ltvtool.jobs.predict import predict
-from ltvtool.jobs.train_churn import train_churn
 
 TODAY = date(2024, 4, 30)
 

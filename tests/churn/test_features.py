@@ -3,13 +3,13 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import build_features, read_events
 from ltvtool.churn.definition import Definition
 from ltvtool.churn.examples import gather, pose
 from ltvtool.churn.labels import Careers
 from ltvtool.days import date_of
 from ltvtool.features.snapshot_spec import SnapshotSpec
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.features import build_features
+from ltvtool.options.churn import LabelOptions
 from ltvtool.outages import Outages
 
 HISTORY = [
@@ -88,7 +88,9 @@ def test_deleting_everything_after_a_snapshot_changes_none_of_its_features(
     game, business, churn_event
 ):
     log = business[0] if churn_event else game
-    activity, question = pose(read_events(log), Definition.of(churn_event=churn_event), None)
+    activity, question = pose(
+        read_events(log), Definition.of(14, LabelOptions.of({"churn_event": churn_event})), None
+    )
     past, schedule = gather(activity, question, seed=0)
     day = schedule.check_dates[0]
     in_training = past.filter(pl.col("is_check") & (pl.col("day") == day))
@@ -100,7 +102,9 @@ def test_deleting_everything_after_a_snapshot_changes_none_of_its_features(
 
 
 def test_long_time_users_appear_at_many_ages_and_never_with_an_open_outcome(game):
-    activity, question = pose(read_events(game), Definition.of(horizon=10, lead=3), None)
+    activity, question = pose(
+        read_events(game), Definition.of(10, LabelOptions.of({"lead": 3})), None
+    )
     past, schedule = gather(activity, question, seed=0)
     assert past.rows["day"].max() == activity.as_of - 13
     assert not past.rows["churned"].has_nulls()

@@ -4,6 +4,7 @@ import pytest
 from ltvtool.churn.definition import Definition
 from ltvtool.churn.labels import Careers
 from ltvtool.features.snapshot_timeline import Snapshots
+from ltvtool.options.churn import LabelOptions
 from ltvtool.outages import Outages
 
 
@@ -67,7 +68,9 @@ def test_subscribers_are_active_however_quiet_until_they_cancel_and_again_on_pay
         *[("b", 6, "pay", 9)],
         *[("c", 1, "pay", 9), ("c", 1, "cancel", 0), ("c", 3, "cancel", 0)],
     ]
-    careers = Careers(shard_of(rows, 10), Definition.of(horizon=2, churn_event="Cancel"))
+    careers = Careers(
+        shard_of(rows, 10), Definition.of(2, LabelOptions.of({"churn_event": "Cancel"}))
+    )
     assert active_days(careers, start) == [[0, 1, 2, 3, 8, 9, 10], [6, 7, 8, 9, 10], []]
     churned = careers.churned(first_user_on([1, 2, 3, 8, 9], start))
     assert churned == pytest.approx([0, 1, 1, 0, np.nan], nan_ok=True)
@@ -81,6 +84,8 @@ def test_use_within_a_paid_up_month_is_no_resubscription(shard_of, start):
 
 def test_one_who_cancels_within_the_lead_has_no_label(shard_of, start):
     shard = shard_of([("a", 0, "pay", 9), ("a", 10, "cancel", 0)], 20)
-    careers = Careers(shard, Definition.of(horizon=3, lead=2, churn_event="cancel"))
+    careers = Careers(
+        shard, Definition.of(3, LabelOptions.of({"lead": 2, "churn_event": "cancel"}))
+    )
     churned = careers.churned(first_user_on([4, 5, 7, 8], start))
     assert churned == pytest.approx([0, 1, 1, np.nan], nan_ok=True)

@@ -4,6 +4,7 @@ import pytest
 
 from ltvtool.churn.selection import Selection
 from ltvtool.errors import UsageError
+from ltvtool.options.churn import ListOptions
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,9 @@ def rows():
 
 
 def listed(rows, precision=None, recall=None, top=None, rank_by=None):
-    selection = Selection().changed(precision, recall, top, rank_by)
+    selection = Selection().changed(
+        ListOptions.of({"precision": precision, "recall": recall, "top": top, "rank_by": rank_by})
+    )
     return rows.filter(selection.flags(rows))
 
 

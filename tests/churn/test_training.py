@@ -6,13 +6,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import evaluate, predict, read_events, train_churn
 from ltvtool.churn import training
 from ltvtool.churn.linear import logistic_fit
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.evaluate import evaluate
-from ltvtool.jobs.predict import predict
-from ltvtool.jobs.train_churn import train_churn
 from ltvtool.outages import Outages
 
 DAY_120, DAY_200 = "2024-04-30", "2024-07-19"

@@ -1,6 +1,6 @@
-import runpy
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -13,8 +13,8 @@ STAND_IN = str(Path(__file__).with_name("stand_in.py"))
 @pytest.fixture
 def stand_in(tmp_path, monkeypatch):
     """Runs the stand-in command in this process, from an empty folder."""
-    command, declared = runpy.run_path(STAND_IN)["stand_in"], main.declared
-    monkeypatch.setattr(main, "declared", lambda name: command if name == "run" else declared(name))
+    monkeypatch.syspath_prepend(Path(STAND_IN).parent)
+    monkeypatch.setitem(main.COMMANDS, "run", import_module("stand_in").COMMAND)
     monkeypatch.setattr(main, "built", main.built.__wrapped__)
     monkeypatch.chdir(tmp_path)
     return lambda *words: CliRunner().invoke(main.app, ["run", *words], catch_exceptions=False)

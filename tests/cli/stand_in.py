@@ -4,15 +4,17 @@ import os
 import sys
 import time
 from datetime import date
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from ltvtool.cli import main
-from ltvtool.cli.command import Events, Writes, command
+from ltvtool.cli.commands import COMMANDS, Command, Input, Writes
 
 from ltvtool.errors import InputError
 from ltvtool.modelfile import Model, ModelFile
 from ltvtool.notes import Note
+from ltvtool.options.fields import Options, option
+from ltvtool.options.reading import ReadOptions
+from ltvtool.options.values import Names, seed_option
 from ltvtool.report.content import Figure, Report
 from ltvtool.result import Result
 
@@ -22,21 +24,29 @@ class Constant(Model):
         return ModelFile("constant", {"value": 1})
 
 
-@command(output=Writes("table", "The table."), save_model=Writes("model", "The model."))
-def stand_in(
-    events: Events,
-    seed: int,
-    rows: Annotated[int, typer.Option(help="Rows.")] = 3,
-    window: Annotated[str, typer.Option(help="Windows.")] = "7",
-    param: Annotated[list[str] | None, typer.Option(help="Settings.")] = None,
-    costs: Annotated[str | None, typer.Option(metavar="FILE", help="Costs.")] = None,
-    trouble: Annotated[str, typer.Option(help="gate, data, pause or query.")] = "",
-    **reading: Any,
-) -> Result:
-    """Stand in.
+class StandInOptions(Options):
+    rows: int = option("Own", "N", "Rows.", 3)
+    window: str = option("Own", "DAYS", "Windows.", "7")
+    param: Names = option("Own", "KEY=VALUE", "Settings.", ())
+    costs: Any = option("Own", "FILE", "Costs.")
+    trouble: str = option("Own", "KIND", "gate, data, pause or query.")
+    seed: int = seed_option()
+    reading: ReadOptions
 
-    Example: ltvtool run events.csv
-    """
+
+COMMAND = Command(
+    f"{__name__}:stand_in",
+    f"{__name__}:StandInOptions",
+    "Stand in.",
+    "",
+    "ltvtool run events.csv",
+    [Input("events", "Events.")],
+    {"output": Writes("table", "The table."), "save_model": Writes("model", "The model.")},
+)
+
+
+def stand_in(events, options):
+    rows, trouble, reading = options.rows, options.trouble, options.reading.given()
     import polars as pl
 
     if trouble == "data":
@@ -48,7 +58,7 @@ def stand_in(
         product = pl.col("number") * pl.col("number_right")
         table = table.join(pl.LazyFrame({"number": range(rows)}), how="cross")
         table = table.filter(product % 1_000_003 == 5)
-    given = {"events": events, "seed": seed, "window": window, "param": param, "costs": costs}
+    given = {"events": events} | options.picked("seed", "window", "param", "costs")
     report = Report(
         "Stand-in",
         date(2024, 5, 1),
@@ -75,5 +85,5 @@ def _pause(frame):
 
 
 if __name__ == "__main__":
-    main.declared = lambda name: stand_in
+    COMMANDS["run"] = COMMAND
     main.app(["run", *sys.argv[1:]], prog_name="ltvtool")

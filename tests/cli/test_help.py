@@ -10,7 +10,7 @@ from ltvtool.cli.reference import reference
 from typer.testing import CliRunner
 
 DOCS = Path(__file__).parents[2] / "docs"
-NAMES = [name for names in COMMANDS.values() for name in names]
+NAMES = list(COMMANDS)
 
 
 def ltvtool(*words, **variables):
@@ -39,7 +39,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_command_reference_is_fresh():
-    remedy = "Run: python -m ltvtool.cli.reference > docs/commands.md"
+    remedy = "Run: make docs"
     assert (DOCS / "commands.md").read_text() == reference(), remedy
 
 

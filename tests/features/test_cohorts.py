@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import read_events
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
 from ltvtool.features.cohorts import cohorts_of, count_cells
 from ltvtool.features.installs import find_installs
-from ltvtool.ingest.reader import read_events
 from ltvtool.outages import Outages
 from ltvtool.simulation import simulate_game
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from ltvtool import read_events
 from ltvtool.days import day_number
 from ltvtool.features.installs import find_installs
 from ltvtool.features.table_plan import training_table
-from ltvtool.ingest.reader import read_events
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
 
 START = date(2024, 1, 1)
@@ -62,7 +63,9 @@ def test_burn_in_overrides_what_is_detected(running_game):
 
 
 def test_users_who_installed_before_the_log_are_left_out_and_counted(running_game):
-    table = training_table(read_events(running_game.events, users=running_game.users), horizon=30)
+    table = training_table(
+        read_events(running_game.events, users=running_game.users), AgeOptions(horizon=30)
+    )
     n_old = (running_game.users["install_date"] < START).sum()
     assert table.users["install_day"].min() == day_number(START)
     assert not table.users["veteran"].any()
@@ -77,7 +80,9 @@ def test_a_window_that_overlaps_an_outage_is_not_taken_for_complete():
     events = game.events.filter(
         ~pl.col("timestamp").dt.date().is_between(lost, lost + timedelta(2))
     )
-    table = training_table(read_events(events, users=game.users), window="1,7", horizon=20)
+    table = training_table(
+        read_events(events, users=game.users), AgeOptions(window="1,7", horizon=20)
+    )
     for window, first_left_out in ((1, -1), (7, -7)):
         days = table.users["install_day"].gather(table.features[window]["user"]) - day_number(lost)
         left_out = set(range(-10, 10)) - set(days)

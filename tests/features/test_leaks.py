@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ltvtool import read_events
 from ltvtool.features.leaks import find_leaks, without_leaks
 from ltvtool.features.table_plan import training_table
-from ltvtool.ingest.reader import read_events
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
 
 HONEST = {"channel", "country", "device"}
@@ -32,7 +33,7 @@ def users(game):
 
 
 def test_columns_written_with_hindsight_are_left_out_with_a_warning(game, users):
-    table = training_table(read_events(game.events, users=users), horizon=60)
+    table = training_table(read_events(game.events, users=users), AgeOptions(horizon=60))
     warnings = " ".join(note.text for note in table.notes if note.problem)
     assert set(table.spec.attribute_columns) == HONEST
     assert all(repr(name) in warnings for name in ("is_payer", "segment", "status"))

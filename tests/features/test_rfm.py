@@ -3,9 +3,9 @@ from datetime import date
 import polars as pl
 import pytest
 
+from ltvtool import read_events
 from ltvtool.days import day_number
 from ltvtool.features.rfm import Counting, summarise, visits_between
-from ltvtool.ingest.reader import read_events
 
 LOG = """user_id,timestamp,event,revenue
 a,2024-01-01 09:00,purchase,2

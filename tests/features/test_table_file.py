@@ -6,12 +6,12 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import build_features, read_events
 from ltvtool.errors import InputError, NotEnoughDataError
 from ltvtool.features.table_plan import training_table
 from ltvtool.ingest.inputs import read_input
-from ltvtool.ingest.reader import read_events
 from ltvtool.ingest.tables.saved_features import FeaturesReader
-from ltvtool.jobs.features import build_features
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.simulation import simulate_game
 
@@ -21,7 +21,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 def load_table(source, as_of=None, **ages):
     data = read_input(source, ReadOptions(as_of=as_of), table=FeaturesReader())
-    return training_table(data, **ages)
+    return training_table(data, AgeOptions.of(ages))
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import build_features, read_events
 from ltvtool.errors import UsageError
 from ltvtool.features.table_plan import training_table
-from ltvtool.features.window_spec import MAX_EVENT_TYPES, parse_ages
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.features import build_features
+from ltvtool.features.window_spec import MAX_EVENT_TYPES
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
 
 START = date(2024, 3, 1)
@@ -56,7 +56,7 @@ def slope(daily):
 
 
 def test_every_feature_matches_a_worked_example():
-    table = training_table(read_events(WORKED), window=7, horizon=20, burn_in=0)
+    table = training_table(read_events(WORKED), AgeOptions(window=7, horizon=20, burn_in=0))
     daily = {
         "session_start": [2, 1, 0, 0, 0, 0, 1, 0],
         "purchase": [0, 2, 0, 0, 0, 0, 1, 0],
@@ -99,7 +99,7 @@ def test_every_feature_matches_a_worked_example():
 
 def test_what_never_happened_is_null_or_zero_as_fits():
     bob = (
-        training_table(read_events(WORKED), window=7, horizon=20, burn_in=0)
+        training_table(read_events(WORKED), AgeOptions(window=7, horizon=20, burn_in=0))
         .features[7]
         .row(1, named=True)
     )
@@ -110,7 +110,7 @@ def test_what_never_happened_is_null_or_zero_as_fits():
 
 def test_a_window_of_day_0_alone_has_no_trend():
     ann = (
-        training_table(read_events(WORKED), window=0, horizon=20, burn_in=0)
+        training_table(read_events(WORKED), AgeOptions(window=0, horizon=20, burn_in=0))
         .features[0]
         .row(0, named=True)
     )
@@ -154,7 +154,7 @@ def test_only_the_commonest_event_types_become_features():
         (f"u{user}", 0, f"e{kind}", None, None) for kind in range(50) for user in range(kind + 1)
     ]
     daily = [("u0", day, "e49", None, None) for day in range(1, 10)]
-    events = training_table(read_events(log(*rows, *daily)), burn_in=0).spec.events
+    events = training_table(read_events(log(*rows, *daily)), AgeOptions(burn_in=0)).spec.events
     assert set(events) == {f"e{kind}" for kind in range(50 - MAX_EVENT_TYPES, 50)}
 
 
@@ -166,7 +166,7 @@ def test_an_attribute_cannot_displace_a_feature():
 
 
 def test_windows_and_horizons_are_sorted_and_may_have_units():
-    assert parse_ages("7,1,3,7", ["26w", 30]) == ((1, 3, 7), (30, 182))
+    assert AgeOptions(window="7,1,3,7", horizon=["26w", 30]).settled() == ((1, 3, 7), (30, 182))
 
 
 @pytest.mark.parametrize(
@@ -175,4 +175,4 @@ def test_windows_and_horizons_are_sorted_and_may_have_units():
 )
 def test_impossible_ages_are_refused_by_flag(window, horizon, flag):
     with pytest.raises(UsageError, match=flag):
-        parse_ages(window, horizon)
+        AgeOptions.of({"window": window, "horizon": horizon}).settled()

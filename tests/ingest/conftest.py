@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import read_events
 from ltvtool.activity import MONEY_SCALE
-from ltvtool.ingest.reader import read_events
 
 
 class Read:

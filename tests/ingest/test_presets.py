@@ -11,10 +11,10 @@ from functools import partial
 import polars as pl
 import pytest
 
+from ltvtool import read_events
 from ltvtool.activity import MONEY_SCALE
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
-from ltvtool.ingest.reader import read_events
 
 LAST_OF_FEBRUARY = day_number(date(2024, 2, 29))
 

@@ -7,10 +7,9 @@ import tempfile
 import polars as pl
 import pytest
 
-from ltvtool import LtvError, p_alive, progress
+from ltvtool import LtvError, p_alive, progress, read_events
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.engine.local import Budget
-from ltvtool.ingest.reader import read_events
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,8 @@ from ltvtool.cli.main import app
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
+from ltvtool import backtest, predict, read_events, train_ltv
 from ltvtool.errors import NotEnoughDataError, UsageError
-from ltvtool.ingest.reader import read_events
-from ltvtool.jobs.backtest import backtest
-from ltvtool.jobs.predict import predict
-from ltvtool.jobs.train_ltv import train_ltv
 from ltvtool.simulation import simulate_game
 
 

@@ -6,8 +6,8 @@ import pytest
 from ltvtool.cli.main import app
 from typer.testing import CliRunner
 
+from ltvtool import evaluate
 from ltvtool.errors import InputError, UsageError
-from ltvtool.jobs.evaluate import evaluate
 
 MONDAY = date(2024, 1, 1)
 
@@ -84,7 +84,7 @@ def test_with_nothing_to_judge_the_report_says_so_and_a_gate_fails():
     result = evaluate(trained_on)
     assert (result.summary()["bias"], result.failed_gates) == (None, [])
     assert "--predictions" in result.report.answers[0]
-    assert "nothing to judge" in evaluate(trained_on, max_bias=1).failed_gates[0]
+    assert "nothing to evaluate" in evaluate(trained_on, max_bias=1).failed_gates[0]
     assert evaluate(trained_on, in_sample=True).summary()["judged"] == 4
     with pytest.raises(UsageError, match="--in-sample"):
         evaluate(trained_on, in_sample=True, max_bias=1)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import ltvtool
 from ltvtool.errors import LtvError, NotEnoughDataError
-from ltvtool.ingest import reader
+from ltvtool.ingest import inputs
 from ltvtool.simulation import simulate_game
 
 LTV_ONLY = "churn,retention,p-alive,features"
@@ -26,10 +26,10 @@ def game():
 def ran(game, tmp_path_factory):
     """One whole run, side by side on two threads, with the number of times it read a log."""
     folder, readings = tmp_path_factory.mktemp("run") / "out", []
-    read = reader.read_and_audit
+    read = inputs.read_and_audit
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pl, "thread_pool_size", lambda: 2)
-        patch.setattr(reader, "read_and_audit", lambda *given: readings.append(1) or read(*given))
+        patch.setattr(inputs, "read_and_audit", lambda *given: readings.append(1) or read(*given))
         result = ltvtool.run(
             game.events, folder, users=game.users, costs=game.costs, horizon=30, format="parquet"
         )

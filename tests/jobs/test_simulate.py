@@ -7,9 +7,9 @@ from ltvtool.cli.main import app
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
-from ltvtool.jobs.simulate import simulate
+from ltvtool import simulate
 from ltvtool.simulation import SCENARIOS, GameSettings, Simulation, simulate_game
-from ltvtool.simulation.files import FORMATS, write_pieces
+from ltvtool.simulation.files import write_pieces
 
 SAMPLE = Path(__file__).parents[2] / "sample_data"
 
@@ -24,7 +24,7 @@ def run(*arguments):
     return CliRunner().invoke(app, ["simulate", *map(str, arguments)])
 
 
-@pytest.mark.parametrize("file_format", FORMATS)
+@pytest.mark.parametrize("file_format", ["csv", "csv.gz", "parquet"])
 def test_the_files_hold_the_game_and_the_report_counts_them(tmp_path, file_format):
     options = ["--players", 400, "--days", "4w", "--seed", 3, "--format", file_format, "--json"]
     report = json.loads(run("-o", tmp_path, *options).stdout)
@@ -37,11 +37,13 @@ def test_the_files_hold_the_game_and_the_report_counts_them(tmp_path, file_forma
     assert report["payers"] == game.events.filter(event="purchase")["user_id"].n_unique()
 
 
-@pytest.mark.parametrize("file_format", FORMATS)
+@pytest.mark.parametrize("file_format", ["csv", "csv.gz", "parquet"])
 def test_many_pieces_make_one_table(tmp_path, file_format):
     path = tmp_path / f"events.{file_format}"
     with path.open("wb") as file:
-        write_pieces(Simulation(GameSettings(200, 20)).events(piece_rows=1), file_format, file)
+        write_pieces(
+            Simulation(GameSettings(players=200, days=20)).events(piece_rows=1), file_format, file
+        )
     assert_frame_equal(read(path), simulate_game(200, 20).events, check_dtypes=False)
 
 

@@ -9,10 +9,8 @@ from ltvtool.cli.main import app
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
+from ltvtool import build_features, predict, train_ltv
 from ltvtool.errors import UsageError
-from ltvtool.jobs.features import build_features
-from ltvtool.jobs.predict import predict
-from ltvtool.jobs.train_ltv import train_ltv
 from ltvtool.simulation import simulate_game
 
 PLAIN = {"payer_scale": 6, "details": (), "revenue": "purchases"}
@@ -73,7 +71,7 @@ def test_a_young_game_is_labelled_as_extrapolated_and_passes_no_gate(game):
     result = train_ltv(game.events, users=game.users, horizon=200, loss="l2", max_bias="300%")
     assert "extrapolated" in said(result)
     assert result.summary()["bias"] is None
-    assert "nothing to judge" in result.failed_gates[0]
+    assert "nothing to evaluate" in result.failed_gates[0]
 
 
 def test_a_soft_launch_gets_a_wide_labelled_range_that_holds_the_truth():

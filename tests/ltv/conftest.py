@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ltvtool import read_events
 from ltvtool.days import day_number
 from ltvtool.features.table_plan import training_table
-from ltvtool.ingest.reader import read_events
+from ltvtool.options.ltv import AgeOptions
 
 START = date(2023, 1, 1)
 
@@ -64,7 +65,8 @@ def toy_game(users=6_000, days=200, horizon=60, window=7, shift=None, seed=0, la
     last = START + timedelta(days + 13 + horizon)
     closing = pl.DataFrame({"user_id": ["0"], "date": [last], "revenue": [0.0]})
     table = training_table(
-        read_events(pl.concat([events, closing]), users=people, as_of=last), window, horizon
+        read_events(pl.concat([events, closing]), users=people, as_of=last),
+        AgeOptions(window=window, horizon=horizon),
     )
     today = START + timedelta(days - 1)
     later = table.keep_users(pl.col("install_day") > day_number(today))

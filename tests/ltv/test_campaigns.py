@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 from ltvtool.errors import InputError
-from ltvtool.evaluation.groups import with_groups
+from ltvtool.groups import with_groups
 from ltvtool.ingest.tables.costs import read_costs
-from ltvtool.ltv.campaign_report import Terms, campaigns
 from ltvtool.options.reading import ReadOptions
+from ltvtool.report.pages.ltv.campaigns import Terms, campaigns
 
 MONDAY = date(2024, 1, 1)
 

@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
-from ltvtool.jobs.evaluate import evaluate
+from ltvtool import evaluate
 from ltvtool.ltv.curves import expected_by
 
 START = date(2024, 1, 1)
@@ -73,4 +73,4 @@ def test_the_feature_that_drifted_is_named():
 
 def test_on_the_day_of_scoring_there_is_nothing_to_judge():
     result = evaluate(PREDICTIONS, log(1.0), max_bias="50%", as_of=START + timedelta(SCORED_ON + 4))
-    assert "nothing to judge" in result.failed_gates[0]
+    assert "nothing to evaluate" in result.failed_gates[0]

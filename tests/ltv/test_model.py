@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from ltvtool import predict
 from ltvtool.errors import ModelFileError
-from ltvtool.jobs.predict import predict
 from ltvtool.ltv.model import LtvModel
 from ltvtool.ltv.training import train
 from ltvtool.modelfile import read_model_file

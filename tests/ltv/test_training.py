@@ -4,14 +4,15 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ltvtool import read_events
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.regression import gini
 from ltvtool.features.table_plan import training_table
-from ltvtool.ingest.reader import read_events
 from ltvtool.ltv import ledger
 from ltvtool.ltv.baselines import fit_baselines
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.training import train
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.outages import Outages
 
 SHIFTS = {
@@ -166,7 +167,7 @@ def test_monthly_renewals_land_on_their_days():
     day = user % 300 + age * 30
     events = pl.DataFrame({"user_id": user, "date": pl.Series(19_000 + day).cast(pl.Date)})
     table = training_table(
-        read_events(events.filter(day < 300).with_columns(revenue=10.0)), burn_in=0
+        read_events(events.filter(day < 300).with_columns(revenue=10.0)), AgeOptions(burn_in=0)
     )
     newest = train(table).predict(table, ages=[29, 30]).sort("install_date").row(-1, named=True)
     assert newest["predicted_ltv_d29"] == pytest.approx(10, abs=1)
@@ -180,7 +181,7 @@ def test_a_shop_s_busy_season_is_not_carried_forward():
     day = user % 300 + age
     events = pl.DataFrame({"user_id": user, "date": pl.Series(19_000 + day).cast(pl.Date)})
     events = events.with_columns(revenue=np.where((day >= 255) & (age > 7), 20.0, 10.0))
-    table = training_table(read_events(events.filter(day < 300)), horizon=60, burn_in=0)
+    table = training_table(read_events(events.filter(day < 300)), AgeOptions(horizon=60, burn_in=0))
     newcomers = replace(table, users=table.users.with_columns(install_day=19_310))
     usual = 53 * 0.05 * 10
     assert train(table).predict(newcomers)["predicted_future"].mean() == pytest.approx(

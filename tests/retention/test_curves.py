@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy import optimize, special
 
-from ltvtool.jobs.fit_retention import fit_retention
+from ltvtool import fit_retention
 from ltvtool.retention.curves import FORMULAS
 
 # Fader and Hardie (2007) print sBG and the exponential; the rest were computed independently.

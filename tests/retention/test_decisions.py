@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
+from ltvtool import fit_retention
 from ltvtool.errors import UsageError
-from ltvtool.jobs.fit_retention import fit_retention
 
 # Retention is 1, 1/2, 1/4, 1/8: 1.875 active days through day 3.
 HALVING = {"points": "1=50%,2=25%", "model": "geometric", "horizon": 3}

@@ -8,10 +8,7 @@ from ltvtool.cli.main import app
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
-from ltvtool.jobs.backtest import backtest
-from ltvtool.jobs.evaluate import evaluate
-from ltvtool.jobs.fit_retention import fit_retention
-from ltvtool.jobs.predict import predict
+from ltvtool import backtest, evaluate, fit_retention, predict
 from ltvtool.retention.model import MODELS
 
 

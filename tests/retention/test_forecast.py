@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ltvtool import fit_retention
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.jobs.fit_retention import fit_retention
 from ltvtool.retention.forecast import forecast_retention, with_sampling_noise
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ltvtool.jobs.fit_retention import fit_retention
+from ltvtool import fit_retention
 from ltvtool.retention.pooling import cohort_spread
 
 DAYS = np.arange(1, 15)

@@ -2,10 +2,10 @@ from datetime import date
 
 import pytest
 
+from ltvtool import fit_retention
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.inputs import read_cohorts
 from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
-from ltvtool.jobs.fit_retention import fit_retention
 from ltvtool.options.reading import ReadOptions
 from ltvtool.retention.points import Points
 

@@ -131,7 +131,7 @@ def test_running_on_changes_nothing_up_to_today():
 
 
 def test_pieces_are_whole_days_and_their_size_changes_nothing():
-    settings = GameSettings(500, days=40)
+    settings = GameSettings(players=500, days=40)
     pieces = list(Simulation(settings).events(piece_rows=1_000))
     assert len(pieces) > 5
     assert sum(piece.select(DAY.n_unique()).item() for piece in pieces) == 40
@@ -139,7 +139,7 @@ def test_pieces_are_whole_days_and_their_size_changes_nothing():
 
 
 def test_attributes_on_events_are_the_users_own():
-    simulation = Simulation(GameSettings(300, days=20))
+    simulation = Simulation(GameSettings(players=300, days=20))
     events = pl.concat(list(simulation.events(attributes=["country"])))
     assert_frame_equal(
         events.select("user_id", "country").unique().sort("user_id"),

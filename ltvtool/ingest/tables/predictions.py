@@ -1,7 +1,6 @@
 """Reading the prediction tables that `evaluate` judges: ltvtool's own, or another model's."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -13,6 +12,7 @@ from ltvtool.ingest.tables.typed_columns import typed_column
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.modelfile import is_model_file
 from ltvtool.names import listed, snake_case
+from ltvtool.options.any_family import OtherModel
 from ltvtool.options.reading import ReadOptions
 
 ColumnTypes = Mapping[str, type[pl.DataType]]
@@ -32,20 +32,6 @@ _USUAL_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class OtherModel:
-    """The columns of a table that does not use ltvtool's names."""
-
-    predicted: str | None = None
-    actual: str | None = None
-    observed: str | None = None
-
-    def wrote(self, table: UserTable) -> bool:
-        """False for one of our own tables that stands beside it for comparison."""
-        named = self.predicted or self.actual or self.observed
-        return named is not None and bool(table.find(named) or not table.find("predicted_ltv"))
-
-
 def read_predictions(
     sources: Any, other: OtherModel, options: ReadOptions, types_of: Callable[[str], ColumnTypes]
 ) -> tuple[str, dict[str, pl.DataFrame]]:
@@ -55,7 +41,7 @@ def read_predictions(
     """
     tables: dict[str, pl.DataFrame] = {}
     kinds = set()
-    is_other_found = other == OtherModel()
+    is_other_found = not other.given()
     for number, source in enumerate(as_list(sources), start=1):
         label = f"table {number}" if isinstance(source, Frame) else str(source)
         if label in tables:
@@ -65,9 +51,9 @@ def read_predictions(
                 f"{label} is a model.", "Judge the table that `predict -o` writes with it."
             )
         # The reading options describe the user's files, not those that ltvtool wrote.
-        table = read_table(source, None if other == OtherModel() else options)
+        table = read_table(source, options if other.given() else None)
         headers = {snake_case(header): header for header in table.columns}
-        if other.wrote(table):
+        if _is_others(table, other):
             headers, is_other_found = _renamed(table, headers, other, options), True
         kind = _family_of(headers, label)
         kinds.add(kind)
@@ -88,6 +74,12 @@ def read_flagged_users(source: Inputs) -> pl.Series:
     """The ids that an earlier table of churn predictions marked at_risk."""
     table = read_table(source)
     return table.ids(table.require("user_id")).filter(table.flags(table.require("at_risk")))
+
+
+def _is_others(table: UserTable, other: OtherModel) -> bool:
+    """False for one of our own tables that stands beside it for comparison."""
+    named = other.predicted or other.actual or other.observed
+    return named is not None and bool(table.find(named) or not table.find("predicted_ltv"))
 
 
 def _family_of(headers: Mapping[str, str], label: str) -> str:

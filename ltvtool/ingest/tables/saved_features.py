@@ -10,11 +10,12 @@ from ltvtool.days import day_number
 from ltvtool.errors import InputError, UsageError
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_file import FORMAT_VERSION, REVENUE_LISTS, VISIT_LISTS, About
-from ltvtool.features.window_spec import FeatureSpec, parse_ages
+from ltvtool.features.window_spec import FeatureSpec
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.tables.kinds import FEATURES, Kind
 from ltvtool.ingest.tables.typed_columns import typed_columns
 from ltvtool.ingest.tables.user_table import UserTable, read_table
+from ltvtool.options.ltv import AgeOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.outages import STREAMS, MissingDays, Outages
 
@@ -43,8 +44,9 @@ def _feature_table(saved: UserTable) -> FeatureTable:
     keys = typed_columns(saved, {"user_id": pl.String, "window": pl.Int32, "about": pl.String})
     about = _read_about(_only_value(keys["about"], saved), saved)
     events = [name for name in saved.columns if name.startswith(_EVENT_PREFIX)]
+    windows = keys["window"].drop_nulls().unique().to_list()
     spec = FeatureSpec(
-        *parse_ages(keys["window"].drop_nulls().unique().to_list(), about.horizons),
+        *AgeOptions.of({"window": windows, "horizon": about.horizons}).settled(),
         text_attributes=about.text_attributes,
         numeric_attributes=about.numeric_attributes,
         events=tuple(sorted(name.removeprefix(_EVENT_PREFIX) for name in events)),

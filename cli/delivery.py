@@ -69,7 +69,7 @@ def _writer(result: Result, part: str, path: str) -> Writer:
     elif part == "text" and result.text is not None:
         content = result.text.encode()
     elif part == "table" and result.table is not None:
-        return table_writer(result.table, path, result.metadata)
+        return table_writer(result.table, path)
     elif part in result.tables:
         return table_writer(result.tables[part], path)
     else:

@@ -1,7 +1,7 @@
 """The model file: a zip of JSON and LightGBM text, with a format version and checksums.
 
     manifest.json       format, version, and the SHA-256 of every other member
-    model.json          kind, reading, spec
+    model.json          kind, reading, and the model's own fields as `spec`
     boosters/NAME.txt   LightGBM's own text
 
 A file may come from anywhere, so nothing in it is trusted and nothing in it is run.
@@ -13,13 +13,12 @@ import json
 import math
 import zipfile
 import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -31,7 +30,7 @@ from ltvtool.output.files import write_bytes
 T = TypeVar("T")
 
 FORMAT = "ltvtool-model"
-VERSION = 1
+VERSION = 2
 
 MAX_BYTES = 256 * 2**20  # Packed or unpacked. Real models take a few megabytes.
 MAX_JSON_BYTES = 16 * 2**20
@@ -55,6 +54,7 @@ class ModelFile:
     spec: Any
     boosters: Mapping[str, str] = field(default_factory=dict)
     reading: Mapping[str, Any] = field(default_factory=dict)
+    version: int = VERSION
     source: str = field(default="The model file", compare=False)
 
     @cached_property
@@ -65,18 +65,21 @@ class ModelFile:
     def spec_as(self, shape: type[T]) -> T:
         """The spec as a dataclass or BaseModel, whose types and validators it must satisfy."""
         try:
-            return TypeAdapter(shape).validate_json(_json(self.spec), strict=True)
+            adapter = TypeAdapter(shape)
+            return adapter.validate_json(_json(self.spec), strict=True, context=self.boosters)
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "its description"
             raise self.damaged(f"{place}: {first['msg']}") from None
+        except UsageError as error:
+            raise self.damaged(error.message.rstrip(".")) from None
 
     def damaged(self, why: str) -> ModelFileError:
         """The error to raise where the content makes no sense."""
         return _damaged(self.source, why)
 
     def to_bytes(self) -> bytes:
-        manifest = {"format": FORMAT, "version": VERSION, "sha256": _checksums(self._members)}
+        manifest = {"format": FORMAT, "version": self.version, "sha256": _checksums(self._members)}
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for name, content in {_MANIFEST: _json(manifest), **self._members}.items():
@@ -92,12 +95,35 @@ class ModelFile:
         return {_MODEL: _json(model), **dict(sorted(texts.items()))}
 
 
-class Model(ABC):
-    """A fitted model of any family."""
+@dataclass(frozen=True)
+class Model:
+    """A fitted model of any family. Its fields are what is saved, so none may hold user ids.
 
-    @abstractmethod
+    A field may be anything that pydantic can check, a Booster, or a SavedFloats or SavedInts array.
+    The limits in its type, and any ValueError from `__post_init__`, guard against a forged file.
+    """
+
+    kind: ClassVar[str]
+
+    reading: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+    @classmethod
+    def from_file(cls, file: ModelFile) -> Self:
+        try:
+            spec = {**(cls.from_format_1(file.spec) if file.version == 1 else file.spec)}
+        except (AttributeError, LookupError, TypeError):
+            raise file.damaged("its description is not whole") from None
+        model = replace(file, spec=spec | {"reading": file.reading}).spec_as(cls)
+        vars(model)["_file"] = file  # So that its id stays the one in earlier predictions.
+        return model
+
+    @classmethod
+    def from_format_1(cls, spec: Any) -> Any:
+        """The fields as they are saved today."""
+        return spec
+
     def to_file(self) -> ModelFile:
-        """All that is needed to predict again. Never user ids."""
+        return self._file
 
     @cached_property
     def model_id(self) -> str:
@@ -105,6 +131,13 @@ class Model(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         write_bytes(path, self.to_file().to_bytes())
+
+    @cached_property
+    def _file(self) -> ModelFile:
+        boosters: dict[str, str] = {}
+        adapter = TypeAdapter(type(self))
+        spec = adapter.dump_python(self, mode="json", exclude={"reading"}, context=boosters)
+        return ModelFile(self.kind, spec, boosters, self.reading)
 
 
 def is_model_file(path: str | PathLike[str]) -> bool:
@@ -163,7 +196,9 @@ def _parsed(members: dict[str, bytes], source: str) -> ModelFile:
                 f"{source} has model format {version}, and this ltvtool reads up to {VERSION}.",
                 hint="Upgrade ltvtool, or train the model again.",
             )
-        case {"format": str(name), "version": 1, "sha256": checksums} if name == FORMAT:
+        case {"format": str(name), "version": int(version), "sha256": checksums} if (
+            name == FORMAT and version > 0
+        ):
             if checksums != _checksums(members):
                 raise ValueError("its checksums do not match")
         case _:
@@ -175,7 +210,7 @@ def _parsed(members: dict[str, bytes], source: str) -> ModelFile:
                 name.removeprefix(_BOOSTERS).removesuffix(".txt"): content.decode()
                 for name, content in members.items()
             }
-            return ModelFile(kind, spec, boosters, reading, source)
+            return ModelFile(kind, spec, boosters, reading, version, source)
         case _:
             raise ValueError("it describes no model")
 

@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 class Result:
     """A job's report, and whatever else it made.
 
-    `table` is the main table, and `metadata` goes with it into a Parquet file. `tables` are
-    further ones, by name, and `text` is the content of a text file. Each of `failed_gates` is a
-    sentence.
+    `table` is the main table, `tables` are further ones by name, and `text` is the content of a
+    text file. Each of `failed_gates` is a sentence.
     """
 
     report: Report
@@ -30,7 +29,6 @@ class Result:
     model: Model | None = None
     tables: Mapping[str, pl.DataFrame | pl.LazyFrame] = field(default_factory=dict)
     failed_gates: Sequence[str] = ()
-    metadata: Mapping[str, str] = field(default_factory=dict)
     text: str | None = None
 
     def summary(self) -> dict[str, Any]:
@@ -49,7 +47,7 @@ class Result:
 
         if self.table is None:
             raise UsageError("This job made no table.")
-        write_table(self.table, path, self.metadata)
+        write_table(self.table, path)
 
     def write_html(self, path: str | PathLike[str]) -> None:
         """Write the report as one page that needs no other file."""

@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
+import polars as pl
 import pytest
 
 from ltvtool import modelfile
+from ltvtool.arrays import SavedFloats, SavedInts
 from ltvtool.errors import ModelFileError
-from ltvtool.modelfile import ModelFile, is_model_file, read_model_file
+from ltvtool.fitting.boosting import Booster, Encoding, Examples, train
+from ltvtool.modelfile import Model, ModelFile, is_model_file, read_model_file
 
 
 @dataclass(frozen=True)
@@ -136,3 +139,29 @@ def test_other_files_are_not_taken_for_models(tmp_path):
         assert not is_model_file(other)
         with pytest.raises(ModelFileError):
             read_model_file(other)
+
+
+@dataclass(frozen=True)
+class Trees(Model):
+    kind = "trees"
+
+    grid: SavedFloats
+    ages: SavedInts
+    folds: tuple[Booster, ...]
+
+
+def test_a_model_is_saved_by_its_own_declaration(tmp_path):
+    features = pl.DataFrame({"x": np.arange(200.0)})
+    matrix = Encoding.of(features).encode(features)
+    booster = train(Examples(matrix, np.arange(200.0)), {"objective": "regression"})
+    model = Trees(np.eye(2) / 3, np.arange(3), (booster,), reading={"timezone": "Asia/Tokyo"})
+    model.save(tmp_path / "model")
+    file = read_model_file(tmp_path / "model")
+    loaded = Trees.from_file(file)
+    assert (loaded.model_id, loaded.reading) == (model.model_id, model.reading)
+    assert np.array_equal(loaded.grid, model.grid)
+    assert loaded.ages.dtype == np.int64
+    assert np.array_equal(loaded.folds[0].predict(features), booster.predict(features))
+    for forged in ({"ages": [0.5]}, {"grid": [[1], [1, 2]]}, {"grid": [None]}, {"folds": [{}]}):
+        with pytest.raises(ModelFileError, match=next(iter(forged))):
+            Trees.from_file(replace(file, spec=file.spec | forged))

@@ -54,5 +54,5 @@ def _train(
 
 
 def _deployed(model: AliveModel, activity: Activity, day: int, until: int) -> pl.DataFrame:
-    source = Source.of_log(activity.cut(day), model.spec.counting)
-    return score(model, source, model.spec.horizon, discount_rate=0)
+    source = Source.of_log(activity.cut(day), model.counting)
+    return score(model, source, model.horizon, discount_rate=0)

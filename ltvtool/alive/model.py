@@ -1,9 +1,8 @@
 """A fitted P(alive) model: what it saves, and what it says of each user."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +14,7 @@ from ltvtool.arrays import FloatArray
 from ltvtool.days import DAYS_PER_PERIOD, Period, parse_duration
 from ltvtool.errors import UsageError
 from ltvtool.features.rfm import Counting
-from ltvtool.modelfile import Model, ModelFile
+from ltvtool.modelfile import Model
 
 KIND = "p-alive"
 MAX_DISCOUNT_RATE = 1.0
@@ -24,8 +23,10 @@ _DISCOUNT_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Spec:
+class AliveModel(Model):
     """`name` is the `--model` that was asked for, and `horizon` counts periods."""
+
+    kind = KIND
 
     name: str
     counting: Counting
@@ -39,23 +40,10 @@ class Spec:
         if not 1 <= self.horizon <= MAX_HORIZON_DAYS / DAYS_PER_PERIOD[self.counting.period]:
             raise ValueError("the horizon is out of range")
 
-
-@dataclass(frozen=True)
-class AliveModel(Model):
-    spec: Spec
-    reading: Mapping[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def from_file(cls, file: ModelFile) -> "AliveModel":
-        return cls(file.spec_as(Spec), file.reading)
-
-    def to_file(self) -> ModelFile:
-        return ModelFile(KIND, self.spec, reading=self.reading)
-
     def forecast(self, histories: Histories, horizon: int) -> Forecast:
         # A table in fractional weeks still counts active days, of which a week can hold seven.
-        per_period = 1 if histories.is_discrete else DAYS_PER_PERIOD[self.spec.counting.period]
-        return self.spec.blend.forecast(histories, horizon, per_period)
+        per_period = 1 if histories.is_discrete else DAYS_PER_PERIOD[self.counting.period]
+        return self.blend.forecast(histories, horizon, per_period)
 
     def discounts(self, histories: Histories, horizon: int, rate: float) -> FloatArray:
         """The mean discount factor over each history's expected visits."""
@@ -63,9 +51,9 @@ class AliveModel(Model):
             return np.ones(len(histories))
         # Steps are shorter early on, where most visits fall.
         edges = np.unique(np.round(horizon * np.linspace(0, 1, _DISCOUNT_STEPS + 1) ** 2))
-        years = (edges[:-1] + edges[1:]) / 2 * DAYS_PER_PERIOD[self.spec.counting.period] / 365.25
+        years = (edges[:-1] + edges[1:]) / 2 * DAYS_PER_PERIOD[self.counting.period] / 365.25
         factors = (1 + rate) ** -years
-        plain = Blend(self.spec.blend.members)
+        plain = Blend(self.blend.members)
         so_far = [plain.forecast(histories, int(edge), np.inf).expected for edge in edges[1:]]
         visits = np.diff(so_far, axis=0, prepend=0).clip(1e-300)
         return np.asarray(factors @ visits / visits.sum(axis=0))

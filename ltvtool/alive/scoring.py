@@ -12,7 +12,7 @@ EVENT_SEPARATOR = "|"
 
 
 def score(model: AliveModel, source: Source, horizon: int, discount_rate: float) -> pl.DataFrame:
-    users, spec = source.summary.users, model.spec
+    users = source.summary.users
     if users.is_empty():
         raise NotEnoughDataError(f"No user had been active by {source.as_of}.")
     histories, groups = source.grouped
@@ -24,27 +24,27 @@ def score(model: AliveModel, source: Source, horizon: int, discount_rate: float)
     }
     if can_price(model, source):
         priced = _with_nothing_earned(users, missing_streams(model, source))
-        per_visit = sum(stream.per_visit(priced) for stream in spec.streams)
+        per_visit = sum(stream.per_visit(priced) for stream in model.streams)
         discounts = model.discounts(histories, horizon, discount_rate)[groups]
         columns["expected_revenue"] = each.expected * per_visit * discounts
     scores = rfm_scores(users)
     kept = [name for name in users.columns if name in ("user_id", "frequency", "recency", "age")]
     table = users.select(*kept, pl.col("^weight$"), **columns, **scores)
     return table.with_columns(
-        segment=segment(spec.counting.period, list(scores)),
+        segment=segment(model.counting.period, list(scores)),
         **_provenance(model, source, horizon, discount_rate),
     )
 
 
 def missing_streams(model: AliveModel, source: Source) -> list[str]:
     columns = source.summary.users.columns
-    return [each.name for each in model.spec.streams if f"{each.name}_amount" not in columns]
+    return [each.name for each in model.streams if f"{each.name}_amount" not in columns]
 
 
 def can_price(model: AliveModel, source: Source) -> bool:
     """Whether the model knows revenue, and the source has every stream of it, bar by chance."""
     by_chance = source.activity is not None and is_small(source.activity)
-    return bool(model.spec.streams) and (by_chance or not missing_streams(model, source))
+    return bool(model.streams) and (by_chance or not missing_streams(model, source))
 
 
 def _with_nothing_earned(users: pl.DataFrame, streams: list[str]) -> pl.DataFrame:
@@ -57,18 +57,17 @@ def _provenance(
     model: AliveModel, source: Source, horizon: int, discount_rate: float
 ) -> dict[str, pl.Expr]:
     """What `evaluate` needs to judge the table later. Settings at their defaults are left out."""
-    spec = model.spec
     columns = {
         "as_of": pl.lit(source.as_of, pl.Date),
         "horizon": pl.lit(horizon, pl.Int32),
         "model_id": pl.lit(model.model_id),
     }
-    if spec.counting.period != "day":
-        columns["period"] = pl.lit(spec.counting.period)
-    if spec.counting.events:
-        columns["event"] = pl.lit(EVENT_SEPARATOR.join(spec.counting.events))
+    if model.counting.period != "day":
+        columns["period"] = pl.lit(model.counting.period)
+    if model.counting.events:
+        columns["event"] = pl.lit(EVENT_SEPARATOR.join(model.counting.events))
     if discount_rate:
         columns["discount_rate"] = pl.lit(discount_rate)
-    if source.as_of and spec.trained_through and source.as_of < spec.trained_through:
+    if source.as_of and model.trained_through and source.as_of < model.trained_through:
         columns["in_sample"] = pl.lit(True)
     return columns

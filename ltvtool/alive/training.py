@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ltvtool.alive import auto
 from ltvtool.alive.auto import AUTO, MIN_REPEATERS, Trial
 from ltvtool.alive.blend import Blend, Member, require_usable
-from ltvtool.alive.model import AliveModel, Spec
+from ltvtool.alive.model import AliveModel
 from ltvtool.alive.models import MODELS, fit_model
 from ltvtool.alive.source import Source
 from ltvtool.alive.spend import StreamFit, fit_streams
@@ -61,7 +61,7 @@ def train(source: Source, recipe: Recipe) -> Trained:
         fits = {recipe.name: fit_model(recipe.name, histories)}
         blend = Blend((Member(recipe.name, 1.0, dict(fits[recipe.name].parameters)),))
     spend = fit_streams(source.summary.users, textbook=recipe.name != AUTO)
-    spec = Spec(
+    model = AliveModel(
         recipe.name,
         source.counting,
         recipe.horizon,
@@ -69,6 +69,6 @@ def train(source: Source, recipe: Recipe) -> Trained:
         tuple(fit.stream for fit in spend),
         recipe.discount_rate,
         source.as_of,
+        reading=source.activity.reading if source.activity else {},
     )
-    reading = source.activity.reading if source.activity else {}
-    return Trained(AliveModel(spec, reading), fits, spend, trials)
+    return Trained(model, fits, spend, trials)

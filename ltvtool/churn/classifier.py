@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ltvtool.churn.examples import Past
-from ltvtool.churn.linear import Linear, logistic_fit
+from ltvtool.churn.linear import Bounded, Linear, logistic_fit
 from ltvtool.evaluation.classification import log_loss
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, Params, train
@@ -44,8 +44,8 @@ class Classifier:
     """The mean of its members' chances, then `shift` and `slope` on the log-odds."""
 
     members: Mapping[str, Member]
-    shift: float = 0.0
-    slope: float = 1.0
+    shift: Bounded = 0.0
+    slope: Bounded = 1.0
 
     @property
     def trees(self) -> Booster:

@@ -1,6 +1,5 @@
 """A trained churn model: what it says of active users, and its file."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Annotated, Any, Self
@@ -10,15 +9,14 @@ import polars as pl
 from pydantic import Field
 
 from ltvtool.activity import Needs
-from ltvtool.churn.classifier import MEMBERS, Classifier, Kind, Member
-from ltvtool.churn.definition import Days
+from ltvtool.churn.classifier import MEMBERS, Classifier, Kind
 from ltvtool.churn.examples import Past, Question
 from ltvtool.churn.linear import Bounded, Linear
 from ltvtool.churn.selection import Selection
 from ltvtool.churn.stakes import Stay, Worth
 from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster
-from ltvtool.modelfile import Model, ModelFile
+from ltvtool.modelfile import Model
 
 KIND = "churn"
 
@@ -80,24 +78,10 @@ class Scorer:
 
 
 @dataclass(frozen=True)
-class _Saved:
-    question: Question
-    first_day: date
-    as_of: date
-    method: Kind
-    selection: Selection
-    shift: Bounded
-    slope: Bounded
-    linear: Linear | None
-    idle_rule: IdleRule
-    worth: Worth | None
-    stay_cap: Days | None
-    boosters: dict[str, dict[str, Any]]
-
-
-@dataclass(frozen=True)
 class ChurnModel(Model):
     """Trained on a log from `first_day` to `as_of`."""
+
+    kind = KIND
 
     question: Question
     first_day: date
@@ -105,7 +89,6 @@ class ChurnModel(Model):
     method: Kind
     scorer: Scorer
     selection: Selection
-    reading: Mapping[str, Any]
 
     @property
     def needs(self) -> Needs:
@@ -122,68 +105,33 @@ class ChurnModel(Model):
             event_counts=bool(spec.events) or definition.by_cancellation,
         )
 
-    def to_file(self) -> ModelFile:
-        classifier, stay = self.scorer.classifier, self.scorer.stay
-        members = {**classifier.members, "stay": stay.booster if stay else None}
-        boosters = {name: found for name, found in members.items() if isinstance(found, Booster)}
-        linear = members.get("linear")
-        saved = _Saved(
-            question=self.question,
-            first_day=self.first_day,
-            as_of=self.as_of,
-            method=self.method,
-            selection=self.selection,
-            shift=classifier.shift,
-            slope=classifier.slope,
-            linear=linear if isinstance(linear, Linear) else None,
-            idle_rule=self.scorer.idle_rule,
-            worth=self.scorer.worth,
-            stay_cap=stay.cap if stay else None,
-            boosters={name: booster.spec() for name, booster in boosters.items()},
-        )
-        texts = {name: booster.text for name, booster in boosters.items()}
-        return ModelFile(KIND, saved, texts, self.reading)
+    def __post_init__(self) -> None:
+        spec, scorer, members = self.question.features, self.scorer, self.scorer.classifier.members
+        names = tuple(feature.name for feature in spec.features)
+        parts = [*members.values(), *([scorer.stay.booster] if scorer.stay else [])]
+        encodings = [part.encoding for part in parts if isinstance(part, Booster)]
+        terms = [term for part in parts if isinstance(part, Linear) for term in part.terms]
+        if not (
+            encodings
+            and set(members) == set(MEMBERS[self.method])
+            and all(each == encodings[0] and each.names == names for each in encodings)
+            and all(term.feature < len(names) for term in terms)
+            and spec.has_revenue == (scorer.worth is not None)
+            and spec.has_subscriptions == self.question.definition.by_cancellation
+        ):
+            raise ValueError("its parts are not of one model")
 
     @classmethod
-    def from_file(cls, file: ModelFile) -> Self:
-        saved = file.spec_as(_Saved)
-        names = [name for name in MEMBERS[saved.method] if name != "linear"]
-        boosters = {
-            name: Booster.load(saved.boosters.get(name), file.boosters.get(name, ""))
-            for name in names + ["stay"] * bool(saved.stay_cap)
+    def from_format_1(cls, spec: Any) -> Any:
+        trees = {name: saved | {"trees": name} for name, saved in spec["boosters"].items()}
+        members = {name: trees.get(name, spec["linear"]) for name in MEMBERS[spec["method"]]}
+        scorer = {
+            "classifier": {"members": members, "shift": spec["shift"], "slope": spec["slope"]},
+            "idle_rule": spec["idle_rule"],
+            "worth": spec["worth"],
+            "stay": spec["stay_cap"] and {"cap": spec["stay_cap"], "booster": trees["stay"]},
         }
-        if not _fits_together(saved, list(boosters.values())):
-            raise file.damaged("its parts are not of one model")
-        members: dict[str, Member] = {name: boosters[name] for name in names}
-        if saved.linear:
-            members["linear"] = saved.linear
-        scorer = Scorer(
-            Classifier(members, saved.shift, saved.slope),
-            saved.idle_rule,
-            saved.worth,
-            Stay(saved.stay_cap, boosters["stay"]) if saved.stay_cap else None,
-        )
-        return cls(
-            saved.question,
-            saved.first_day,
-            saved.as_of,
-            saved.method,
-            scorer,
-            saved.selection,
-            file.reading,
-        )
-
-
-def _fits_together(saved: _Saved, boosters: list[Booster]) -> bool:
-    spec, encoding = saved.question.features, boosters[0].encoding
-    terms = saved.linear.terms if saved.linear else ()
-    return (
-        encoding.names == tuple(feature.name for feature in spec.features)
-        and all(booster.encoding == encoding for booster in boosters)
-        and all(term.feature < len(encoding.names) for term in terms)
-        and spec.has_revenue == (saved.worth is not None)
-        and spec.has_subscriptions == saved.question.definition.by_cancellation
-    )
+        return spec | {"scorer": scorer}
 
 
 def _idle_days(features: pl.DataFrame) -> Floats:

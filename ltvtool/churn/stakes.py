@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from ltvtool.churn.definition import Days
 from ltvtool.churn.examples import Past
 from ltvtool.features.snapshot_spec import REVENUE_HALF_LIVES
 from ltvtool.features.snapshot_timeline import Floats
@@ -39,7 +40,7 @@ _WORTH_COLUMNS = (
 class Stay:
     """Expected days until a user leaves, counting no stay as longer than `cap` days."""
 
-    cap: int
+    cap: Days
     booster: Booster
 
     @classmethod

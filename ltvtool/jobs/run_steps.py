@@ -24,6 +24,7 @@ from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.options.run import RunOptions
 from ltvtool.output.tables import Frame
 from ltvtool.report.content import Report
+from ltvtool.report.pages.run import of_shorter_horizon
 
 # Reports by the name of their part, and files by name. A table's extension follows --format.
 Made = tuple[Mapping[str, Report], Mapping[str, Frame | Model | None]]
@@ -94,7 +95,9 @@ def _backtest(options: RunOptions, activity: Activity) -> Made:
         except NotEnoughDataError as error:
             reason = error.message
         else:
-            return {"backtest": replayed.report}, {"backtest": replayed.table}
+            return {
+                "backtest": of_shorter_horizon(replayed.report, horizon, options.horizon[-1])
+            }, {"backtest": replayed.table}
     raise NotEnoughDataError(reason)
 
 

@@ -1,8 +1,7 @@
 """The LTV model: for each window, the streams of revenue that follow it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -31,7 +30,6 @@ class LtvModel(Model):
     trained_through: int
     recipe: Recipe
     by_window: Mapping[int, WindowModel]
-    reading: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def windows(self) -> tuple[int, ...]:

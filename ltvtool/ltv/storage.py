@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ltvtool.errors import UsageError
 from ltvtool.features.window_spec import FeatureSpec
 from ltvtool.fitting.boosting import Booster, Encoding
 from ltvtool.ltv.adjustments import Adjustments
@@ -181,10 +180,7 @@ def _saved_stream(stream: Stream) -> dict[str, Any]:
 
 
 def from_file(file: ModelFile) -> LtvModel:
-    try:
-        saved = file.spec_as(_Model)
-    except UsageError as error:
-        raise file.damaged(error.message.rstrip(".")) from None
+    saved = file.spec_as(_Model)
     money = tuple(feature.name for feature in saved.features.features if feature.is_money)
     by_window = {
         window: WindowModel(
@@ -196,7 +192,12 @@ def from_file(file: ModelFile) -> LtvModel:
         for window, own in zip(saved.features.windows, saved.windows, strict=True)
     }
     return LtvModel(
-        saved.features, saved.as_of, saved.trained_through, saved.recipe, by_window, file.reading
+        saved.features,
+        saved.as_of,
+        saved.trained_through,
+        saved.recipe,
+        by_window,
+        reading=file.reading,
     )
 
 

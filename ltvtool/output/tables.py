@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Literal
@@ -24,9 +23,9 @@ _COMPRESSIONS: dict[str, Compression] = {".gz": "gzip", ".zst": "zstd"}
 _COMPRESSION_LEVEL = 3  # Gzip's usual 6 takes half as long again, for a file 1% smaller.
 
 
-def write_table(table: Frame, path: Destination, metadata: Mapping[str, str] | None = None) -> None:
+def write_table(table: Frame, path: Destination) -> None:
     with Outputs() as outputs:
-        outputs.write(path, table_writer(table, path, metadata))
+        outputs.write(path, table_writer(table, path))
 
 
 def table_format(path: Destination) -> tuple[str, Compression]:
@@ -45,18 +44,15 @@ def table_format(path: Destination) -> tuple[str, Compression]:
     )
 
 
-def table_writer(
-    table: Frame, path: Destination, metadata: Mapping[str, str] | None = None
-) -> Writer:
-    """What fills an open file with the table. Only Parquet has a place for the metadata."""
-    return partial(_write, table.lazy(), *table_format(path), dict(metadata or {}))
+def table_writer(table: Frame, path: Destination) -> Writer:
+    """What fills an open file with the table."""
+    return partial(_write, table.lazy(), *table_format(path))
 
 
 def _write(
     rows: pl.LazyFrame,
     extension: str,
     compression: Compression,
-    metadata: dict[str, str],
     file: IO[bytes],
 ) -> None:
     level = None if compression == "uncompressed" else _COMPRESSION_LEVEL
@@ -76,7 +72,7 @@ def _write(
 
                 write_xlsx(_flat(rows), file)
             case _:
-                rows.sink_parquet(file, metadata=metadata)
+                rows.sink_parquet(file)
     except (OSError, pl.exceptions.PolarsError) as error:
         # Polars keeps only the text of a full disk or a closed pipe.
         if found := re.search(r"\(os error (\d+)\)", str(error)):

@@ -90,6 +90,15 @@ Block = Figure | Table | Chart | HeatMap
 
 
 @dataclass(frozen=True)
+class Headline:
+    """What of a job's report opens that of `run`. `error` says how wrong the job has been."""
+
+    answers: Sequence[str] = ()
+    blocks: Sequence[Block] = ()
+    error: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Report:
     """What a job found.
 
@@ -104,3 +113,4 @@ class Report:
     notes: Sequence[Note] = ()
     values: Mapping[str, Any] = field(default_factory=dict)
     parts: Mapping[str, "Report"] = field(default_factory=dict)
+    headline: Headline = Headline()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from ltvtool.notes import Note
-from ltvtool.report.content import Figure, Report
+from ltvtool.report.content import Figure, Headline, Report
 from ltvtool.wording import shown
 
 
@@ -20,6 +20,11 @@ def joined(
         blocks=sorted(blocks, key=lambda block: not isinstance(block, Figure)),
         notes=[*notes, *(note for section in sections for note in section.notes)],
         values={key: value for section in sections for key, value in section.values.items()},
+        headline=Headline(
+            [answer for section in sections for answer in section.headline.answers],
+            [block for section in sections for block in section.headline.blocks],
+            [sentence for section in sections for sentence in section.headline.error],
+        ),
     )
 
 

@@ -1,10 +1,9 @@
 """A fitted retention model: a curve for everyone, and one for each group."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -94,11 +93,10 @@ class Spec:
 @dataclass(frozen=True)
 class RetentionModel(Model):
     spec: Spec
-    reading: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_file(cls, file: ModelFile) -> Self:
-        return cls(file.spec_as(Spec), file.reading)
+        return cls(file.spec_as(Spec), reading=file.reading)
 
     def to_file(self) -> ModelFile:
         return ModelFile(KIND, self.spec, reading=self.reading)

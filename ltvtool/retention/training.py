@@ -89,7 +89,7 @@ class Training:
             whole=whole,
             groups=groups,
         )
-        return RetentionModel(spec, cohorts.reading)
+        return RetentionModel(spec, reading=cohorts.reading)
 
     def _groups(self, name: str, earnings: Earnings | None) -> tuple[FittedCurve, ...]:
         groups = self.cohorts.groups

@@ -10,7 +10,7 @@ from ltvtool.cli import main
 from ltvtool.cli.commands import COMMANDS, Command, Input, Writes
 
 from ltvtool.errors import InputError
-from ltvtool.modelfile import Model, ModelFile
+from ltvtool.modelfile import Model
 from ltvtool.notes import Note
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
@@ -20,8 +20,7 @@ from ltvtool.result import Result
 
 
 class Constant(Model):
-    def to_file(self):
-        return ModelFile("constant", {"value": 1})
+    kind = "constant"
 
 
 class StandInOptions(Options):

@@ -44,10 +44,9 @@ def test_an_empty_table_keeps_its_header(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "user_id,day,value,flag\n"
 
 
-def test_parquet_keeps_metadata_and_lists(tmp_path):
+def test_parquet_keeps_lists(tmp_path):
     table = pl.DataFrame({"ages": [[1, 2], []]})
-    write_table(table, tmp_path / "t.parquet", {"window": "7"})
-    assert pl.read_parquet_metadata(tmp_path / "t.parquet")["window"] == "7"
+    write_table(table, tmp_path / "t.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "t.parquet"), table)
 
 

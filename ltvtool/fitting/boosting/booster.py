@@ -1,5 +1,6 @@
 """Fitted trees: predict with them, explain them, save and load them."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import core_schema
 
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.errors import ModelFileError
@@ -102,6 +104,28 @@ class Booster:
             raise damaged
         trees = read_trees(text, len(saved.names))
         return cls(Encoding(saved.names, saved.levels), trees, saved.link)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        """As a field of a Model: its spec, naming its text among those of the model file."""
+
+        def loaded(saved: dict[str, Any], info: core_schema.ValidationInfo) -> "Booster":
+            texts: Any = info.context
+            if (text := texts.get(str(saved.get("trees")))) is None:
+                raise ValueError("its trees are missing")
+            return cls.load({key: saved[key] for key in saved.keys() - {"trees"}}, text)
+
+        def saved(booster: "Booster", info: core_schema.SerializationInfo) -> dict[str, Any]:
+            texts: Any = info.context
+            name = hashlib.sha256(booster.text.encode()).hexdigest()[:12]
+            texts[name] = booster.text
+            return booster.spec() | {"trees": name}
+
+        return core_schema.with_info_after_validator_function(
+            loaded,
+            core_schema.dict_schema(),
+            serialization=core_schema.plain_serializer_function_ser_schema(saved, info_arg=True),
+        )
 
     @cached_property
     def _native(self) -> "lightgbm.Booster":

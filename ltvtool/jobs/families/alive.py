@@ -24,13 +24,13 @@ from ltvtool.result import Result
 def predict(
     model: AliveModel, source: Inputs | Activity | None, given: FamilyOptions, reading: ReadOptions
 ) -> Result:
-    options, spec = given.chosen(PredictAliveOptions, KIND), model.spec
+    options = given.chosen(PredictAliveOptions, KIND)
     if source is None:
         raise UsageError("A P(alive) model scores a log or a summary: name it after the model.")
-    horizon = spec.horizon if options.horizon is None else options.horizon
-    periods = parse_horizon(horizon, spec.counting.period)
-    rate = spec.discount_rate if options.discount_rate is None else options.discount_rate
-    return applied(model, read_source(source, spec.counting, reading), periods, rate, options.user)
+    horizon = model.horizon if options.horizon is None else options.horizon
+    periods = parse_horizon(horizon, model.counting.period)
+    rate = model.discount_rate if options.discount_rate is None else options.discount_rate
+    return applied(model, read_source(source, model.counting, reading), periods, rate, options.user)
 
 
 def read_source(source: Inputs | Activity, counting: Counting, reading: ReadOptions) -> Source:

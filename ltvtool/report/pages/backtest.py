@@ -8,7 +8,7 @@ from ltvtool.evaluation.backtest import FROZEN, Backtest
 from ltvtool.evaluation.family import DEFAULT
 from ltvtool.notes import Note
 from ltvtool.options.any_family import BacktestOptions
-from ltvtool.report.content import Block, Chart, Column, Report, Series, Table
+from ltvtool.report.content import Block, Chart, Column, Headline, Report, Series, Table
 from ltvtool.report.pages.metrics import MetricPages
 from ltvtool.wording import Unit, counted, shown
 
@@ -63,7 +63,8 @@ def backtest_page(
     ]
     skipped = [Note(f"{date_of(day)} is skipped: {why}") for day, why in backtest.skipped.items()]
     notes = [*activity.notes, *skipped]
-    return Report(f"Backtest: {pages.subject}", activity.as_of_date, answers, blocks, notes, values)
+    title, headline = f"Backtest: {pages.subject}", Headline(error=answers[:1])
+    return Report(title, activity.as_of_date, answers, blocks, notes, values, headline=headline)
 
 
 def error_sentences(backtest: Backtest, pages: MetricPages, is_grouped: bool = False) -> list[str]:

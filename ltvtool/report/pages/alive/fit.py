@@ -11,7 +11,7 @@ from ltvtool.alive.spend import StreamFit
 from ltvtool.alive.training import Trained
 from ltvtool.fitting.likelihood import Fit
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Column, Figure, Report, Table
+from ltvtool.report.content import Block, Column, Figure, Headline, Report, Table
 from ltvtool.report.sections import joined, too_high_or_low
 from ltvtool.wording import counted, shown
 
@@ -19,7 +19,7 @@ _FEW_REPEATERS = 100
 
 
 def fit_report(trained: Trained, source: Source) -> Report:
-    is_auto = trained.model.spec.name == AUTO
+    is_auto = trained.model.name == AUTO
     sections = [_blend(trained, source) if is_auto else _single(trained)]
     sections += [_spend(fit, in_terminal=not is_auto) for fit in trained.spend]
     notes = []
@@ -46,7 +46,7 @@ def _single(trained: Trained) -> Report:
 
 
 def _blend(trained: Trained, source: Source) -> Report:
-    weights = {member.name: member.weight for member in trained.model.spec.blend.members}
+    weights = {member.name: member.weight for member in trained.model.blend.members}
     members = {
         name: {"weight": weights[name], "parameters": dict(fit.parameters)}
         for name, fit in trained.fits.items()
@@ -92,7 +92,9 @@ def _blend(trained: Trained, source: Source) -> Report:
         answer += f"; over {len(biases)} such tests it ran from {lowest} to {highest}"
     table = Table("comparison", f"Models compared on {last}", columns, rows, caption)
     values = {"members": members, "held_out_biases": biases}
-    return Report("", None, [f"{answer}."], [table], notes, values)
+    return Report(
+        "", None, [f"{answer}."], [table], notes, values, headline=Headline(error=[f"{answer}."])
+    )
 
 
 def _spend(fit: StreamFit, in_terminal: bool) -> Report:

@@ -38,7 +38,7 @@ def journey(
         y_unit="percent",
         in_terminal=True,
     )
-    values = {"model": model.spec.name, "user_id": user, "horizon": horizon, "period": period}
+    values = {"model": model.name, "user_id": user, "horizon": horizon, "period": period}
     values |= {name: now[name] for name in ("p_alive", "p_active")}
     return path, Report("", source.as_of, [answer], [chart, *_tables(path)], values=values)
 

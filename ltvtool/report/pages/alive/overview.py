@@ -11,7 +11,7 @@ from ltvtool.alive.source import Source
 from ltvtool.arrays import FloatArray
 from ltvtool.features.small_logs import gap_note
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Column, Figure, HeatMap, Report, Table
+from ltvtool.report.content import Block, Column, Figure, Headline, HeatMap, Report, Table
 from ltvtool.wording import counted, shown
 
 _SUMMED = ("p_alive", "p_active", "expected_active_days", "expected_revenue")
@@ -41,7 +41,7 @@ def overview(model: AliveModel, source: Source, table: pl.DataFrame, horizon: in
         figures.append(Figure("expected_revenue", "Revenue", revenue, "money", "without new users"))
         answer += f", bringing {shown(revenue, 'money')} in revenue"
     blocks: list[Block] = [*figures, _segments_table(sums, visit), _map(model, source, horizon)]
-    values = {"model": model.spec.name, "model_id": model.model_id}
+    values = {"model": model.name, "model_id": model.model_id}
     return Report(
         "",
         source.as_of,
@@ -49,6 +49,7 @@ def overview(model: AliveModel, source: Source, table: pl.DataFrame, horizon: in
         blocks,
         _notes(model, source, horizon),
         {**values, "horizon": horizon, "period": period},
+        headline=Headline([f"{answer}."]),
     )
 
 
@@ -126,7 +127,7 @@ def _map(model: AliveModel, source: Source, horizon: int) -> HeatMap:
 
 def _notes(model: AliveModel, source: Source, horizon: int) -> list[Note]:
     notes, period = [], source.counting.period
-    if model.spec.streams and not can_price(model, source):
+    if model.streams and not can_price(model, source):
         text = "This input lacks revenue that the model learned from, so has no expected_revenue."
         notes.append(Note(text, problem=True))
     elif missing := missing_streams(model, source):

@@ -12,7 +12,7 @@ from ltvtool.churn.selection import Selection
 from ltvtool.churn.training import Recipe, Trained
 from ltvtool.features.snapshot_spec import logged_events
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.report.content import Block, Chart, Column, Figure, Headline, Report, Series, Table
 from ltvtool.report.pages.churn.metrics import PAGES, USELESS_AUC, details
 from ltvtool.wording import counted, shown
 
@@ -61,13 +61,19 @@ def training_report(trained: Trained, recipe: Recipe, activity: Activity) -> Rep
         "remaining_days_cap": model.scorer.stay.cap if model.scorer.stay else None,
         "tuned": dict(trained.tuned),
     }
+    metrics = churn_metrics(rows)
+    error = (
+        f"When last checked, the model expected {shown(metrics.predicted_rate, 'percent')} to "
+        f"churn, and {shown(metrics.churn_rate, 'percent')} did."
+    )
     return Report(
         "Churn model",
         model.as_of,
         [*verdict.answers, setting],
-        [*PAGES.figures(churn_metrics(rows)), *verdict.blocks, *_driver_blocks(trained)],
+        [*PAGES.figures(metrics), *verdict.blocks, *_driver_blocks(trained)],
         [*trained.notes, *_outage_notes(activity), *_cautions(trained, recipe)],
         values,
+        headline=Headline(error=[error]),
     )
 
 
@@ -172,7 +178,13 @@ def scoring_report(
         text = f"Nobody is flagged: the highest p_churn, {highest}, is below --precision."
         notes.append(Note(text, problem=True))
     blocks: list[Block] = [*figures, _by_risk(rows)]
-    return Report("Churn risk", activity.as_of_date, answers, blocks, notes, values)
+    leading = [
+        each for each in figures if each.key in ("users", "expected_churners", "revenue_at_risk")
+    ]
+    headline = Headline(answers[:1], leading)
+    return Report(
+        "Churn risk", activity.as_of_date, answers, blocks, notes, values, headline=headline
+    )
 
 
 def _by_risk(rows: pl.DataFrame) -> Table:

@@ -11,7 +11,7 @@ from ltvtool.groups import group_heading, group_label
 from ltvtool.ltv.campaigns import Worth, numbered, returns_table, worth_table
 from ltvtool.ltv.costs import UNSCORED_DAYS, match_costs
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.report.content import Block, Chart, Column, Figure, Headline, Report, Series, Table
 from ltvtool.wording import counted, shown
 
 _CURVES_DRAWN = 6
@@ -64,7 +64,9 @@ def overview(users: pl.DataFrame, terms: Terms) -> Report:
     if not terms.by:
         blocks.append(_curves(worth, {0: "All installs"}, terms))
     values = {key: whole[key] for key in ("installs", "lower", "upper")}
-    return Report("LTV", None, [answer], blocks, values=values)
+    return Report(
+        "LTV", None, [answer], blocks, values=values, headline=Headline([answer], blocks[:1])
+    )
 
 
 def campaigns(
@@ -96,7 +98,8 @@ def campaigns(
         unmatched = matched.unmatched.to_dicts()
     table = table.drop("group", "label")
     values = {"campaigns": table.to_dicts(), "unmatched": unmatched}
-    return table, Report("Campaigns", None, answers, blocks, notes, values)
+    headline = Headline(answers, [block for block in blocks if block.key == "returns"])
+    return table, Report("Campaigns", None, answers, blocks, notes, values, headline=headline)
 
 
 def _in_reading_order(table: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:

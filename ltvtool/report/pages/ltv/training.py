@@ -16,7 +16,7 @@ from ltvtool.ltv.replay import Replay
 from ltvtool.ltv.shifts import Shift
 from ltvtool.ltv.training import MIN_PAYERS, later_buyers, recent_users
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.report.content import Block, Chart, Column, Figure, Headline, Report, Series, Table
 from ltvtool.report.pages.ltv.metrics import PAGES, details
 from ltvtool.report.sections import too_high_or_low
 from ltvtool.wording import counted, shown
@@ -51,7 +51,19 @@ def training_report(
             values |= PAGES.values(ltv_metrics(checked))
     answers += [*_extrapolation(model), *_changes(model)]
     blocks += _drivers(table, model)
-    return Report("LTV model", table.as_of_date, answers, blocks, notes, values)
+    headline = Headline(_extrapolation(model), error=_error_sentences(replay, checked, model))
+    return Report("LTV model", table.as_of_date, answers, blocks, notes, values, headline=headline)
+
+
+def _error_sentences(
+    replay: Replay | None, checked: pl.DataFrame | None, model: LtvModel
+) -> list[str]:
+    if replay is None or checked is None:
+        return ["The log is too short to check the LTV against any outcome."]
+    sentences = [_verdict(replay, checked, model)]
+    if not replay.is_strict:
+        sentences.append("That check is optimistic: it saw later revenue of earlier users.")
+    return sentences
 
 
 def _description(table: FeatureTable, model: LtvModel) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.report.content import Block, Chart, Column, Figure, Headline, Report, Series, Table
 from ltvtool.retention.decisions import Outlook, payback_period
 from ltvtool.retention.forecast import Forecast
 from ltvtool.retention.projection import Projection
@@ -88,7 +88,8 @@ def _retention(projection: Projection) -> Report:
     }
     if spec.whole.parameters:
         values["parameters"] = spec.whole.parameters
-    return Report("", None, [answer], blocks, values=values)
+    headline = Headline([answer], [each for each in blocks if each.key == "expected_active_days"])
+    return Report("", None, [answer], blocks, values=values, headline=headline)
 
 
 def _value(projection: Projection, gross: Forecast, ltv: Forecast) -> Report:

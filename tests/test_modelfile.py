@@ -114,7 +114,7 @@ def test_a_spec_of_the_wrong_shape_names_the_file_and_the_field(path, change):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with pytest.raises(ModelFileError, match="Upgrade ltvtool"):
-        read_model_file(forge(path, described(), version=2))
+        read_model_file(forge(path, described(), version=3))
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])

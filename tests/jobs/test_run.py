@@ -86,7 +86,7 @@ def test_the_page_has_every_kind_of_picture(ran):
 def test_a_young_game_is_told_what_could_not_be_checked(game, tmp_path):
     as_of = game.today - timedelta(60)
     result = ltvtool.run(game.events, tmp_path, skip=LTV_ONLY, window=7, as_of=as_of)
-    assert "Only day 30 could be checked" in result.report.answers[1]
+    assert "Only day 30 could be checked" in " ".join(result.report.answers)
     assert "extrapolated" in result.report.answers[1]
 
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl", ".ndjson", ".xlsx"}
-_PACKED_SUFFIXES = {".gz", ".zst", ".zstd", ".bz2", ".zip"}
+_PACKED_SUFFIXES = {".gz", ".zst", ".zstd", ".bz2", ".xz", ".zip"}
 
 
 def is_data_file(relative: str) -> bool:

@@ -103,5 +103,6 @@ def small_shards(monkeypatch):
     monkeypatch.setattr("ltvtool.ingest.engine.local.MOST_SHARD_ROWS", 400)
     monkeypatch.setattr("ltvtool.ingest.engine.local.MOST_RUN_BYTES", 30_000)
     monkeypatch.setattr("ltvtool.ingest.files.batches._BATCH_ROWS", 150)
-    monkeypatch.setattr("ltvtool.ingest.files.batches._BLOCK_BYTES", 8_000)
+    monkeypatch.setattr("ltvtool.ingest.files.delimited._BLOCK_BYTES", 800)
+    monkeypatch.setattr("ltvtool.ingest.files.json_lines._BLOCK_BYTES", 8_000)
     monkeypatch.setattr("ltvtool.ingest.files.batches._SMALL_BYTES", 0)

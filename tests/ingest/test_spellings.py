@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import json
+import lzma
 import zipfile
 
 import polars as pl
@@ -138,6 +139,7 @@ PACKINGS = {
     "csv.gz": gzip.compress,
     "csv.zst": lambda content: pyarrow.compress(content, "zstd", asbytes=True),
     "csv.bz2": bz2.compress,
+    "csv.xz": lzma.compress,
     "zip": zipped,
 }
 

@@ -1,11 +1,10 @@
 """Text as small integers. Every vocabulary is a sorted Enum, so codes compare as the text does."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
-
-from ltvtool.ingest.cells.numbering import Numbering
 
 Tidy = Callable[[pl.Series], pl.Series]
 
@@ -18,15 +17,31 @@ class Encoder:
 
     def __init__(self, tidy: Tidy) -> None:
         self._tidy = tidy
-        self._numbering = Numbering()
+        # Polars forgets a Categorical's values once no Series has its type.
+        self._coded = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+        self._is_seen = np.zeros(
+            0, dtype=bool
+        )  # A file's reader also codes rows that are left out.
         self._tidied = pl.Series(dtype=pl.Enum([]))
 
     def encode(self, cells: pl.Series) -> pl.Series:
-        numbers = self._numbering.number(cells)
-        if self._numbering.size > len(self._tidied):
-            values = self._tidy(self._numbering.values())
-            self._tidied = values.cast(enum_of([values]))
-        return self._tidied.gather(numbers).alias(cells.name)
+        if cells.dtype != pl.Categorical:
+            cells = cells.cast(self._coded.dtype)
+        assert isinstance(cells.dtype, pl.Categorical)
+        if cells.dtype != self._coded.dtype:
+            self._coded, self._is_seen = cells.clear(), self._is_seen[:0]
+        codes = cells.to_physical()
+        if cast(int, codes.max() or 0) >= len(self._is_seen) or not self._is_seen.all():
+            self._learn(cells.dtype.categories.to_series(), codes)
+        return self._tidied.gather(codes).alias(cells.name)
+
+    def _learn(self, values: pl.Series, codes: pl.Series) -> None:
+        is_seen = np.zeros(len(values), dtype=bool)
+        is_seen[: len(self._is_seen)] = self._is_seen
+        is_seen[codes.drop_nulls().to_numpy()] = True
+        if is_seen.sum() > self._is_seen.sum():
+            tidied = self._tidy(values.set(pl.Series(~is_seen), None))
+            self._is_seen, self._tidied = is_seen, tidied.cast(enum_of([tidied]))
 
 
 def encode(cells: pl.Series, tidy: Tidy) -> pl.Series:

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ltvtool.ingest.files.delimited import unpacked
 from ltvtool.ingest.files.formats import reading
 from ltvtool.ingest.files.sources import Source
+from ltvtool.ingest.files.unpacking import unpacked
 from ltvtool.ingest.rows.spellings import are_split_by_event
 
 

@@ -1,0 +1,143 @@
+"""From bytes to rows: uneven text, JSON as exporters write it, workbooks, and the limits."""
+
+import gzip
+import json
+import random
+import tracemalloc
+
+import polars as pl
+import pyarrow
+import pytest
+import xlsxwriter
+
+from ltvtool.errors import InputError, UsageError
+from ltvtool.ingest.files.batches import LINE, open_tables
+from ltvtool.ingest.files.delimited import OVERFLOW
+from ltvtool.ingest.files.sources import find_sources
+from ltvtool.options.reading import ReadOptions
+
+
+def rows_of(path, part=(0, None)):
+    (table,) = open_tables(find_sources(path), ReadOptions())
+    return pl.concat(table.batches(table.schema, part))
+
+
+@pytest.mark.parametrize("part", [(0, None), (0, 700), (333, 400), (900, None), (5_000, None)])
+@pytest.mark.parametrize("usual_fields", [2, 3, 4])
+def test_rows_of_any_length_keep_their_cells_and_their_place(
+    usual_fields, part, write, small_shards
+):
+    choose = random.Random(usual_fields).choice
+    widths = [choose([usual_fields] * 6 + [0, 1, 2, 3, 4, 5]) for _ in range(1_000)]
+    rows = [[f"{n}.{field}" for field in range(width)] for n, width in enumerate(widths)]
+    read = rows_of(write("|".join(["user,date,item", *map(",".join, rows)])), part)
+    expected = [(*[*row, *[None] * 4][:4], n) for n, row in enumerate(rows)][part[0] :][: part[1]]
+    assert (
+        read.select("user", "date", "item", OVERFLOW, LINE).rows() if read.height else []
+    ) == expected
+
+
+def test_spaces_before_quotes_are_no_part_of_a_value(write):
+    read = rows_of(write('user, date, item|a, "2024-01-01", "tv"|b, "2024-01-01", "x, y"'))
+    assert read.select("date", "item").rows() == [("2024-01-01", "tv"), ("2024-01-01", "x, y")]
+
+
+def test_rows_hidden_between_two_stray_quotes_are_refused_though_the_column_is_unused(read, write):
+    text = 'user,date,note|a,2024-01-01,"so good|b,2024-01-01,|c,2024-01-01,5" tv|d,2024-01-01,'
+    with pytest.raises(InputError, match="line 4: a quote"):
+        read(write(text), ignore_col="note")
+
+
+def test_a_header_without_rows_or_a_line_end_is_an_empty_table(tmp_path):
+    (tmp_path / "e.csv").write_text("user,date")
+    assert rows_of(tmp_path / "e.csv").is_empty()
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("user,date\n", "a,2024-01-01\n"), ("", '{"user":"a","date":"2024-01-01"}\n')],
+)
+@pytest.mark.parametrize("rows_before", [1, 100_000])
+def test_an_endless_line_is_refused_without_being_held(header, row, rows_before, read, tmp_path):
+    path = tmp_path / "e.gz"
+    start = gzip.compress((header + row * rows_before).encode(), 1)
+    path.write_bytes(start + gzip.compress(b"x" * 10**7) * 80)
+    tracemalloc.start()
+    with pytest.raises(InputError, match="line of over 1 MB"):
+        read(path)
+    peak = tracemalloc.get_traced_memory()[1] + pyarrow.total_allocated_bytes()
+    tracemalloc.stop()
+    assert peak < 100e6
+
+
+@pytest.mark.parametrize("encoding", ["hex", "rot13", "zlib"])
+def test_a_codec_that_is_not_of_text_is_a_usage_error(encoding, read, write):
+    with pytest.raises(UsageError, match=f"--encoding {encoding}"):
+        read(write("user,date|a,2024-01-01"), encoding=encoding)
+
+
+@pytest.mark.parametrize("last", ["b,2024-01-01,é", "b,é"])
+def test_a_late_byte_of_another_encoding_is_named(last, read, tmp_path):
+    text = "user,date,item\n" + "a,2024-01-01,tv\n" * 5_000 + last + "\n"
+    (tmp_path / "e.csv").write_text(text, encoding="cp1252")
+    with pytest.raises(InputError, match="--encoding"):
+        read(tmp_path / "e.csv")
+
+
+def as_lines(properties):
+    return "|".join(
+        json.dumps({"user": "a", "date": "2024-01-01", "properties": own}) for own in properties
+    )
+
+
+@pytest.mark.parametrize(
+    "properties",
+    [
+        [{"revenue": float("nan")}, {"revenue": 10}],
+        [[], {"revenue": 10}],
+        [{"extras": []}, {"extras": {"slot": 1}, "revenue": 10}],
+        [{"Revenue": 0.01}, {"revenue": 9.99}],
+    ],
+)
+@pytest.mark.parametrize("is_array", [False, True])
+def test_json_as_exporters_write_it_keeps_its_revenue(properties, is_array, read, write):
+    text = as_lines(properties)
+    result = read(write(f"[{text.replace('|', ',')}]" if is_array else text, "e.json"))
+    assert result.per_user("revenue") == {"a": 10}
+    assert result.per_user("events") == {"a": 2}
+
+
+def test_json_whose_types_change_far_into_the_file_is_read_whole(read, write):
+    early, late = (
+        [{"revenue": 1, "tag": 5}] * 4_000,
+        [{"revenue": 0.5, "tag": "x", "new": {"a": 1}}],
+    )
+    assert read(write(as_lines(early + late), "e.json")).per_user("revenue") == {"a": 4_000.5}
+
+
+def test_json_with_a_new_key_on_every_line_is_refused_before_its_end(read, write):
+    text = as_lines({f"key{n}": 1} for n in range(20_000)) + "|not json"
+    with pytest.raises(InputError, match="over 5,000 columns"):
+        read(write(text, "e.json"))
+
+
+def write_sheet(book, name, last_amount=2.5):
+    sheet = book.add_worksheet(name)
+    rows = [("user", "date", "revenue"), ("a", "2024-01-01", 1.5), ("b", "2024-01-01", last_amount)]
+    for at, row in enumerate(rows):
+        sheet.write_row(at + 1, 1, row)
+    return sheet
+
+
+def test_a_hidden_sheet_is_no_part_of_the_table(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "e.xlsx") as book:
+        write_sheet(book, "log")
+        write_sheet(book, "backup").hide()
+    assert read(tmp_path / "e.xlsx").per_user("revenue") == {"a": 1.5, "b": 2.5}
+
+
+def test_a_formula_that_failed_is_not_a_blank_amount(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "e.xlsx") as book:
+        write_sheet(book, "log").write_formula(3, 3, "=1/0", value="#DIV/0!")
+    with pytest.raises(InputError, match="row 4: '#DIV/0!'"):
+        read(tmp_path / "e.xlsx")

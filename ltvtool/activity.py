@@ -130,9 +130,10 @@ class InMemory:
 class Activity:
     """A log, reduced. It may be larger than memory, so its rows are reached a shard at a time.
 
-    `calendar` has a row per day with data: day, active_users, events, purchases, revenue,
-    ad_revenue (money as floats). `outages` are the days that each stream lost, on which silence
-    says nothing about users. `reading` is what a model must remember to read later logs alike.
+    `calendar` has a row per day with data: day, active_users, first_seen_users, payers, ad_users,
+    events, purchases, revenue, ad_revenue (money as floats).
+    `outages` are the days that each stream lost, on which silence says nothing about users.
+    `reading` is what a model must remember to read later logs alike.
     """
 
     shards: Shards

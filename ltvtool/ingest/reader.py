@@ -14,7 +14,7 @@ from ltvtool.ingest.cells.dates import check_zone
 from ltvtool.ingest.cells.enums import common_schema, values_of
 from ltvtool.ingest.cells.letter_case import usual_spellings
 from ltvtool.ingest.checks import whole_log as checks
-from ltvtool.ingest.checks.outages import find_outages
+from ltvtool.ingest.checks.feeds import find_outages
 from ltvtool.ingest.checks.span import find_span
 from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine
 from ltvtool.ingest.engine.reduction import Rules, Tally

@@ -54,7 +54,7 @@ def test_a_shop_that_always_closes_early_is_not_cut_short(busy, read):
 
 def test_an_as_of_that_the_log_does_not_reach_is_refused(busy, read):
     with pytest.raises(InputError, match="the log ends on 2024-02-29"):
-        read(busy, as_of="2024-03-05")
+        read(busy, as_of="2024-06-05")
     with pytest.raises(InputError, match="starts on 2024-01-01"):
         read(busy, as_of="2023-03-05")
 

@@ -106,7 +106,7 @@ def reduce_rows(
         )
     tally = Tally(
         audit,
-        _calendar(days, span),
+        _calendar(days, first_day, span),
         _busiest(ids, days),
         int(exists.sum()),
         int((is_stated & exists).sum()),
@@ -335,13 +335,18 @@ def _dates(n_users: int, name: str, rows: pl.DataFrame, listed: pl.DataFrame) ->
     return joined[column].fill_null([])
 
 
-def _calendar(days: pl.DataFrame, span: Span) -> pl.DataFrame:
+def _calendar(days: pl.DataFrame, first_day: Array, span: Span) -> pl.DataFrame:
     every_day = np.arange(span.first, span.last + 2, dtype=np.int32)
     by_date = Groups(every_day, (days["day"].to_numpy() - span.first).astype(np.intp))
     summed = days.select(
-        (pl.col("events") > 0).alias("active_users"), "events", "purchases", "revenue", "ad_revenue"
+        (pl.col("events") > 0).alias("active_users"),
+        *("events", "purchases", "revenue", "ad_revenue"),
+        payers=pl.col("purchases") > 0,
+        ad_users=pl.col("ad_revenue") > 0,
     )
     totals = {part.name: by_date.fold(np.add, part.cast(pl.Int64).to_numpy()) for part in summed}
+    first_seen = first_day[first_day <= span.last] - span.first
+    totals["first_seen_users"] = np.bincount(first_seen, minlength=len(every_day))
     return pl.DataFrame({"day": every_day, **totals})[:-1]
 
 

@@ -1,5 +1,6 @@
 """Which files a folder or a glob stands for. Inputs are found, and outputs kept apart, by these."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,7 +13,8 @@ def is_data_file(relative: str) -> bool:
     """False for what sits beside the data in a folder: markers, notes and hidden files."""
     path = Path(relative)
     hidden = any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
-    suffix = path.suffix.lower()
+    # A rotated log is `events.csv.1` or `events.csv-20240131`.
+    suffix = Path(re.sub(r"(?<=[a-z])[-.][-\d]+$", "", path.name.lower())).suffix
     is_bare_part = not suffix and any(character.isdigit() for character in path.name)
     return not hidden and (is_bare_part or suffix in _TABLE_SUFFIXES | _PACKED_SUFFIXES)
 

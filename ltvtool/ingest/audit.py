@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from ltvtool.activity import MONEY_SCALE
+from ltvtool.ingest.overlap.deliveries import Delivery
 
 ANONYMOUS = "no user id"
 UNREADABLE = "unreadable"
@@ -33,9 +34,11 @@ class Audit:
     untested: Counter[str] = field(default_factory=Counter)  # Rows without a --where's column.
     currencies: set[str] = field(default_factory=set)
     too_varied: set[str] = field(default_factory=set)  # Text columns with too many values.
+    deliveries: list[Delivery] = field(default_factory=list)  # Stretches of files, as they came.
 
     def add(self, other: "Audit") -> None:
         self.rows += other.rows
+        self.deliveries += other.deliveries
         self.note_unreadable(other.unreadable)
         for name, day in other.event_first_days.items():
             self.event_first_days[name] = min(day, self.event_first_days.get(name, day))

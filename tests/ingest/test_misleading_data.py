@@ -194,7 +194,7 @@ def test_a_copy_of_a_file_does_not_double_revenue(log, clean, read, tmp_path):
     log.write_csv(tmp_path / "events.csv.gz", compression="gzip")
     result = read(tmp_path)
     result.assert_same_as(clean)
-    assert "copies of other files" in result.notes
+    assert "repeated in a newer file" in result.notes
 
 
 def test_a_price_that_was_only_seen_is_not_revenue(read, write):

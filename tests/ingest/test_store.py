@@ -42,8 +42,8 @@ def test_a_store_reads_as_its_files_do(store, log, clean, read):
 
 def test_only_new_and_changed_files_are_read_and_nothing_counts_twice(store, logs, log, read):
     assert outcomes(logs, store) == {"unchanged": 3}
-    log.head(700).write_csv(logs / "day0.csv")
-    log.tail(10).write_csv(logs / "day3.csv")
+    log.head(490).write_csv(logs / "day0.csv")
+    log.tail(10).with_columns(user_id=pl.lit("new")).write_csv(logs / "day3.csv")
     os.utime(logs / "day1.csv")
     assert outcomes(logs, store) == {"changed": 1, "new": 1, "unchanged": 2}
     read(store).assert_same_as(read(logs))
@@ -101,7 +101,7 @@ def test_a_failed_update_leaves_the_store_as_it_was(store, logs, log, clean, rea
 def test_a_killed_update_leaves_the_store_whole_and_the_next_one_finishes(
     store, logs, log, clean, read
 ):
-    log.head(700).write_csv(logs / "day0.csv")
+    log.head(490).write_csv(logs / "day0.csv")
     dies_before_the_manifest = (
         "import os, sys; from ltvtool.ingest.store import update as store_update; import ltvtool;"
         "store_update.write_bytes = lambda *_: os.kill(os.getpid(), 9);"

@@ -175,8 +175,6 @@ def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> l
         if untested := audit.untested[test]:
             text = f"--where {test}: kept {counted(untested, 'row')} of files without that column."
             notes.append(Note(text, problem=True))
-    if copies := sorted(audit.played("copy")):
-        notes.append(Note(f"Left out as copies of other files: {listed(copies, 3)}.", True))
     if quantity := audit.played("quantity"):
         price = min(audit.played("revenue"))
         notes.append(Note(f"Revenue is {price!r} times {min(quantity)!r}."))

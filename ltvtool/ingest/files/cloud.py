@@ -36,6 +36,7 @@ def list_objects(url: str) -> list[Source]:
             item.size,
             f"{item.size}:{item.mtime_ns}",
             partial(_download, scheme, bucket, item.path),
+            modified=(item.mtime_ns or 0) / 1e9,
         )
         for item in sorted(found, key=lambda item: item.path)
         if item.is_file

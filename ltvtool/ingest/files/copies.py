@@ -1,9 +1,6 @@
 """Files that are copies of each other, as a second download or a rotated log leaves."""
 
 import hashlib
-import re
-from collections import Counter
-from collections.abc import Sequence
 
 from ltvtool.ingest.files.formats import reading
 from ltvtool.ingest.files.sources import Source
@@ -20,19 +17,3 @@ def fingerprint(source: Source) -> str:
 def is_same_place(one: str, other: str) -> bool:
     """Equal bytes under another partition, or as another kind of event, are other rows."""
     return Source(one).partition == Source(other).partition and not are_split_by_event([one, other])
-
-
-def find_copies(sources: Sequence[Source]) -> list[Source]:
-    """Only local files that share a size, or a name but for `.gz`, are read to find out."""
-    local = [source for source in sources if source.size and not source.fetch]
-    names = [re.sub(r"\.(gz|zstd?|bz2)$", "", source.name) for source in local]
-    sharing = Counter([*names, *(source.size for source in local)])
-    seen: dict[str, list[str]] = {}
-    copies = []
-    for source, name in zip(local, names, strict=True):
-        if sharing[name] > 1 or sharing[source.size] > 1:
-            twins = seen.setdefault(fingerprint(source), [])
-            if any(is_same_place(twin, source.name) for twin in twins):
-                copies.append(source)
-            twins.append(source.name)
-    return copies

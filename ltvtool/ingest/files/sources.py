@@ -2,11 +2,11 @@
 
 import glob
 import os
-import shutil
 import sys
+import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from ltvtool.errors import InputError, UsageError
-from ltvtool.ingest.engine.holding import nameless_file
+from ltvtool.ingest.files.temporary import nameless_file, temporary_space
 from ltvtool.paths import is_data_file
 
 Frame = pl.DataFrame | pl.LazyFrame
@@ -24,6 +24,8 @@ Inputs = Input | Sequence[Input]
 Content = Path | IO[bytes]
 
 MAX_UNZIPPED_RATIO = 1_000
+
+_BLOCK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Source:
     fetch: Callable[[], IO[bytes]] | None = None
     frame: Frame | None = None
     is_pipe: bool = False
+    modified: float = field(default_factory=time.time)  # Seconds since 1970.
 
     def content(self) -> Content:
         return self.fetch() if self.fetch else Path(self.name)
@@ -60,7 +63,9 @@ def find_sources(given: Inputs) -> list[Source]:
     found: dict[object, Source] = {}
     for index, item in enumerate(as_list(given)):
         if isinstance(item, Frame):
-            found[index] = Source("the data frame", frame=item)
+            found[index] = Source(
+                f"data frame {index + 1}" if index else "the data frame", frame=item
+            )
         else:
             for source in _expand(os.fspath(item)):
                 found.setdefault(identity(source.name), source)
@@ -76,10 +81,13 @@ def identity(name: str) -> str:
 
 def spooled(stream: IO[bytes]) -> IO[bytes]:
     """A copy that can be read more than once."""
-    copy = nameless_file()
+    with temporary_space():
+        copy = nameless_file()
     with stream:
-        shutil.copyfileobj(stream, copy, 1 << 20)
-    copy.flush()
+        while block := stream.read(_BLOCK_BYTES):
+            with temporary_space():
+                copy.write(block)
+                copy.flush()
     return copy
 
 
@@ -115,7 +123,9 @@ def _local(path: Path, is_named: bool) -> Iterator[Source]:
         yield from _zip_members(path)
     else:
         stat = path.stat()
-        yield Source(str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}")
+        yield Source(
+            str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}", modified=stat.st_mtime
+        )
 
 
 _pipes: dict[object, IO[bytes]] = {}
@@ -139,7 +149,13 @@ def _zip_members(path: Path) -> Iterator[Source]:
     for member in members:
         if not member.is_dir():
             fetch = partial(_unzip, path, member.filename)
-            yield Source(f"{path}/{member.filename}", member.file_size, str(member.CRC), fetch)
+            yield Source(
+                f"{path}/{member.filename}",
+                member.file_size,
+                str(member.CRC),
+                fetch,
+                modified=path.stat().st_mtime,
+            )
 
 
 def _unzip(path: Path, member: str) -> IO[bytes]:

@@ -1,7 +1,7 @@
 """A log as a stream of typed rows, whole or in pieces that separate machines can read."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,10 +9,13 @@ import polars as pl
 
 from ltvtool.activity import Needs
 from ltvtool.ingest.audit import Audit
-from ltvtool.ingest.files.batches import Slice, open_tables
-from ltvtool.ingest.files.copies import find_copies
+from ltvtool.ingest.files.batches import FILE, LINE, Slice, open_tables
 from ltvtool.ingest.files.formats import open_file, reading
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources, identity
+from ltvtool.ingest.overlap.deliveries import joined
+from ltvtool.ingest.overlap.marks import SECOND, marks_of
+from ltvtool.ingest.overlap.rule import Losses, find_losses, rivals
+from ltvtool.ingest.overlap.survey import Placed, Survey, by_file
 from ltvtool.ingest.rows.roles import NUMERIC_SHARE, plan_columns
 from ltvtool.ingest.rows.spellings import are_split_by_event
 from ltvtool.ingest.rows.typed import RowReader
@@ -32,7 +35,8 @@ class Log:
     named_by_file: bool = False  # Whether a file without event names takes one from its own name.
     as_text: frozenset[str] = frozenset()  # Columns that start with numbers but hold words.
     part: Slice = (0, None)
-    copies: tuple[str, ...] = ()  # Files left out, since they repeat others.
+    overlaps: Mapping[str, Losses] | None = field(default_factory=dict)  # By path; None: unknown.
+    survey: Survey | None = None  # What a pass in this process gathers to find them.
 
     @property
     def most_rows(self) -> int:
@@ -42,14 +46,18 @@ class Log:
         return track(self._batches(audit), "Reading events")
 
     def mended(self, audit: Audit) -> Self | None:
-        """The log to read instead, where a column taken for numbers turned out to be text."""
+        """The log to read instead, where files overlap or a column of numbers turned out wordy."""
+        found = self._find_overlaps(audit) if self.overlaps is None else {}
         wordy = {
             name
             for name in audit.played("numerics")
             if audit.numbers[name] < NUMERIC_SHARE * (audit.numbers[name] + audit.words[name] - 1)
             or name in audit.played("attributes")
         }
-        return replace(self, as_text=self.as_text | wordy) if wordy - self.as_text else None
+        if not found and wordy <= self.as_text:
+            return None
+        overlaps = found or self.overlaps or {}
+        return replace(self, as_text=self.as_text | wordy, overlaps=overlaps, survey=None)
 
     def pieces(self, rows: int) -> Iterator[Self]:
         """Small files in bunches and large ones in slices, each of at most about so many rows."""
@@ -58,7 +66,7 @@ class Log:
             if source.fetch is None:
                 source = replace(source, name=str(Path(source.name).absolute()))
             if (sum(it.size for it in bunch) + source.size) * _ROWS_PER_BYTE > rows and bunch:
-                yield replace(self, sources=tuple(bunch))
+                yield self._piece(bunch)
                 bunch = []
             if source.size * _ROWS_PER_BYTE <= rows or source.fetch:
                 bunch.append(source)
@@ -71,27 +79,77 @@ class Log:
             offsets = range(0, max(n_rows, 1), rows)
             for offset in offsets:
                 length = None if offset == offsets[-1] else rows
-                yield replace(self, sources=(source,), part=(offset, length))
+                yield self._piece([source], (offset, length))
         if bunch:
-            yield replace(self, sources=tuple(bunch))
+            yield self._piece(bunch)
+
+    def placed(self, audit: Audit) -> Iterator[Placed]:
+        """Every row, whether or not another file repeats it, a stretch of one file at a time."""
+        for _, stretches in self._typed(audit, placed=True):
+            yield from stretches
+
+    def _piece(self, sources: Sequence[Source], part: Slice = (0, None)) -> Self:
+        own = self.overlaps
+        if own:
+            own = {path: own[path] for it in sources if (path := identity(it.name)) in own}
+        return replace(self, sources=tuple(sources), part=part, overlaps=own, survey=None)
 
     def _batches(self, audit: Audit) -> Iterator[pl.DataFrame]:
-        audit.columns |= {("copy", name) for name in self.copies}
+        for batch, stretches in self._typed(audit, placed=self.overlaps != {}):
+            if self.overlaps is None:
+                for stretch in stretches:
+                    audit.deliveries.append(stretch.delivery)
+                    if self.survey:
+                        self.survey.see(stretch)
+            elif self.overlaps:
+                kept = (
+                    self.overlaps.get(it.delivery.path, Losses()).without(it.rows, audit)
+                    for it in stretches
+                )
+                batch = pl.concat(kept)
+            if batch.height:
+                yield batch.drop(FILE, LINE, SECOND, strict=False)
+
+    def _find_overlaps(self, audit: Audit) -> dict[str, Losses]:
+        deliveries = list(joined(audit.deliveries).values())
+        others = rivals(deliveries)
+        marks = (self.survey or Survey()).marks
+        wanted = {one.path: one.rows for one, own in zip(deliveries, others, strict=True) if own}
+        unseen = {path for path, rows in wanted.items() if marks.rows(path) != rows}
+        for path in unseen:
+            marks.stretches[path].clear()
+        sources = tuple(source for source in self.sources if identity(source.name) in unseen)
+        again = replace(
+            self, sources=sources, needs=replace(self.needs, attributes=False, numerics=False)
+        )
+        for stretch in again.placed(Audit()):
+            marks.add(stretch.delivery.path, marks_of(stretch.rows, bool(stretch.delivery.events)))
+        losses = find_losses(
+            deliveries, others, [marks.stretches.pop(it.path, []) for it in deliveries]
+        )
+        return {deliveries[at].path: lost for at, lost in losses.items()}
+
+    def _typed(self, audit: Audit, placed: bool) -> Iterator[tuple[pl.DataFrame, Iterator[Placed]]]:
+        """Each batch, and, if asked for and taken, its stretches."""
         for table in open_tables(self.sources, self.options):
             if table.schema:
                 plan = plan_columns(table, self.options, self.needs, self.as_text)
-                yield from RowReader(table, plan, audit, self.named_by_file).batches(self.part)
+                sources = [file.source for file in table.files]
+                drafts = plan.preset.drafts if plan.preset else None
+                for batch in RowReader(table, plan, audit, self.named_by_file).batches(
+                    self.part, placed
+                ):
+                    yield batch, by_file(batch, sources, "event" in plan.roles, drafts)
             else:
                 audit.columns |= {("empty file", file.source.name) for file in table.files}
 
 
 def log_of(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
     sources = event_sources(events, options)
-    copies = tuple(copy.name for copy in find_copies(sources))
-    kept = tuple(source for source in sources if source.name not in copies)
-    name = kept[0].name if len(kept) == 1 else "The log"
-    is_split = are_split_by_event(source.name for source in kept)
-    return Log(name, kept, options, needs, is_split, copies=copies)
+    if len(sources) == 1:
+        return Log(sources[0].name, tuple(sources), options, needs)
+    is_split = are_split_by_event(source.name for source in sources)
+    return Log("The log", tuple(sources), options, needs, is_split, overlaps=None, survey=Survey())
 
 
 def event_sources(events: Inputs, options: ReadOptions) -> Sequence[Source]:

@@ -22,6 +22,7 @@ from ltvtool.ingest.cells.enums import encode, is_marked, stack, values_of
 from ltvtool.ingest.cells.letter_case import count_spellings
 from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice
 from ltvtool.ingest.files.delimited import OVERFLOW
+from ltvtool.ingest.overlap.marks import SECOND, local_seconds
 from ltvtool.ingest.personal import PERSONAL, quoted, tidy_for
 from ltvtool.ingest.rows.roles import MAX_ATTRIBUTE_VALUES, Plan
 from ltvtool.ingest.rows.spellings import USUAL_EVENTS, event_of_file
@@ -56,10 +57,11 @@ class RowReader:
             audit.columns.add(("preset", plan.preset.title))
             audit.session_events.update(plan.preset.events.get("session", []))
 
-    def batches(self, part: Slice) -> Iterator[pl.DataFrame]:
+    def batches(self, part: Slice, placed: bool = False) -> Iterator[pl.DataFrame]:
+        """`placed` rows also have FILE, LINE and SECOND, by which other files' are compared."""
         for raw in self._table.batches(self._plan.columns(), part):
             if raw.height and (batch := self._wanted(raw)).height:
-                yield self._typed(batch)
+                yield self._typed(batch, placed)
 
     def _wanted(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Without the rows that are blank, filtered out or anonymous."""
@@ -102,7 +104,7 @@ class RowReader:
             return batch.filter(~unwanted)
         return batch
 
-    def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
+    def _typed(self, batch: pl.DataFrame, placed: bool) -> pl.DataFrame:
         role = {part: batch[column] for part, column in self._plan.roles.items()}
         slots = self._cells.slots(role["time"])
         faults = {role["time"].name: ("is not a date", slots.is_null())}
@@ -114,11 +116,18 @@ class RowReader:
             **self._behaviour(batch, role, faults),
             **self._extras(batch, role),
         }
+        if placed:
+            rows |= {
+                FILE: batch[FILE],
+                LINE: batch[LINE],
+                SECOND: self._cells.instants(role["time"]),
+            }
         typed = pl.DataFrame(rows)
         if any(is_bad.any() for _, is_bad in faults.values()):
             typed = typed.filter(~self._note_faults(batch, faults))
         typed = _with_refund_rows(typed) if "refund" in rows else typed
         self._note_times(typed)
+        typed = typed.with_columns(local_seconds(typed["slot"], typed[SECOND])) if placed else typed
         day = floor_divided(typed.drop_in_place("slot"), SLOTS_PER_DAY)
         return typed.hstack([day.alias("day")])
 
@@ -352,7 +361,7 @@ def _with_refund_rows(rows: pl.DataFrame) -> pl.DataFrame:
     when = pl.coalesce(pl.col("^refund_slot$"), "slot")
     refunds = rows.filter(pl.col("refund") != 0).select(
         "user_id",
-        pl.col("^(dedupe|install)$"),
+        pl.col(f"^(dedupe|install|{FILE}|{LINE}|{SECOND})$"),
         slot=when,
         event=pl.lit("refund", pl.Enum(["refund"])),
         revenue=-pl.col("refund").abs(),

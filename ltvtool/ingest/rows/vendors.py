@@ -24,6 +24,9 @@ class Preset:
     roles: dict[str, str]
     times: dict[str, list[str]]  # time, install, refund_time: the first column that is present.
     times_are_utc: bool = False
+    # A pattern for the paths of files that are written again. Of those alike but for its group
+    # `draft`, only the one without it counts, or else the one where it is the highest number.
+    drafts: str | None = None
     numbers: list[str] = field(default_factory=list)
     skip: dict[str, str] = field(default_factory=dict)  # A reason, and the test for its rows.
     attributes: dict[str, str] = field(default_factory=dict)

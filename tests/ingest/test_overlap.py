@@ -1,0 +1,218 @@
+"""Files that overlap count once, and equal rows that are real stay."""
+
+import gzip
+import json
+import os
+import zipfile
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ltvtool import update_store
+
+TIME = pl.col("timestamp")
+START = datetime(2024, 1, 1)
+
+
+def between(log, first, last):
+    """From and up to so many days into the log."""
+    return log.filter(START + timedelta(first) <= TIME, START + timedelta(last) > TIME)
+
+
+def doubled(log):
+    """Every third purchase was made twice in one second."""
+    twice = log.filter(pl.col("event") == "purchase").gather_every(3)
+    return pl.concat([log, twice]).sort("timestamp", "user_id", maintain_order=True)
+
+
+def dated(log):
+    return log.with_columns(TIME.dt.date())
+
+
+@pytest.fixture(scope="module")
+def busy(make_log):
+    """Few users with many rows a day, so that with dates only most rows have a twin."""
+    return doubled(make_log(rows=3_000, users=25, days=12))
+
+
+@pytest.fixture(params=["files"])
+def deliver(request, read, tmp_path):
+    """Read the frames as files that came a night apart: directly, or through a store."""
+
+    def deliver(frames, name="{}.csv"):
+        for night, frame in enumerate(frames):
+            path = tmp_path / "logs" / name.format(night)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            frame.write_csv(path)
+            os.utime(path, (1e9 + night * 86_400,) * 2)
+            if request.param == "store":
+                update_store(path, tmp_path / "store")
+        return read(tmp_path / ("logs" if request.param == "files" else "store"))
+
+    return deliver
+
+
+@pytest.mark.parametrize("spelt", [lambda log: log, dated], ids=["timed", "dated"])
+class TestWithTimesOrDates:
+    @pytest.mark.parametrize(("width", "step"), [(7, 1), (2, 1), (3, 2.5), (25 / 24, 1)])
+    def test_rolling_exports_count_once(self, spelt, width, step, make_log, deliver, read):
+        busy = doubled(make_log(rows=3_000, users=150, days=12))
+        ends = np.arange(0.63, 12 + step, step)
+        # An export of dates starts at midnight, but may end at any time.
+        start = np.floor if spelt is dated else float
+        files = [spelt(between(busy, start(end - width), end)) for end in ends]
+        deliver(files).assert_same_as(read(spelt(busy)))
+
+    def test_a_day_that_is_completed_later_counts_once(self, spelt, busy, deliver, read):
+        files = [between(busy, 0, 11), between(busy, 11, 11.4), between(busy, 11, 12)]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
+
+    def test_a_compaction_beside_its_parts_counts_once(self, spelt, busy, deliver, read):
+        parts = [busy.gather_every(3, offset) for offset in range(3)]
+        deliver(map(spelt, [*parts, busy])).assert_same_as(read(spelt(busy)))
+
+    def test_an_export_cut_anew_counts_once(self, spelt, busy, deliver, read):
+        shuffled = busy.sample(fraction=1, shuffle=True, seed=1)
+        files = [*busy.iter_slices(700), *shuffled.iter_slices(1_100)]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
+
+    @pytest.mark.parametrize("n_parts", [2, 3, 8])
+    @pytest.mark.parametrize("order", ["time", "user", "random"])
+    @pytest.mark.parametrize("dealt", [True, False], ids=["in turn", "cut"])
+    def test_part_files_keep_equal_rows(self, spelt, n_parts, order, dealt, busy, deliver, read):
+        rows = spelt(busy)
+        if order == "random":
+            rows = rows.sample(fraction=1, shuffle=True, seed=n_parts)
+        elif order == "user":
+            rows = rows.sort(pl.all())
+        parts = rows.iter_slices(-(-rows.height // n_parts))
+        if dealt:
+            parts = [rows.gather_every(n_parts, offset) for offset in range(n_parts)]
+        deliver(parts).assert_same_as(read(rows))
+
+    @pytest.mark.parametrize("column", ["country", "event"])
+    def test_files_split_by_a_column_stay(self, spelt, column, busy, deliver, read):
+        deliver(spelt(busy).partition_by(column)).assert_same_as(read(spelt(busy)))
+
+    def test_a_late_row_takes_nothing_from_its_day(self, spelt, busy, deliver, read):
+        busy = busy.unique(maintain_order=True)  # A late twin would pass for a row sent again.
+        days = [between(busy, day, day + 1) for day in range(12)]
+        late = [days[0].clear(), *(day[5] for day in days[:-1])]
+        kept = [*(pl.concat([day[:5], day[6:]]) for day in days[:-1]), days[-1]]
+        files = map(pl.concat, zip(late, kept, strict=True))
+        deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
+
+    def test_a_correction_replaces_only_the_time_it_covers(self, spelt, busy, deliver, read):
+        fixed = between(busy, 4, 6).with_columns(pl.col("revenue") * 2)
+        fixed = pl.concat([fixed[:100], fixed[110:]])
+        right = pl.concat([between(busy, 0, 4), fixed, between(busy, 6, 12)])
+        deliver(map(spelt, [busy, fixed])).assert_same_as(read(spelt(right)))
+
+    @pytest.mark.parametrize("test", [pl.col("event") != "purchase", pl.col("country") != "US"])
+    def test_an_extract_takes_nothing_back(self, spelt, test, busy, deliver, read):
+        deliver(map(spelt, [busy, busy.filter(test)])).assert_same_as(read(spelt(busy)))
+
+    def test_wrong_clocks_hide_no_overlap(self, spelt, busy, deliver, read):
+        strays = busy[:2].with_columns(
+            user_id=pl.lit("stray"), timestamp=busy[[-1, 0], "timestamp"]
+        )
+        files = [
+            pl.concat([between(busy, 0, 7), strays[0]]),
+            pl.concat([strays[1], between(busy, 6, 12)]),
+        ]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(pl.concat([busy, strays]))))
+
+
+def test_a_cut_between_two_purchases_in_one_second_keeps_both(busy, deliver, read):
+    second_of_two = busy.with_row_index().filter(~pl.struct(busy.columns).is_first_distinct())
+    at = second_of_two["index"][40]
+    deliver([busy[:at], busy[at:]]).assert_same_as(read(busy))
+
+
+def test_a_row_sent_again_the_next_day_counts_once(busy, deliver, read):
+    again = between(busy, 5, 5.5).filter(pl.col("revenue") > 0).tail(1)
+    files = [between(busy, 0, 6), pl.concat([again, between(busy, 6, 12)])]
+    deliver(files).assert_same_as(read(busy))
+
+
+def test_two_networks_may_pay_for_the_same_users_and_days(busy, deliver):
+    days = dated(busy).select("user_id", "timestamp").unique()
+    result = deliver([days.with_columns(revenue=amount) for amount in (1.0, 2.0)])
+    assert sum(result.per_user("revenue").values()) == 3 * days.height
+
+
+def test_purchases_that_were_all_repriced_are_corrected(busy, deliver, read):
+    sales = busy.filter(pl.col("revenue") > 0).drop("event", "level")
+    right = sales.with_columns(pl.col("revenue") / 100)
+    deliver([sales, right]).assert_same_as(read(right))
+
+
+def test_other_orders_and_other_partitions_are_other_rows(read, write, tmp_path):
+    for order in (1, 2):
+        write(f"user,date,revenue,order_id|a,2024-01-01,5,{order}", f"shop/{order}.csv")
+    for platform in ("ios", "android"):
+        write("user,date,revenue|a,2024-01-01,5", f"game/platform={platform}/0.csv")
+    for folder in ("shop", "game"):
+        assert read(tmp_path / folder).per_user("revenue") == {"a": 10}
+
+
+def test_copies_count_once_in_any_format_and_under_any_name(log, clean, read, tmp_path):
+    text = log.write_csv().encode()
+    (tmp_path / "events.csv").write_bytes(text)
+    (tmp_path / "backup.csv.gz").write_bytes(gzip.compress(text))
+    (tmp_path / "events.csv.1").write_bytes(text)
+    with zipfile.ZipFile(tmp_path / "old.zip", "w") as archive:
+        archive.writestr("x.csv", text)
+    log.reverse().with_columns(TIME.dt.epoch("ms")).write_parquet(tmp_path / "orders.parquet")
+    log.with_columns(TIME.dt.to_string("%d/%m/%Y %H:%M")).write_csv(tmp_path / "from excel.csv")
+    log.drop("revenue").write_ndjson(tmp_path / "without money.jsonl")
+    result = read(tmp_path)
+    result.assert_same_as(clean)
+    assert "repeated in a newer file" in result.notes
+
+
+@pytest.mark.parametrize(("name", "pack"), [("b.csv.1", bytes)])
+def test_no_data_file_in_a_folder_is_passed_over(name, pack, log, clean, read, tmp_path):
+    log[:700].write_csv(tmp_path / "a.csv")
+    (tmp_path / name).write_bytes(pack(log[700:].write_csv().encode()))
+    read(tmp_path).assert_same_as(clean)
+
+
+def test_copying_a_folder_in_any_order_loses_no_late_row(busy, read, tmp_path):
+    early = between(busy, 0, 8)
+    between(busy, 3, 12).write_csv(tmp_path / "a.csv")
+    pl.concat([early[:1_500], early[1_503:]]).write_csv(tmp_path / "b.csv")
+    read(tmp_path).assert_same_as(read(busy))
+
+
+def test_the_result_is_the_same_in_small_slices_on_disk(busy, deliver, read, monkeypatch):
+    monkeypatch.setattr("ltvtool.ingest.overlap.marks._HELD_BYTES", 0)
+    monkeypatch.setattr("ltvtool.ingest.overlap.rule._ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("ltvtool.ingest.overlap.screen._ROWS_AT_ONCE", 500)
+    days = [(0, 1), (1, 2), (2, 3), (3, 9), (1.5, 12)]
+    deliver(between(busy, *ends) for ends in days).assert_same_as(read(busy))
+
+
+def test_only_the_highest_version_of_an_appsflyer_day_counts(deliver):
+    def version(*amounts):
+        users = [f"u{n}" for n in range(len(amounts))]
+        rows = pl.DataFrame({"appsflyer_id": users, "event_revenue_usd": amounts})
+        return rows.with_columns(event_time=START, event_name=pl.lit("af_ad_revenue"))
+
+    versions = [version(0.1, 7.0), version(0.25), version(0.41)]
+    result = deliver(versions, "t=ads/dt=2024-01-01/version=1{0}/part-{0}.csv")
+    assert result.per_user("revenue") == {"u0": 0.41}
+
+
+def test_a_daily_table_of_ga4_replaces_its_intraday_table(read, tmp_path):
+    def table(name, *times):
+        row = {"user_pseudo_id": "a", "event_name": "in_app_purchase", "event_value_in_usd": 2}
+        lines = (json.dumps(row | {"event_timestamp": time}) for time in times)
+        (tmp_path / f"events_{name}.json").write_text("\n".join(lines))
+
+    table("20240101", "2024-01-01 10:00:01")
+    table("intraday_20240101", "2024-01-01 10:00:02")
+    table("intraday_20240102", "2024-01-02 09:00:00")
+    assert read(tmp_path).per_user("revenue") == {"a": 4}

@@ -15,6 +15,7 @@ from ltvtool.ingest.cells.enums import common_schema, values_of
 from ltvtool.ingest.cells.letter_case import usual_spellings
 from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.checks.feeds import find_outages
+from ltvtool.ingest.checks.mailings import SAMPLE_ROWS, find_mailings
 from ltvtool.ingest.checks.span import find_span
 from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine
 from ltvtool.ingest.engine.reduction import Rules, Tally
@@ -47,11 +48,18 @@ def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[
     read = _reduced(engine, log, options.ignore_user, transactions_repeat=True)
     pooled = checks.pooled_ids(read.tallies, options)
     has_baskets = any(tally.has_baskets for tally in read.tallies)
-    if pooled or has_baskets:  # Rare, and known only once every user has been seen.
+    mailings = _mailings(read, options)
+    if pooled or has_baskets or mailings:  # Rare, and known only once every user has been seen.
         del read
-        read = _reduced(engine, log, options.ignore_user + pooled, not has_baskets)
+        read = _reduced(engine, log, options.ignore_user + pooled, not has_baskets, mailings)
     if pooled:
         text = f"Taken for nobody: {listed(pooled)}, too busy for one user (--keep-user overrides)."
+        read.notes.append(Note(text, problem=True))
+    if mailings:
+        text = (
+            f"Not counted as activity: {listed(mailings)}, which long-silent users get as often as "
+            "active ones, as with a mailing (--active-event overrides)."
+        )
         read.notes.append(Note(text, problem=True))
     return _activity(read, log), read.audit
 
@@ -66,7 +74,11 @@ class _Reduced:
 
 
 def _reduced(
-    engine: Engine, log: Log, ignored_ids: tuple[str, ...], transactions_repeat: bool
+    engine: Engine,
+    log: Log,
+    ignored_ids: tuple[str, ...],
+    transactions_repeat: bool,
+    mailings: tuple[str, ...] = (),
 ) -> _Reduced:
     options, needs = log.options, log.needs
     result = engine.sort(log)
@@ -99,6 +111,8 @@ def _reduced(
         is_filtered,
         transactions_repeat,
         usual_spellings(pl.Schema({**schema, **users_schema}), audit),
+        mailings,
+        SAMPLE_ROWS / audit.rows,
     )
     for column, usual in rules.spellings.items():
         name = column.removeprefix("attribute:")
@@ -106,6 +120,12 @@ def _reduced(
             Note(f"In {name!r}, read in their usual letter case: {listed(sorted(usual))}.")
         )
     return _Reduced(*engine.reduce(result.blocks, rules), rules, audit, notes)
+
+
+def _mailings(read: _Reduced, options: ReadOptions) -> tuple[str, ...]:
+    samples = [it.sampled_events for it in read.tallies if it.sampled_events is not None]
+    own = [*options.active_event, *read.rules.session_events, *read.rules.install_events]
+    return find_mailings(pl.concat(samples), read.rules.span.last, own) if samples else ()
 
 
 def _activity(read: _Reduced, log: Log) -> Activity:

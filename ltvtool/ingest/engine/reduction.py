@@ -10,6 +10,7 @@ import polars as pl
 from ltvtool.activity import Needs, Shard
 from ltvtool.ingest.audit import ANONYMOUS, Audit
 from ltvtool.ingest.cells.enums import is_marked, values_of
+from ltvtool.ingest.checks.mailings import sample_events
 from ltvtool.ingest.checks.span import Span
 from ltvtool.ingest.engine.grouping import Array, Groups, starts_of
 from ltvtool.ingest.rows.repeats import without_repeats
@@ -36,6 +37,8 @@ class Rules:
     only_listed_users: bool  # A --where tests the users file.
     transactions_repeat: bool  # Equal rows of a transaction are resent, not lines of a basket.
     spellings: dict[str, dict[str, str]]  # The usual letter case of attributes' values.
+    mailings: tuple[str, ...]  # Events that turned out not to be activity.
+    sampled_share: float  # Of the users, whose events are searched for mailings.
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Tally:
     n_stated_installs: int
     n_active_before_install: int
     has_baskets: bool
+    sampled_events: pl.DataFrame | None
 
 
 def reduce_rows(
@@ -58,6 +62,8 @@ def reduce_rows(
     audit = Audit()
     rows = _in_scope(ids, rows, listed, rules, audit)
     rows, has_baskets = without_repeats(rows, rules.transactions_repeat, audit)
+    if rules.mailings:
+        rows = rows.with_columns(pl.col("active") & ~pl.Series(_is_event(rows, rules.mailings)))
     stated = _stated_installs(len(ids), rows, listed)
     is_stated = stated != _NEVER
     install = np.where(is_stated, stated, _first_active_days(len(ids), rows))
@@ -112,6 +118,7 @@ def reduce_rows(
         int((is_stated & exists).sum()),
         n_early,
         has_baskets,
+        sample_events(ids, rows, rules.sampled_share) if "event" in rows.columns else None,
     )
     return shard.keep_users(pl.Series(exists)).cut(span.last), tally
 

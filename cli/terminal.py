@@ -11,8 +11,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ltvtool.report.axes import points_of
 from ltvtool.report.content import Chart, Column, Figure, Report, Table
+from ltvtool.report.points import is_drawable
 from ltvtool.wording import printable, shown
 
 from .streams import MAX_WIDTH
@@ -52,7 +52,7 @@ def _pieces(report: Report, width: int) -> Iterator[RenderableType]:
         for block in blocks:
             if isinstance(block, Table) and block.in_terminal and block.rows:
                 yield _titled(block, list(_tables(block, width)))
-            elif isinstance(block, Chart) and block.in_terminal and points_of(*block.series):
+            elif isinstance(block, Chart) and block.in_terminal and is_drawable(block):
                 from .terminal_chart import drawn
 
                 yield _titled(block, [Text(drawn(block, width), no_wrap=True)])

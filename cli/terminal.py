@@ -110,31 +110,20 @@ def _tables(table: Table, width: int) -> Iterator[RenderableType]:
 
 
 def _table(cells: dict[Column, list[str]], width: int) -> Grid:
+    """To fit a table, rich narrows its widest columns: so there, those of numbers are fixed."""
+    needed = sum(max(map(cell_len, [each.label, *texts])) + _GAP for each, texts in cells.items())
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column, column_width in zip(cells, _widths(cells, width), strict=True):
+    for column, texts in cells.items():
+        is_text = column.unit == "text"
         grid.add_column(
             Text(printable(column.label)),
-            justify="left" if column.unit == "text" else "right",
+            justify="left" if is_text else "right",
             overflow="fold",
-            width=column_width,
+            width=None if is_text or needed - _GAP <= width else _least_width(column, texts),
         )
     for row in zip(*cells.values(), strict=True):
         grid.add_row(*map(Text, row))
     return grid
-
-
-def _widths(cells: dict[Column, list[str]], width: int) -> list[int]:
-    """Each column's least width, with what is spare going first to text and then to headings."""
-    widths = [_least_width(column, texts) for column, texts in cells.items()]
-    spare = width - sum(widths) - _GAP * (len(widths) - 1)
-    of_cells = [max(map(cell_len, texts)) for texts in cells.values()]
-    of_labels = [cell_len(printable(column.label)) for column in cells]
-    for wanted in (of_cells, of_labels):
-        for index in sorted(range(len(widths)), key=lambda index: wanted[index] - widths[index]):
-            extra = max(0, min(spare, wanted[index] - widths[index]))
-            widths[index] += extra
-            spare -= extra
-    return widths
 
 
 def _least_width(column: Column, cells: Sequence[str]) -> int:

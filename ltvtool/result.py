@@ -11,6 +11,7 @@ from ltvtool.errors import GateError, UsageError
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.figure import Figure
 
     from ltvtool.modelfile import Model
     from ltvtool.report.content import Report
@@ -37,6 +38,13 @@ class Result:
 
         return as_document(self.report) | {"failed_gates": list(self.failed_gates)}
 
+    @property
+    def charts(self) -> Mapping[str, Figure]:
+        """The report's charts by name, each drawn as a matplotlib figure when it is looked up."""
+        from ltvtool.report.figures import Figures
+
+        return Figures.of(self.report)
+
     def check_gates(self) -> None:
         if self.failed_gates:
             raise GateError(" ".join(self.failed_gates))
@@ -55,3 +63,15 @@ class Result:
         from ltvtool.report.html import as_html
 
         write_bytes(path, as_html(self.report).encode())
+
+    def __repr__(self) -> str:
+        as_of = f", as of {self.report.as_of}" if self.report.as_of else ""
+        held = [name for name in ("table", "model") if getattr(self, name) is not None]
+        held += [f"tables[{name!r}]" for name in self.tables]
+        return f"<Result: {self.report.title}{as_of}{'; has ' * bool(held)}{', '.join(held)}>"
+
+    def _repr_html_(self) -> str:
+        """What Jupyter displays."""
+        from ltvtool.report.html import as_notebook_html
+
+        return as_notebook_html(self.report)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -14,13 +15,14 @@ from matplotlib.ticker import FuncFormatter
 
 from ltvtool.report.content import Chart, HeatMap, Report, Series
 from ltvtool.report.palette import SHADES, THEME, legend
-from ltvtool.report.plot import CHARACTER_WIDTH, FONT_SIZE, PLAIN, Plot, set_name_ticks
+from ltvtool.report.plot import FONT_SIZE, PLAIN, Plot, set_name_ticks
 from ltvtool.report.points import is_drawable, known_cells, shaded_range
 from ltvtool.wording import printable, shown
 
 _WIDTH_INCHES = 8
 _POINTS_PER_INCH = 72
 _MOST_ROW_NAMES = 20
+_COLUMN_NAME_CHARACTERS = 50
 
 
 class ReportFigure(Figure):
@@ -65,7 +67,7 @@ def as_figure(picture: Chart | HeatMap) -> Figure:
         x_label, y_label = _draw_chart(figure, axes, picture)
     else:
         x_label, y_label = _draw_heat_map(figure, axes, picture)
-    text = {"size": FONT_SIZE, "color": THEME["soft"], **PLAIN}
+    text: dict[str, Any] = {"size": FONT_SIZE, "color": THEME["soft"], **PLAIN}
     axes.set_xlabel(printable(x_label), **text)
     axes.set_ylabel(printable(y_label), **text)
     title = printable(picture.title)
@@ -113,9 +115,7 @@ def _draw_heat_map(figure: Figure, axes: Axes, heat: HeatMap) -> tuple[str, str]
         format=FuncFormatter(lambda value, _: shown(value, heat.unit)),
         extend="max" if high < max(known_cells(heat)) else "neither",
     )
-    set_name_ticks(
-        axes.xaxis, heat.columns, 0.6 * _WIDTH_INCHES * _POINTS_PER_INCH / CHARACTER_WIDTH
-    )
+    set_name_ticks(axes.xaxis, heat.columns, _COLUMN_NAME_CHARACTERS)
     rows = range(0, len(heat.rows), 1 + len(heat.rows) // _MOST_ROW_NAMES)
     axes.set_yticks(rows, [printable(heat.rows[row]) for row in rows], **PLAIN)
     axes.spines[:].set_visible(False)

@@ -31,8 +31,10 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 # In points, which a page shows as pixels.
 FONT_SIZE = 12
 CHARACTER_WIDTH = 7.5
-_HEIGHT = 230
-_NAME_HEIGHT, _BAR_HEIGHT = 23, 13
+_HEIGHT = 245
+_TICKS_HEIGHT = 37
+_NAME_HEIGHT, _BAR_HEIGHT, _GAP, _TALLEST_ROW = 16, 15, 7, 58
+_LEAST_WIDTH_FOR_NAMES_BESIDE = 550
 
 _FEW_POINTS, _MANY_POINTS = 8, 40
 _MOST_READINGS = 45
@@ -57,12 +59,13 @@ class Plot:
         # Names are read more easily along bars than under them.
         is_wordy = len(self.names) > 12 or any(len(name) > 3 for name in self.names)
         self.is_sideways = bool(self.bars) and is_wordy
-        self._row_height = _NAME_HEIGHT + _BAR_HEIGHT * len(self.bars)
-        self.height = 30 + self._row_height * len(self.x) if self.is_sideways else _HEIGHT
+        self.height: float = _HEIGHT
+        self.right_margin: float = 20
 
         axes.spines[:].set_visible(False)
         axes.set_axisbelow(True)
         axes.tick_params(length=0, pad=7, labelcolor=THEME["soft"], labelsize=FONT_SIZE)
+        axes.xaxis.set_tick_params(pad=10)
         if self.is_sideways:
             self._draw_sideways()
         else:
@@ -91,7 +94,7 @@ class Plot:
         for series, colour in areas:
             heights = {self.x[point.x]: point.y for point in points_of(series)}
             top = bottom + [heights.get(x, 0) for x in across]
-            area = self.axes.fill_between(across, bottom, top, color=colour, linewidth=0)
+            area = self.axes.fill_between(across, bottom, top, fc=colour, ec=THEME["card"], lw=0.4)
             self.readings[area] = [series.label]
             bottom = top
 
@@ -108,7 +111,7 @@ class Plot:
         across = [self.x[point.x] for point in points]
         self.axes.vlines(*_bands(across, points), color=colour, linewidth=2, alpha=0.45)
         # Many points go under the lines, which they would hide.
-        size, layer = (3.5, 1.8) if len(points) > _MANY_POINTS else (6, 3)
+        size, layer = (4.2, 1.8) if len(points) > _MANY_POINTS else (6, 3)
         self._markers(series, points, colour, size).set_zorder(layer)
 
     def _line(self, series: Series, colour: str) -> None:
@@ -130,7 +133,8 @@ class Plot:
         if len(points) <= _FEW_POINTS:
             self._markers(series, points, colour, 6)
             return
-        self._markers(series, [run[0] for run in runs if len(run) == 1], colour, 3)
+        if lone := [run[0] for run in runs if len(run) == 1]:
+            self._markers(series, lone, colour, 3)
         sample = points[:: 1 + len(points) // _MOST_READINGS]
         self.hidden.append(self._markers(series, sample, colour, 7))
 
@@ -158,40 +162,63 @@ class Plot:
         )
 
     def _draw_sideways(self) -> None:
-        """A row for each category: its name and values, over its bars. Other series are marks."""
-        thickness, ink = _BAR_HEIGHT / self._row_height, THEME["ink"]
-        values: dict[float, list[str]] = {row: [] for row in self.x.values()}
-        for place, (series, colour) in enumerate(self.bars):
-            points = points_of(series)
-            rows = [self.x[point.x] + (place + 0.5) * thickness for point in points]
-            opacity = 0.55 if any(point.band for point in points) else 1
-            lengths = [point.y for point in points]
-            bars = self.axes.barh(rows, lengths, 0.9 * thickness, color=colour, alpha=opacity)
-            for bar, point in zip(bars, points, strict=True):
-                self.readings[bar] = [self._reading(series, point)]
-                values[self.x[point.x]].append(shown(point.y, self.chart.y_unit))
-            self.axes.hlines(*_bands(rows, points), color=ink, linewidth=1.3, alpha=0.7)
-        for series, colour in self.series:
-            if series.style != "bars":
-                self._row_marks([(self.x[each.x], each.y) for each in points_of(series)], colour)
-        if self.chart.y_unit == "times" and self.axes.dataLim.x1 >= 1:
-            self._row_marks([(row, 1) for row in values], THEME["soft"])
+        """A row for each category, with its name and values. Other series are marks across it."""
+        is_roomy = self.width >= _LEAST_WIDTH_FOR_NAMES_BESIDE
+        name_height = 0 if is_roomy else _NAME_HEIGHT
+        least = name_height + _BAR_HEIGHT * len(self.bars) + _GAP
+        row_height = max(least, min((_HEIGHT - _TICKS_HEIGHT) / len(self.x), _TALLEST_ROW))
+        self.height = _TICKS_HEIGHT + row_height * len(self.x)
+        thickness = _BAR_HEIGHT / row_height
+        reach = thickness * len(self.bars) / 2
 
-        over_bars = {"transform": self.axes.get_yaxis_transform(), "size": FONT_SIZE, **PLAIN}
-        for x, row in self.x.items():
-            baseline, value = row - 5 / self._row_height, " / ".join(values[row])
-            name = _shortened(shown(x, "text"), self.width / CHARACTER_WIDTH - len(value) - 5)
-            self.axes.text(0, baseline, name, color=ink, **over_bars)
-            self.axes.text(1, baseline, value, color=ink, ha="right", **over_bars)
+        for place, (series, colour) in enumerate(self.bars):
+            self._sideways_bars(series, colour, thickness, (place + 0.5) * thickness - reach)
+        marks = [
+            (self.x[point.x], point.y, colour)
+            for series, colour in self.series
+            if series.style != "bars"
+            for point in points_of(series)
+        ]
+        if self.chart.y_unit == "times" and self.axes.dataLim.x1 >= 1:
+            marks += [(row, 1, THEME["soft"]) for row in self.x.values()]
+        for row, value, colour in marks:
+            self.axes.plot([value] * 2, [row - 1.3 * reach, row + 1.3 * reach], color=colour)
+
+        self._label_rows(None if is_roomy else reach + 5 / row_height)
         self._value_axis(self.axes.xaxis, *self.axes.dataLim.intervalx)
-        top = -_NAME_HEIGHT / self._row_height
-        self.axes.set(yticks=[], ylim=(len(self.x) + top + 0.15, top + 0.15))
+        top = -0.5 - name_height / row_height / 2
+        self.axes.set_ylim(top + len(self.x), top)
         self.axes.spines["bottom"].set(visible=True, color=THEME["line"])
 
-    def _row_marks(self, marks: Sequence[tuple[float, float]], colour: str) -> None:
-        rows, values = np.array(marks).T
-        depth = len(self.bars) * _BAR_HEIGHT / self._row_height
-        self.axes.vlines(values, rows - 0.06, rows + depth + 0.06, color=colour, linewidth=1.5)
+    def _sideways_bars(self, series: Series, colour: str, thickness: float, offset: float) -> None:
+        points = points_of(series)
+        rows, lengths = [self.x[each.x] + offset for each in points], [each.y for each in points]
+        opacity = 0.55 if any(point.band for point in points) else 1
+        bars = self.axes.barh(rows, lengths, 0.94 * thickness, color=colour, alpha=opacity)
+        for bar, point in zip(bars, points, strict=True):
+            self.readings[bar] = [self._reading(series, point)]
+        self.axes.hlines(*_bands(rows, points), color=THEME["ink"], linewidth=1.3, alpha=0.7)
+
+    def _label_rows(self, rise: float | None) -> None:
+        """Names and values stand beside their bars, or `rise` above the middle of them."""
+        values: dict[float, list[str]] = {row: [] for row in self.x.values()}
+        for point in points_of(*(series for series, _ in self.bars)):
+            values[self.x[point.x]].append(shown(point.y, self.chart.y_unit))
+        totals = [" / ".join(each) for each in values.values()]
+        room, widest = self.width / CHARACTER_WIDTH, max(map(len, totals))
+        ink = {"color": THEME["ink"], "size": FONT_SIZE, **PLAIN}
+        in_row = {"transform": self.axes.get_yaxis_transform(), **ink}
+        if rise is None:
+            names = [_shortened(shown(x, "text"), room / 2) for x in self.x]
+            self.axes.set_yticks(list(values), names, **ink)
+            for row, total in zip(values, totals, strict=True):
+                self.axes.text(1.01, row, total, va="center_baseline", **in_row)
+            self.right_margin = 12 + widest * CHARACTER_WIDTH
+            return
+        self.axes.set_yticks([])
+        for (x, row), total in zip(self.x.items(), totals, strict=True):
+            self.axes.text(0, row - rise, _shortened(shown(x, "text"), room - widest - 5), **in_row)
+            self.axes.text(1, row - rise, total, ha="right", **in_row)
 
     def _value_axis(self, axis: Axis, low: float, high: float) -> None:
         if starts_at_zero(self.chart):

@@ -48,7 +48,7 @@ def as_svg(chart: Chart, width: int, salt: str) -> tuple[Markup, bool]:
 def _set_margins(figure: Figure, plot: Plot) -> None:
     """By counting characters: a layout engine would draw everything twice, in the wrong font."""
     widest = max((len(label.get_text()) for label in plot.axes.get_yticklabels()), default=0)
-    left, right, top, bottom = 10 + widest * (CHARACTER_WIDTH + 1), 20, 8, 24
+    left, right, top, bottom = 14 + widest * CHARACTER_WIDTH, plot.right_margin, 10, 27
     width, height = plot.width, plot.height
     figure.set_size_inches(width / _POINTS_PER_INCH, height / _POINTS_PER_INCH)
     plot.axes.set_position(

@@ -3,14 +3,19 @@ import json
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date
 from html.parser import HTMLParser
 
+import matplotlib
 import pytest
 
 from ltvtool.notes import Note
 from ltvtool.report.content import Chart, Column, Figure, HeatMap, Report, Series, Table
 from ltvtool.report.html import as_html
+from ltvtool.result import Result
+from ltvtool.wording import printable
 
 HOSTILE = "\"'></title></style><img src=x onerror=alert(1)><script>x()</script>" + "W" * 60
 
@@ -28,6 +33,7 @@ def everything(text):
         ),
         Chart("drivers", text, [Series(text, [text, "b"], [0.3, -0.1], "bars")], y_unit="percent"),
         Chart("bars", "Bars", [Series("Tenths", [1, 2], [10, 5], "bars")]),
+        Chart("stack", text, [Series(text, days, [1, 2, 3], "area")] * 2, forecast_from=days[1]),
         Chart("names", text, [Series(text, [text[:9], "b"], [1, 2], "points")]),
         HeatMap("heat", text, [text[:12], "b"], [*map(str, range(30))], [[0.5] * 30, [None] * 30]),
     ]
@@ -56,8 +62,43 @@ def test_the_page_needs_no_other_file_and_its_links_lead_somewhere():
     page = as_html(everything("text"))
     attributes = [given for _, given in elements(page)]
     links = {given["href"] for given in attributes if "href" in given}
-    assert links == {f"#{given['id']}" for given in attributes if "id" in given} != set()
-    assert not re.search(r"<script|src=|url\(|@import|https?:", page)
+    links |= set(re.findall(r"url\((.*?)\)", page))
+    ids = [f"#{given['id']}" for given in attributes if "id" in given]
+    assert "#part" in links <= set(ids)
+    assert len(ids) == len(set(ids))
+    assert not re.search(r"<script|src=|@import|https?:", page)
+
+
+@pytest.mark.parametrize("text", ["$5 to $10", r"$\nonsense{$", "東京 _a", "\x00\ud800"])
+def test_a_label_is_drawn_as_it_was_typed(text):
+    chart = Chart("key", "Title", [Series("Series", [text, "other"], [1, 2], "bars")])
+    labels = re.findall("<text[^>]*>(.*?)</text>", as_html(Report("Title", None, blocks=[chart])))
+    assert labels.count(printable(text)) == 2
+
+
+def test_a_point_tells_its_value_under_the_pointer():
+    series = Series("Spend", [1, 2], [0.5, 0.25], "points", [0.1, None], [0.9, None])
+    page = as_html(Report("Title", None, blocks=[Chart("key", "T", [series], y_unit="percent")]))
+    assert re.findall("<title>(Spend.*?)</title></use>", page)[:2] == [
+        "Spend, 1: 50.0% (10.0% to 90.0%)",
+        "Spend, 2: 25.0%",
+    ]
+
+
+def test_the_page_is_the_same_from_any_thread_and_under_any_matplotlib_settings():
+    report = replace(everything("text"), parts={})
+    with matplotlib.rc_context({"text.usetex": True, "axes.grid": True, "svg.fonttype": "path"}):
+        with ThreadPoolExecutor(2) as pool:
+            pages = set(pool.map(as_html, [report] * 2))
+        assert matplotlib.rcParams["svg.fonttype"] == "path"
+    assert pages == {as_html(report)}
+
+
+def test_a_notebook_gets_the_page_in_a_frame_that_keeps_its_styles_in():
+    result = Result(everything(HOSTILE))
+    ((name, frame),) = elements(result._repr_html_())
+    assert (name, frame["sandbox"]) == ("iframe", "allow-same-origin")
+    assert frame["srcdoc"] == as_html(result.report, with_links=False)
 
 
 def test_charts_with_nothing_to_draw_are_left_out():
@@ -84,12 +125,13 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
     const box = element => element.getBoundingClientRect();
     const spills = label => box(label).left < box(label.closest("figure")).left
       || box(label).right > box(label.closest("figure")).right;
-    const labels = [...page.querySelectorAll("svg text")];
+    const labels = [...page.querySelectorAll("svg text")].filter(label => box(label).width);
     return {
       sideways_scroll: page.documentElement.scrollWidth - page.documentElement.clientWidth,
       spilled: labels.filter(spills).map(label => label.textContent),
       least_label_height: Math.min(...labels.map(label => box(label).height)),
-      bars: [...page.querySelectorAll("rect")].map(bar => box(bar).height),
+      bars: [...page.querySelectorAll("[aria-label=Bars] .reading")]
+        .map(bar => box(bar).height).filter(Boolean),
       images: page.images.length,
     };
   }));

@@ -70,8 +70,8 @@ def as_figure(picture: Chart | HeatMap) -> Figure:
     text: dict[str, Any] = {"size": FONT_SIZE, "color": THEME["soft"], **PLAIN}
     axes.set_xlabel(printable(x_label), **text)
     axes.set_ylabel(printable(y_label), **text)
-    title = printable(picture.title)
-    axes.set_title(title, loc="left", pad=12, weight="bold", **(text | {"color": THEME["ink"]}))
+    text |= {"color": THEME["ink"], "weight": "bold"}
+    axes.set_title(printable(picture.title), loc="left", pad=12, **text)
     return figure
 
 

@@ -283,6 +283,7 @@ def p_alive(
     event: str | Sequence[str] | Mapping[str, Any] | None = ...,
     period: Literal['day', 'week', 'month'] | None = ...,
     discount_rate: float | str | None = ...,
+    monetary: Literal['mean', 'total'] | None = ...,
     horizon: int | str | None = ...,
     user: str | None = ...,
     holdout: int | str | None = ...,
@@ -299,6 +300,7 @@ def p_alive(
         event: Count only this event as activity.
         period: The unit of time. Default: day.
         discount_rate: Discount revenue by this a year, as in 10%.
+        monetary: What its money column holds.
         horizon: How far ahead. Default: 30d, or a saved model's.
         user: Show this user's history instead.
         holdout: Also fit without the last days, and check on them.
@@ -312,6 +314,10 @@ def predict(
     burn_in: int | str | None = ...,
     by: str | Sequence[str] | Mapping[str, Any] | None = ...,
     store_fee: float | str | None = ...,
+    cost_col: str | None = ...,
+    cost_date_col: str | None = ...,
+    cost_installs_col: str | None = ...,
+    cost_attribute: str | Sequence[str] | Mapping[str, Any] | None = ...,
     costs: Any = ...,
     target_roas: float | str | None = ...,
     since: date | str | None = ...,
@@ -323,6 +329,7 @@ def predict(
     rank_by: Literal['risk', 'revenue'] | None = ...,
     previous: Any = ...,
     discount_rate: float | str | None = ...,
+    monetary: Literal['mean', 'total'] | None = ...,
     horizon: int | str | None = ...,
     user: str | None = ...,
     values: Literal['counts', 'fractions', 'percents'] | None = ...,
@@ -342,6 +349,10 @@ def predict(
         burn_in: Users first seen this early in the log are veterans. Default: detect.
         by: Group by attributes, or install_day, install_week or install_month.
         store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
+        cost_col: Its column of spend.
+        cost_date_col: Its column of dates.
+        cost_installs_col: Its column of installs.
+        cost_attribute: Match a column to an attribute, as in Network=channel.
         costs: Spend by date and source: adds CPI and ROAS.
         target_roas: The return that a bid must make, as in 120%. Default: 100%.
         since: Score only the installs from this day on.
@@ -353,6 +364,7 @@ def predict(
         rank_by: Order `top` by risk or revenue at risk.
         previous: An earlier list, to mark who is newly flagged.
         discount_rate: Discount revenue by this a year, as in 10%.
+        monetary: What its money column holds.
         horizon: p-alive: How far ahead. Default: 30d, or a saved model's. retention: Forecast
             through this period. Default: 180d, 52w, 24m, or a saved model's.
         user: Show this user's history instead.
@@ -385,6 +397,10 @@ def run(
     recent: int | str | None = ...,
     by: str | Sequence[str] | Mapping[str, Any] | None = ...,
     store_fee: float | str | None = ...,
+    cost_col: str | None = ...,
+    cost_date_col: str | None = ...,
+    cost_installs_col: str | None = ...,
+    cost_attribute: str | Sequence[str] | Mapping[str, Any] | None = ...,
     costs: Any = ...,
     target_roas: float | str | None = ...,
     seed: int | str | None = ...,
@@ -406,6 +422,10 @@ def run(
         recent: Report on the installs of so many latest days. Default: 90.
         by: Group by attributes, or install_day, install_week or install_month.
         store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
+        cost_col: Its column of spend.
+        cost_date_col: Its column of dates.
+        cost_installs_col: Its column of installs.
+        cost_attribute: Match a column to an attribute, as in Network=channel.
         costs: Spend by date and source: adds CPI and ROAS.
         target_roas: The return that a bid must make, as in 120%. Default: 100%.
         seed: Seed of all that is random. Default: 0.

@@ -14,6 +14,8 @@ from ltvtool.ingest.tables.kinds import LOG, STORE, Kind, kinds_of
 from ltvtool.ingest.tables.retention import CohortLayout
 from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 
+_ALWAYS_USED = ("as_of", "memory_limit", *TABLE_OPTIONS)
+
 Table_co = TypeVar("Table_co", covariant=True)
 
 
@@ -44,23 +46,24 @@ def read_input(
 ) -> Any:
     """A log or store as Activity, or what `table` reads. Any other kind is refused by name."""
     if isinstance(source, Activity):
-        used = {"as_of", "memory_limit", *TABLE_OPTIONS}
-        options.refuse_all_but(used, "with a log that is already read")
+        options.refuse_all_but(_ALWAYS_USED, "with a log that is already read")
         if options.memory_limit:
             source = replace(source, memory_limit=options.memory_limit)
         return source.cut(day_number(options.as_of)) if options.as_of else source
+    source = as_list(source)  # Once, as an Arrow stream may not be read twice.
     kinds = kinds_of(source, options)
     if table is not None and table.kind in kinds:
         if options.users is not None or options.where:
             raise UsageError(
                 f"--users and --where apply to events, and this input is a {table.kind.name}."
             )
+        options.refuse_all_but((*_ALWAYS_USED, *table.kind.options), f"with a {table.kind.name}")
         return table.read(source, options)
     if LOG in kinds or STORE in kinds:
         return read_and_audit(source, needs, options)[0]
     accepted = "the events" if table is None else f"events or a {table.kind.name}"
     raise InputError(
-        f"{find_sources(as_list(source)[:1])[0].name} is a {kinds[0].name}, and this command "
+        f"{find_sources(source[:1])[0].name} is a {kinds[0].name}, and this command "
         f"needs {accepted}.",
         hint=f"{kinds[0].use} If it is a log, pass --user-col and --time-col.",
     )

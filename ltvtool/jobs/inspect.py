@@ -1,21 +1,41 @@
 """The `inspect` job: what was understood of a log, a store, a table or a model file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
 
 import polars as pl
 
+from ltvtool.activity import Needs
 from ltvtool.days import date_of
-from ltvtool.errors import UsageError
+from ltvtool.errors import LtvError, UsageError
+from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Inputs, as_list
 from ltvtool.ingest.personal import HIDDEN, personal_detail
-from ltvtool.ingest.tables.kinds import LOG, MODEL, STORE, kinds_of
+from ltvtool.ingest.tables.costs import read_costs
+from ltvtool.ingest.tables.kinds import (
+    COSTS,
+    FEATURES,
+    LOG,
+    MODEL,
+    RETENTION,
+    RFM,
+    STORE,
+    USERS,
+    Kind,
+    kinds_of,
+)
+from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.ingest.tables.user_table import UserTable, read_table
+from ltvtool.ingest.tables.users import read_users
 from ltvtool.jobs.families import family_in
+from ltvtool.jobs.fit_retention import fit_retention
 from ltvtool.jobs.inspect_log import inspect_log
+from ltvtool.jobs.p_alive import p_alive
 from ltvtool.modelfile import read_model_file
+from ltvtool.options.alive import PAliveOptions
 from ltvtool.options.reading import ReadOptions
+from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.report.content import Block, Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.wording import counted
@@ -28,10 +48,28 @@ def inspect(inputs: Inputs, *, options: ReadOptions) -> Result:
     if kind in (LOG, STORE):
         return inspect_log(given, options)
     if kind != MODEL:
-        return Result(_table_report(read_table(given, options), kind.name, kind.use))
+        return Result(
+            _table_report(read_table(given, options), kind.name, _use(kind, given, options))
+        )
     if len(given) > 1:
         raise UsageError("A model file is among the inputs.", hint="Inspect it on its own.")
     return Result(_model_report(str(given[0])))
+
+
+def _use(kind: Kind, given: Inputs, options: ReadOptions) -> str:
+    """What the table is good for, once the command's own code has accepted it."""
+    trials: dict[Kind, Callable[[], object]] = {
+        FEATURES: lambda: FeaturesReader().read(given, options),
+        RFM: lambda: p_alive(given, options=PAliveOptions.of(options.given())),
+        RETENTION: lambda: fit_retention(given, options=FitRetentionOptions.of(options.given())),
+        COSTS: lambda: read_costs(given, options),
+        USERS: lambda: read_users(options.model_copy(update={"users": given}), Needs(), Audit()),
+    }
+    try:
+        trials.get(kind, tuple)()
+    except LtvError as error:
+        return f"It cannot be used as it is. {error}"
+    return kind.use
 
 
 def _table_report(table: UserTable, kind: str, use: str) -> Report:

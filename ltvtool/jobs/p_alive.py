@@ -39,7 +39,7 @@ def p_alive(events: Inputs | Activity, *, options: PAliveOptions) -> Result:
     rate = options.scoring.discount_rate or 0.0
     recipe = Recipe(options.visits.model, periods, rate, options.seed)
 
-    source = read_source(events, counting, options.reading)
+    source = read_source(events, counting, options.reading, options.scoring.monetary)
     checks = [] if held_out is None else [_holdout(source, recipe, held_out)]
     trained = train(source, recipe)
     result = applied(trained.model, source, periods, rate, user)

@@ -38,7 +38,7 @@ def run(
     skipped with its reason, and only if none can be done does the run fail.
     """
     steps, format, reading = _chosen(options.skip), options.format, options.reading
-    options = _grouped_as_costs(options)
+    cost_columns = _cost_columns(options)
     inputs = list(_paths([events, reading.users, options.campaigns.costs]))
     names = [PAGE, DOCUMENT, *(_named(file, format) for step in steps for file in step.files)]
     check_folder(output, names)
@@ -46,6 +46,7 @@ def run(
         check_not_an_input(os.path.join(output, name), inputs)  # noqa: PTH118
 
     activity = read_input(events, reading)
+    options = _grouped(options, [name for name in cost_columns if name in activity.attributes])
     with writing_folder(output) as write:
         tasks = [partial(_attempt, step, options, activity, format, write) for step in steps]
         outcomes = side_by_side(tasks, "Jobs", _jobs_at_once(activity, reading))
@@ -58,15 +59,18 @@ def run(
     return result
 
 
-def _grouped_as_costs(options: RunOptions) -> RunOptions:
+def _cost_columns(options: RunOptions) -> tuple[str, ...]:
     """The costs are read first: a slip that showed only after training would waste the run."""
     asked = options.campaigns
     if asked.costs is None:
-        return options
-    # Each further column splits the installs into groups too small to evaluate.
-    columns = read_costs(asked.costs, options.reading).columns
-    by = asked.by or columns[:1]
-    return options.model_copy(update={"campaigns": asked.model_copy(update={"by": by})})
+        return ("channel",)
+    return read_costs(asked.costs, options.reading, asked).columns
+
+
+def _grouped(options: RunOptions, sources: Sequence[str]) -> RunOptions:
+    """By the first source alone: more would make groups too small to evaluate."""
+    asked = options.campaigns.model_copy(update={"by": options.campaigns.by or tuple(sources[:1])})
+    return options.model_copy(update={"campaigns": asked})
 
 
 def _chosen(skip: Sequence[str]) -> list[Step]:

@@ -56,8 +56,7 @@ def _ltv(options: RunOptions, activity: Activity) -> Made:
     own = TrainLtvOptions.of(options.picked("window", "horizon", "burn_in", "seed"))
     trained = train_ltv(activity, options=own)
     assert trained.model is not None
-    by = options.campaigns.by or [name for name in activity.attributes if name == "channel"]
-    scoring = options.picked("recent", "burn_in") | options.campaigns.given() | {"by": by}
+    scoring = options.picked("recent", "burn_in") | options.campaigns.given()
     try:
         scored = predict(trained.model, activity, options=PredictOptions.of(scoring))
         report = scored.report

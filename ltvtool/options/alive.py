@@ -4,6 +4,7 @@ from ltvtool.days import Period
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import Discounting
+from ltvtool.options.tables import SummaryOptions
 from ltvtool.options.values import Duration, Names, seed_option
 
 DEFAULT_HORIZON = 30
@@ -21,7 +22,7 @@ class VisitOptions(Options):
     period: Period = option(ALIVE, "", "The unit of time.", "day")
 
 
-class PredictAliveOptions(Discounting):
+class PredictAliveOptions(SummaryOptions, Discounting):
     horizon: Duration | None = option(
         ALIVE, "N", f"How far ahead. Default: {DEFAULT_HORIZON}d, or a saved model's."
     )

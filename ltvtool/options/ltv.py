@@ -8,6 +8,7 @@ from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import ECONOMICS, BurnIn, Grouping, MapeGates, StoreFee
+from ltvtool.options.tables import CostColumns
 from ltvtool.options.values import (
     Date,
     Days,
@@ -105,7 +106,7 @@ class TrainLtvOptions(Options):
     reading: ReadOptions
 
 
-class CampaignOptions(StoreFee, Grouping):
+class CampaignOptions(CostColumns, StoreFee, Grouping):
     costs: Any = option(ECONOMICS, "FILE", "Spend by date and source: adds CPI and ROAS.")
     target_roas: Annotated[float, parsed_by(parse_rate, most=20, above_zero=True)] | None = option(
         ECONOMICS, "RATE", "The return that a bid must make, as in 120%. Default: 100%."

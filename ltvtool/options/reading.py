@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ByteSize
 
+from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
 from ltvtool.options.values import Names
 
@@ -62,6 +63,20 @@ class ReadOptions(Options):
 
     memory_limit: ByteSize | None = option(RESOURCES, "SIZE", "Bound the run, as in 4GB.")
     scheduler: str | None = option(RESOURCES, "ADDRESS", "Dask scheduler to use, or local.")
+
+    def rates(self) -> dict[str, float]:
+        """Each `--rate`, by its currency's code."""
+        rates = {}
+        for item in self.rate:
+            code, _, number = item.partition("=")
+            try:
+                rate = float(number)
+            except ValueError:
+                rate = 0
+            if not 0 < rate < 1e12:
+                raise UsageError(f"--rate {item} is not a rate.", hint="Write it as EUR=1.08.")
+            rates[code.strip().upper()] = rate
+        return rates
 
     def remembered(self) -> dict[str, Any]:
         """What a model keeps, so that `predict` reads as training did: no dates, paths or ids."""

@@ -3,13 +3,12 @@ from datetime import date
 import pytest
 
 from ltvtool.errors import InputError
-from ltvtool.ingest.tables.user_table import peek_columns, read_table
+from ltvtool.ingest.tables.user_table import read_table
 
 
 def test_a_small_table_is_read_as_tolerantly_as_a_log(write):
     path = write("Costs||Date;Media Source;Spend;Paid;||13.01.2024; NA ;1.234,50 €;Yes;|;;;;")
     table = read_table(path)
-    assert peek_columns(path)[:3] == ["date", "media_source", "spend"]
     assert table.columns == ["Date", "Media Source", "Spend", "Paid"]
     assert table.dates(table.require("date")).to_list() == [date(2024, 1, 13)]
     assert table.text(table.require("media_source")).to_list() == ["NA"]

@@ -15,12 +15,13 @@ from urllib.parse import unquote
 import polars as pl
 
 from ltvtool.errors import InputError, UsageError
+from ltvtool.ingest.files.frames import ArrowFrame, from_arrow
 from ltvtool.ingest.files.temporary import nameless_file, temporary_space
 from ltvtool.paths import is_data_file
 
 Frame = pl.DataFrame | pl.LazyFrame
 Input = str | os.PathLike[str] | Frame
-Inputs = Input | Sequence[Input]
+Inputs = Input | ArrowFrame | Sequence[Input | ArrowFrame]
 Content = Path | IO[bytes]
 
 MAX_UNZIPPED_RATIO = 1_000
@@ -55,7 +56,11 @@ class Source:
 
 
 def as_list(given: Inputs) -> list[Input]:
-    return [given] if isinstance(given, str | os.PathLike | Frame) else list(given)
+    items = [given] if isinstance(given, str | os.PathLike | Frame | ArrowFrame) else given
+    return [
+        it if isinstance(it, Frame) or not isinstance(it, ArrowFrame) else from_arrow(it)
+        for it in items
+    ]
 
 
 def find_sources(given: Inputs) -> list[Source]:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from ltvtool.activity import MONEY_SCALE
-from ltvtool.errors import InputError, UsageError
+from ltvtool.errors import InputError
 from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
 from ltvtool.ingest.cells import labels
 from ltvtool.ingest.cells.columns import Cells
@@ -47,7 +47,7 @@ class RowReader:
         self._options = table.options
         self._cells = Cells(table, bool(plan.preset and plan.preset.times_are_utc))
         self._kinds = _event_kinds(plan, table.options)
-        self._rates = _rates(table.options.rate)
+        self._rates = table.options.rates()
         self._named_by_file = named_by_file
         audit.columns |= {*plan.roles.items(), *(("where", test.text) for test in plan.tests)}
         for part in ("attributes", "numerics", "dates", PERSONAL):
@@ -331,17 +331,6 @@ def _event_kinds(plan: Plan, options: ReadOptions) -> dict[str, set[str]]:
 
 
 @cache
-def _rates(given: tuple[str, ...]) -> dict[str, float]:
-    rates = {}
-    for item in given:
-        code, _, number = item.partition("=")
-        rate = pl.Series([number.strip()]).cast(pl.Float64, strict=False).item()
-        if rate is None or not 0 < rate < MAX_AMOUNT:
-            raise UsageError(f"--rate {item} is not a rate.", hint="Write it as EUR=1.08.")
-        rates[code.strip().upper()] = rate
-    return rates
-
-
 def _is_blank(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells.is_null()

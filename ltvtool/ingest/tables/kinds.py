@@ -1,18 +1,27 @@
 """What kind of input a source is. Every command and `inspect` ask here, so they cannot disagree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import NamedTuple
 
 from ltvtool.errors import InputError
-from ltvtool.ingest.files.sources import Inputs, as_list
+from ltvtool.ingest.files.formats import open_file
+from ltvtool.ingest.files.sources import Inputs, Source, as_list, find_sources
 from ltvtool.ingest.rows.spellings import USUAL
 from ltvtool.ingest.rows.vendors import choose_preset
-from ltvtool.ingest.tables.retention_cells import is_retention_table
-from ltvtool.ingest.tables.user_table import is_store, peek_columns
+from ltvtool.ingest.tables.costs import has_costs
+from ltvtool.ingest.tables.retention_cells import (
+    is_count_of,
+    looks_cumulative,
+    measure_of,
+    raw_cells,
+)
+from ltvtool.ingest.tables.rfm_headings import SummaryColumns
+from ltvtool.ingest.tables.user_table import UserTable, is_store, table_of
 from ltvtool.modelfile import is_model_file
-from ltvtool.names import find_name
+from ltvtool.names import find_name, snake_case
 from ltvtool.options.reading import ReadOptions
 
 
@@ -20,6 +29,7 @@ from ltvtool.options.reading import ReadOptions
 class Kind:
     name: str
     use: str = ""
+    options: tuple[str, ...] = ()  # The reading options that bear on it, beyond any table's.
 
 
 class Predicted(NamedTuple):
@@ -35,8 +45,16 @@ LOG = Kind("log")
 STORE = Kind("store")
 MODEL = Kind("model", "`predict` scores a log with it.")
 FEATURES = Kind("features table", "`train-ltv` and `predict` accept it in place of events.")
-RFM = Kind("frequency and recency summary", "`p-alive` accepts it in place of events.")
+RFM = Kind(
+    "frequency and recency summary",
+    "`p-alive` accepts it in place of events.",
+    ("user_col", "revenue_scale"),
+)
 RETENTION = Kind("retention table", "`fit-retention` accepts it in place of events.")
+REVENUE = Kind(
+    "table of cumulative revenue",
+    "Its cells are money or keep rising, so it is not retention, and no command reads it.",
+)
 COSTS = Kind("table of costs", "Pass it to `predict` or `run` as --costs.")
 USERS = Kind("users file", "Pass it with the events, as --users.")
 PREDICTIONS = {
@@ -46,74 +64,95 @@ PREDICTIONS = {
     "retention": Predicted("retention", {"period", "predicted"}),
 }
 
+_ROWS_JUDGED = 2_500
 _FEATURES_MARKS = {"observed_revenue", "actual_revenue_ages"}
 
 
+@dataclass(frozen=True)
+class _Start:
+    """The start of an input. Its rows are read only if its header leaves the kind open."""
+
+    source: Source
+    options: ReadOptions
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(open_file(self.source, self.options).schema)
+
+    @cached_property
+    def table(self) -> UserTable:
+        rows = table_of([self.source], self.options, (0, _ROWS_JUDGED))
+        return rows.with_plain_counts().without_totals()[0]
+
+    @cached_property
+    def user(self) -> str | None:
+        return find_name(self.columns, [*filter(None, [self.options.user_col]), *USUAL["user"]])
+
+    @cached_property
+    def is_log(self) -> bool:
+        times = [snake_case(name).removesuffix("_utc") for name in self.columns]
+        return bool(self.user and find_name(times, USUAL["time"]))
+
+
 def kinds_of(source: Inputs, options: ReadOptions) -> list[Kind]:
-    """What the source can be read as, likeliest first, going by its first file's header."""
+    """What the source can be read as, likeliest first, going by its first file."""
     given = as_list(source)
     if any(map(is_store, given)):
         return [STORE]
     if any(isinstance(item, str | PathLike) and is_model_file(item) for item in given):
         return [MODEL]
-    own = _own_columns(given)
+    start = _Start(find_sources(given[:1])[0], options)
+    own = _own_columns(start)
     if own >= _FEATURES_MARKS:
         return [FEATURES]
-    columns = peek_columns(given, options)
-    if options.time_col or choose_preset(columns, options.preset):
+    if options.time_col or not start.columns or choose_preset(start.columns, options.preset):
         return [LOG]
     found = [predicted.kind for predicted in PREDICTIONS.values() if predicted.marks <= own]
-    found += [kind for kind, is_one in _TESTS if is_one(columns, options)]
-    return [*found, LOG] if not found or _is_log(columns, options) else found
+    found += filter(None, (recognise(start) for recognise in _RECOGNISERS))
+    return [*found, LOG] if start.is_log or not found else found
 
 
-def _own_columns(source: Inputs) -> set[str]:
+def _own_columns(start: _Start) -> set[str]:
     """Read with no options: those that a model remembers are about logs, not our own tables."""
+    plain = _Start(start.source, ReadOptions()) if start.options.remembered() else start
     try:
-        return set(peek_columns(source))
+        return set(map(snake_case, plain.columns))
     except InputError:
         return set()  # Reading it with the options will succeed, or say why not.
 
 
-def _has(columns: Sequence[str], *spellings: str) -> bool:
-    return find_name(columns, spellings) is not None
-
-
-def _has_users(columns: Sequence[str], options: ReadOptions) -> bool:
-    return bool(options.user_col) or _has(columns, *USUAL["user"])
-
-
-def _has_times(columns: Sequence[str]) -> bool:
-    return _has([name.removesuffix("_utc") for name in columns], *USUAL["time"])
-
-
-def _is_log(columns: Sequence[str], options: ReadOptions) -> bool:
-    return _has_users(columns, options) and _has_times(columns)
-
-
-def _is_rfm(columns: Sequence[str], options: ReadOptions) -> bool:
-    return _has(columns, "frequency", "frequency_cal", "x") and _has(
-        columns, "recency", "recency_cal", "t_x"
+def _rfm(start: _Start) -> Kind | None:
+    if not SummaryColumns.of(start.columns).is_summary:
+        return None
+    return (
+        None if start.is_log and start.table.frame[str(start.user)].is_duplicated().any() else RFM
     )
 
 
-def _is_retention(columns: Sequence[str], options: ReadOptions) -> bool:
-    return not options.user_col and is_retention_table(columns)
+def _cohorts(start: _Start) -> Kind | None:
+    # pandas leaves a count of customers under the heading of their ids.
+    is_grouped = len(start.columns) <= 4 and not start.options.user_col and not start.is_log
+    if start.user and not (is_grouped and is_count_of(start.table, start.user)):
+        return None
+    if (measure := measure_of(start.table)) is None:
+        return None
+    if measure == "money":
+        return REVENUE
+    try:
+        is_cumulative = looks_cumulative(raw_cells(start.table, ()).cells)
+    except InputError:
+        return RETENTION  # Its reader will say what is wrong.
+    return REVENUE if is_cumulative else RETENTION
 
 
-def _is_costs(columns: Sequence[str], options: ReadOptions) -> bool:
-    return _has(columns, "spend", "cost") and not _has_users(columns, options)
+def _costs(start: _Start) -> Kind | None:
+    return COSTS if not start.user and has_costs(start.columns) else None
 
 
-def _is_users(columns: Sequence[str], options: ReadOptions) -> bool:
-    has_installs = _has(columns, *USUAL["install"])
-    return _has_users(columns, options) and has_installs and not _has_times(columns)
+def _users(start: _Start) -> Kind | None:
+    has_installs = find_name(start.columns, USUAL["install"])
+    return USERS if start.user and has_installs and not start.is_log else None
 
 
-# A new kind of table is a Kind, a line here, and a reader that `read_input` is handed.
-_TESTS: list[tuple[Kind, Callable[[Sequence[str], ReadOptions], bool]]] = [
-    (RFM, _is_rfm),
-    (RETENTION, _is_retention),
-    (COSTS, _is_costs),
-    (USERS, _is_users),
-]
+# A new kind of table is a Kind, a function here, and a reader that `read_input` is handed.
+_RECOGNISERS: list[Callable[[_Start], Kind | None]] = [_rfm, _cohorts, _costs, _users]

@@ -51,7 +51,7 @@ def read_predictions(
                 f"{label} is a model.", "Judge the table that `predict -o` writes with it."
             )
         # The reading options describe the user's files, not those that ltvtool wrote.
-        table = read_table(source, options if other.given() else None)
+        table = read_table(source, options if other.given() else ReadOptions())
         headers = {snake_case(header): header for header in table.columns}
         if _is_others(table, other):
             headers, is_other_found = _renamed(table, headers, other, options), True

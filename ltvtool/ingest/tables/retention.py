@@ -1,23 +1,20 @@
 """Cohorts from a retention table, or from a few points typed in."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, cast, get_args
 
 import numpy as np
 import polars as pl
 
-from ltvtool.days import MAX_DURATION_DAYS, Period, day_number
+from ltvtool.days import MAX_DURATION_DAYS, Period, date_of, day_number
 from ltvtool.errors import InputError, UsageError
-from ltvtool.features.cohorts import UNKNOWN_GROUP, Cohorts, period_start, split
+from ltvtool.features.cohorts import Cohorts, period_start, split
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.tables.kinds import RETENTION, Kind
-from ltvtool.ingest.tables.retention_cells import (
-    RawCells,
-    parse_points,
-    raw_cells,
-    with_plain_counts,
-)
+from ltvtool.ingest.tables.retention_cells import RawCells, raw_cells
+from ltvtool.ingest.tables.retention_gaps import unfinished_day, unlisted_zeros, without_padding
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
@@ -25,8 +22,6 @@ from ltvtool.wording import counted
 
 ASSUMED_USERS = 1_000
 SCALES = ("counts", "fractions", "percents")
-
-_MISSING_RETURNS = 10  # Expected, where a cohort shows none: too many for chance.
 
 
 @dataclass(frozen=True)
@@ -56,17 +51,40 @@ def typed_cohorts(points: str | Mapping[int, float | str], layout: CohortLayout)
     if layout.by or layout.burn_in is not None or layout.values:
         raise UsageError("--by, --burn-in and --values cannot be used with --points.")
     users = pl.lit(layout.cohort_size or ASSUMED_USERS, pl.Float64)
-    cells = parse_points(points).select(
+    cells = _parse_points(points).select(
         "period", cohort=pl.lit(""), users=users, active=users * pl.col("rate")
     )
     sized = layout.cohort_size is not None
     return Cohorts(cells, layout.period or "day", sized=sized, notes=_size_notes(sized))
 
 
+def _parse_points(points: str | Mapping[int, float | str]) -> pl.DataFrame:
+    """`period` and `rate`, from text such as 1=40%,7=19% or from a mapping."""
+    text = points if isinstance(points, str) else ",".join(f"{k}={v}" for k, v in points.items())
+    hint = "Write it as 1=40%,2=31%,7=19% or 1=0.4,2=0.31,7=0.19."
+    pattern = r"\s*[a-z]*\s*(\d{1,9})\s*[=:]\s*(\d*\.?\d+(?:e-\d+)?)\s*(%?)\s*"
+    rows = []
+    for item in filter(str.strip, re.split("[,;]", text)):
+        if not (found := re.fullmatch(pattern, item.lower())):
+            raise UsageError(f"--points: {item.strip()[:40]!r} is not PERIOD=RATE.", hint)
+        rows.append((int(found[1]), float(found[2]), bool(found[3])))
+    if not rows or len({signed for _, value, signed in rows if value}) > 1:
+        raise UsageError("--points needs all percentages or all fractions.", hint)
+    scale = 100 if any(signed or value > 1 for _, value, signed in rows) else 1
+    rates = {period: value / scale for period, value, _ in rows}
+    if len(rates) < len(rows):
+        raise UsageError("--points gives a period twice.")
+    if max(rates.values()) > 1 or max(rates) > MAX_DURATION_DAYS:
+        raise UsageError(
+            f"--points takes rates up to 100% and periods up to {MAX_DURATION_DAYS:,}.", hint
+        )
+    return pl.DataFrame({"period": list(rates), "rate": list(rates.values())}).sort("period")
+
+
 def _from_table(whole: UserTable, layout: CohortLayout, options: ReadOptions) -> Cohorts:
     if layout.burn_in is not None:
         raise UsageError("--burn-in applies to logs, and this input is a table.")
-    table, totals = (whole if options.decimal else with_plain_counts(whole)).without_totals()
+    table, notes = whole.with_plain_counts().without_totals()
     raw = raw_cells(table, layout.by)
     if layout.period and raw.unit not in (None, layout.period):
         raise UsageError(
@@ -74,15 +92,30 @@ def _from_table(whole: UserTable, layout: CohortLayout, options: ReadOptions) ->
             hint="Who was active in a longer or shorter period shows only in the event log.",
         )
     unit = raw.unit or layout.period or raw.unit_if_unstated
-    cells = _as_rates(_labelled(raw, table, layout.by), raw, table, layout.values)
+    cells = _as_rates(_known(raw, table), raw, table, layout.values)
     sized = layout.cohort_size is not None or not cells["size"].has_nulls()
+    notes += _size_notes(sized)
+    listed = raw.cells.select("cohort", "period")
+    if _starts_at_one(cells):
+        cells, listed = (it.with_columns(pl.col("period") - 1) for it in (cells, listed))
+        notes.append(Note("Period 1 holds everyone, so it is read as period 0, and so on."))
     users = pl.col("size").fill_null(layout.cohort_size or ASSUMED_USERS)
     cells = cells.with_columns(users=users, active=users * pl.col("rate"))
-    finished = _without_padding(_finished(cells, raw, table, unit, options))
-    notes = _size_notes(sized) + totals
-    if n_open := cells.height - finished.height:
+    real = without_padding(cells, unit)
+    zeros = unlisted_zeros(real, listed, unit)
+    if zeros.height:
+        notes.append(Note(f"Nobody came back in {counted(zeros.height, 'cell')} with no entry."))
+    filled = pl.concat([real, zeros]).sort("cohort", "period")
+    finished = _finished(filled, table, unit, options)
+    if n_open := cells.height + zeros.height - finished.height:
         why = "past --as-of, or zeros that pad young cohorts"
         notes.append(Note(f"Left out {counted(n_open, 'unfinished cell')} ({why})."))
+    if options.as_of is None and (day := unfinished_day(finished, unit)) is not None:
+        text = (
+            f"The cells of the period from {date_of(day)} are far below those before. If it was "
+            f"not over, pass --as-of {date_of(day - 1)}."
+        )
+        notes.append(Note(text, problem=True))
     names = [f"by {name}" for name in layout.by]
     return Cohorts(
         finished.select("cohort", "period", "users", "active"),
@@ -101,16 +134,9 @@ def _size_notes(sized: bool) -> list[Note]:
     return [] if sized else [Note(text)]
 
 
-def _labelled(raw: RawCells, table: UserTable, by: Sequence[str]) -> pl.DataFrame:
-    """The known cells, each with its series as `cohort`, and a column "by NAME" for each group."""
-    labels = [
-        table.text(name).fill_null(UNKNOWN_GROUP).gather(raw.cells["row"]) for name in raw.labels
-    ]
-    series = list({label.name: label for label in labels}.values())
-    cells = raw.cells.with_columns(
-        *(label.alias(f"by {name}") for name, label in zip(by, labels, strict=False)),
-        cohort=pl.concat_str(series, separator=" / ") if series else pl.lit(""),
-    ).filter(pl.col("value").is_not_null(), pl.col("size").ne_missing(0))
+def _known(raw: RawCells, table: UserTable) -> pl.DataFrame:
+    cells = raw.cells.filter(pl.col("value").is_not_null())
+    cells = cells if raw.sizes_count_retained else cells.filter(pl.col("size").ne_missing(0))
     if cells.is_empty():
         raise InputError(f"{table.name} has no finished cell.")
     _refuse(
@@ -130,6 +156,12 @@ def _labelled(raw: RawCells, table: UserTable, by: Sequence[str]) -> pl.DataFram
     return cells.sort("cohort", "period").with_columns(size)
 
 
+def _starts_at_one(cells: pl.DataFrame) -> bool:
+    """As pandas tutorials count. A contract that nobody can leave stays whole for longer."""
+    is_whole = [(cells.filter(period=it)["rate"] > 1 - 1e-9).all() for it in (1, 2)]
+    return cells["period"].min() == 1 and is_whole == [True, False]
+
+
 def _as_rates(
     cells: pl.DataFrame, raw: RawCells, table: UserTable, given: str | None
 ) -> pl.DataFrame:
@@ -143,6 +175,8 @@ def _as_rates(
         cells = cells.with_columns(size.fill_null(start)).filter(~is_start)
     scale = given or _scale(cells, raw.named_as, table)
     if scale == "counts":
+        if cells["period"].min() == 1 and raw.unit is None:  # An index, counted from 1.
+            start = value.filter(pl.col("period") == 1).first().over("cohort")
         cells = cells.with_columns(size.fill_null(start))
         hint = "Add a column `users` or a period 0, or say what the cells are with --values."
         _refuse(table, cells.filter(size.is_null()), "counts need the cohort's size", hint)
@@ -157,7 +191,7 @@ def _as_rates(
     )
     if 0 < cells["size"].null_count() < cells.height:
         _refuse(table, cells.filter(size.is_null()), "this cohort has no size, and others do")
-    return _with_true_sizes(cells.with_columns(pl.col("rate").clip(0, 1)))
+    return _with_true_sizes(cells.with_columns(pl.col("rate").clip(0, 1)), raw.sizes_count_retained)
 
 
 def _scale(cells: pl.DataFrame, named_as: str | None, table: UserTable) -> str:
@@ -189,42 +223,30 @@ def _scale(cells: pl.DataFrame, named_as: str | None, table: UserTable) -> str:
     )
 
 
-def _with_true_sizes(cells: pl.DataFrame) -> pl.DataFrame:
+def _with_true_sizes(cells: pl.DataFrame, are_retained: bool) -> pl.DataFrame:
     """Where `users` falls just as retention does, it counts those retained, not the cohort."""
-    first = pl.col("size").first().over("cohort") / pl.col("rate").first().over("cohort")
+    first = (pl.col("size") / pl.col("rate")).get(pl.col("rate").arg_max()).over("cohort")
     follows = ((pl.col("size") / first - pl.col("rate")).abs() <= 0.006).all(ignore_nulls=False)
     falls = (pl.col("size") < 0.9 * pl.col("size").first().over("cohort")).any()
-    is_retained = cells.select(follows & falls).item()
-    return cells.with_columns(size=first.round()) if is_retained else cells
+    if are_retained or cells.select(follows & falls).item():
+        return cells.with_columns(size=first.round()).filter(pl.col("size").is_between(1, 10**10))
+    return cells
 
 
 def _finished(
-    cells: pl.DataFrame, raw: RawCells, table: UserTable, unit: str, options: ReadOptions
+    cells: pl.DataFrame, table: UserTable, unit: str, options: ReadOptions
 ) -> pl.DataFrame:
     if options.as_of is None:
         return cells
-    if raw.cohort_column is None or unit not in get_args(Period):
+    if not cells["start"].count() or unit not in get_args(Period):
         raise UsageError(
             "--as-of needs a table with cohort dates, in days, weeks or months.",
-            hint="To fit the first periods only, use --fit-through.",
+            hint="Name the unit with --period. To fit the first periods only, use --fit-through.",
         )
-    dates = table.dates(raw.cohort_column).gather(cells["row"])
-    _refuse(table, cells.filter(dates.is_null()), "this cohort has no date")
-    installed = dates.cast(pl.Int64).to_numpy()
+    _refuse(table, cells.filter(pl.col("start").is_null()), "this cohort has no date")
+    installed = cells["start"].cast(pl.Int64).to_numpy()
     after = period_start(installed, cells["period"].to_numpy() + 1, cast(Period, unit))
     return cells.filter(np.asarray(after - 1 <= day_number(options.as_of)))
-
-
-def _without_padding(cells: pl.DataFrame) -> pl.DataFrame:
-    """Some exports fill the future with zeros. They show in cohorts that stop dead, one by one."""
-    is_last_zeros = pl.col("active").cum_sum(reverse=True).over("cohort") == 0
-    marked = cells.with_columns(zeros=is_last_zeros)
-    active, users = (pl.col(name).filter(~pl.col("zeros")).sum() for name in ("active", "users"))
-    expected = pl.col("users") * (active / users).over("period").fill_nan(0)
-    missing = marked.with_columns(expected=expected).filter("zeros")
-    stops = missing.group_by("cohort").agg(pl.col("expected").max(), pl.col("period").min())
-    stopped_dead = stops.filter(pl.col("expected") > _MISSING_RETURNS)
-    return cells.filter(~marked["zeros"]) if stopped_dead["period"].n_unique() >= 2 else cells
 
 
 def _refuse(table: UserTable, bad: pl.DataFrame, what: str, hint: str | None = None) -> None:

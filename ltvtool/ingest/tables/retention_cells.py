@@ -1,132 +1,150 @@
-"""Retention tables as people have them: long, wide, or a few points typed in."""
+"""The cells of a cohort table, however it is laid out: long, wide, or by the calendar."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from copy import copy
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from ltvtool.days import MAX_DURATION_DAYS
-from ltvtool.errors import InputError, UsageError
-from ltvtool.ingest.cells.numbers import BLANKS
-from ltvtool.ingest.rows.spellings import USUAL
+from ltvtool.errors import InputError
+from ltvtool.features.cohorts import UNKNOWN_GROUP
+from ltvtool.ingest.cells.numbers import looks_numeric
+from ltvtool.ingest.tables.cohort_headings import Heading, Measure
 from ltvtool.ingest.tables.user_table import UserTable
-from ltvtool.names import find_name, listed, snake_case
+from ltvtool.names import find_name, listed
 
-_UNITS = {"d": "day", "w": "week", "wk": "week", "m": "month", "y": "year"}
-_UNIT = "day|week|month|year|period|wk|[dwmy]"
-_OF_RETENTION = "retention|retained|ret|rate|pct|percent|users|active|r"
-_HEADING = re.compile(
-    rf"(?:(?:{_OF_RETENTION})_?)*(?:({_UNIT})_?)?"
-    r"(\d{1,9})(?:_0)?"  # A pivot on floats heads its columns 7.0.
-    rf"(?:_?({_UNIT})s?)?(?:_(?:{_OF_RETENTION}))*"
-)
-
-_SPELLINGS = {
-    "period": """period days_later days_since_install day_number week_number month_number age
-        cohort_day cohort_age day_n tenure day days week weeks month months year years t""",
-    "count": """retained total_retained retained_users users_retained active_users active survivors
-        surviving returning_users returned""",
-    "rate": """retention retention_rate percent_retained retention_pct retention_percent survival
-        survival_rate observed rate pct percent""",
-    "size": """cohort_size users installs new_users cohort_users total_users size outof
-        total_profiles n_users players customers subscribers n""",
-    "cohort": """cohort cohort_date install_date cohort_week cohort_month install_week
-        install_month start_date date day week month""",
-}
-_PERIOD, _COUNT, _RATE, _SIZE, _COHORT = (names.split() for names in _SPELLINGS.values())
-_OUR_OWN = {"in_sample", "unit", "as_of", "model_id", "grouped_by"}
 _EARLIEST_YEAR = 1900
+# "7", "Day 7", "0007", "7.0"; and as pandas writes a span, "7 days" or "<7 * MonthEnds>".
+_PERIOD_CELL = (
+    r"^<?(?<before>[a-z]+)?[ _]*(?<period>\d{1,5})(?:[.,]0+)?[ *]*(?<after>[a-z]+?)?(?:ends?)?"
+    r"(?: 00:00:00|: weekday=\d)?>?$"
+)
+_DATE_HEADING = re.compile(r"\d{4}-\d\d(-\d\d)?([ /T].*)?")
+_OF_RETENTION = re.compile("(?i)ret|surviv|observed")
+_LONG_VALUES: tuple[Measure, ...] = ("percents", "rates", "counts", "money", "people")
+_NOT_YET = -1  # Some exports write it for a period that has not come.
 
 
 @dataclass(frozen=True)
 class RawCells:
     """A table's cells before their scale is known.
 
-    `cells` has `row` (of the file), `period`, `value`, `has_percent_sign` and `size` (null if not
-    given). `labels` are the columns that tell its series apart, those of `--by` first. `named_as`
-    is what the header calls the values: counts, percents or rates.
+    `cells` has `row` (of the file), `period`, `value` (null where unknown), `has_percent_sign`,
+    `size` (null if not given), `cohort` (the name of its curve), `start` (the cohort's first day,
+    if it is a date) and "by NAME" for each group. A cell that the file leaves empty has no row.
+    `named_as` is what the header calls the values.
     """
 
     cells: pl.DataFrame
-    labels: Sequence[str]
-    cohort_column: str | None
     unit: str | None
-    named_as: str | None
+    named_as: Measure | None
     unit_if_unstated: str = "period"
+    sizes_count_retained: bool = False
 
 
-def is_retention_table(columns: Sequence[str]) -> bool:
-    if find_name(columns, USUAL["user"]):
-        return False
-    is_long = find_name(columns, _PERIOD) and find_name(columns, [*_RATE, *_COUNT, *_SIZE])
-    return bool(is_long) or len(_period_columns(columns)) >= 2
+@dataclass(frozen=True)
+class _Laid:
+    """Cells with `row`, `period` and the values, and the columns that they came from."""
+
+    cells: pl.DataFrame
+    used: Sequence[str | None]
+    unit: str | None
+    named_as: Measure | None
+    unit_if_unstated: str = "period"
+    sizes_count_retained: bool = False
 
 
-def with_plain_counts(table: UserTable) -> UserTable:
-    """Counts are whole, so 1,200 is no decimal, unless other cells do have a decimal comma."""
-    text = pl.col(pl.String).str.strip_chars()
-    has_decimals = text.str.contains(r"^(0,\d+|[\d.]+,(\d{1,2}|\d{4,})|[\d.]+,\d+\s*%)\s*%?$")
-    if table.frame.select(has_decimals.any()).to_numpy().any():
-        return table
-    is_grouped = text.str.contains(r"^\d{1,3}(,\d{3})+$")
-    plain = pl.when(is_grouped).then(text.str.replace_all(",", "")).otherwise(text)
-    tidied = copy(table)
-    tidied.frame = table.frame.with_columns(plain)
-    return tidied
+def measure_of(table: UserTable) -> Measure | None:
+    """What the header calls the cells of a cohort table; None if this is no such table."""
+    if wide := _period_columns(table):
+        return _named_as(wide) or "counts"
+    has_periods = _period_column(table) is not None
+    if len(_date_headings(table)) >= 2 and (has_periods or _cohort_column(table, [])):
+        return "counts"
+    found = _by_measure(table)
+    if has_periods:
+        return next((measure for measure in _LONG_VALUES if found[measure]), None)
+    # Many tables have two dates and a rate, so here it must speak of users or of retention.
+    rates = found["percents"] + found["rates"]
+    if found["counts"] or found["people"] or any(map(_OF_RETENTION.search, rates)):
+        return "counts" if _calendar_columns(table) else None
+    return None
+
+
+def is_count_of(table: UserTable, column: str) -> bool:
+    """Whether a column named like ids counts them: the other columns alone tell the rows apart."""
+    others = table.frame.drop(column)
+    is_key = others.width >= 1 and not others.is_duplicated().any()
+    has_periods = _period_column(table) is not None or _calendar_columns(table) is not None
+    measures = [name for measure, names in _by_measure(table).items() if measure for name in names]
+    return is_key and has_periods and measures == [column]
 
 
 def raw_cells(table: UserTable, by: Sequence[str]) -> RawCells:
-    wide = _period_columns(table.columns)
-    return _wide(table, wide, by) if len(wide) >= 2 else _long(table, by)
+    if wide := _period_columns(table):
+        laid = _wide(table, wide)
+    elif len(dated := _date_headings(table)) >= 2:
+        laid = _by_date_headings(table, dated)
+    else:
+        laid = _long(table)
+    cells = _labelled(table, laid, by)
+    return RawCells(
+        cells, laid.unit, laid.named_as, laid.unit_if_unstated, laid.sizes_count_retained
+    )
 
 
-def parse_points(points: str | Mapping[int, float | str]) -> pl.DataFrame:
-    """`period` and `rate`, from text such as 1=40%,7=19% or from a mapping."""
-    text = points if isinstance(points, str) else ",".join(f"{k}={v}" for k, v in points.items())
-    hint = "Write it as 1=40%,2=31%,7=19% or 1=0.4,2=0.31,7=0.19."
-    pattern = r"\s*[a-z]*\s*(\d{1,9})\s*[=:]\s*(\d*\.?\d+(?:e-\d+)?)\s*(%?)\s*"
-    rows = []
-    for item in filter(str.strip, re.split("[,;]", text)):
-        if not (found := re.fullmatch(pattern, item.lower())):
-            raise UsageError(f"--points: {item.strip()[:40]!r} is not PERIOD=RATE.", hint)
-        rows.append((int(found[1]), float(found[2]), bool(found[3])))
-    if not rows or len({signed for _, value, signed in rows if value}) > 1:
-        raise UsageError("--points needs all percentages or all fractions.", hint)
-    scale = 100 if any(signed or value > 1 for _, value, signed in rows) else 1
-    rates = {period: value / scale for period, value, _ in rows}
-    if len(rates) < len(rows):
-        raise UsageError("--points gives a period twice.")
-    if max(rates.values()) > 1 or max(rates) > MAX_DURATION_DAYS:
-        raise UsageError(
-            f"--points takes rates up to 100% and periods up to {MAX_DURATION_DAYS:,}.", hint
-        )
-    return pl.DataFrame({"period": list(rates), "rate": list(rates.values())}).sort("period")
+def grain_of(days: pl.Series) -> str:
+    """The longest of month, week and day by which all these dates are apart."""
+    dates = days.drop_nulls().unique().cast(pl.Date)
+    if (dates.dt.day() == 1).all() or (dates == dates.dt.month_end()).all():
+        return "month"
+    return "week" if dates.dt.weekday().n_unique() == 1 else "day"
 
 
-def _period_columns(columns: Sequence[str]) -> dict[str, tuple[int, str | None]]:
-    """The headings such as Day 7, D7 and retention_7, each with its period and unit."""
-    headings = {name: _HEADING.fullmatch(snake_case(name)) for name in columns}
-    return {
-        name: (0 if name.startswith("<") else int(found[2]), _unit_named(found[1] or found[3]))
-        for name, found in headings.items()
-        if found
-    }
+def _by_measure(table: UserTable) -> dict[Measure | None, list[str]]:
+    found = defaultdict(list)
+    for name in table.columns:
+        heading = Heading.of(name)
+        if not heading.numbers and _is_numbers(table.text(name)):
+            found[heading.measure].append(name)
+    if "observed" in table.columns:  # Our own output, whose counts are forecasts.
+        found["counts"] = []
+    # Of `retention_rate` and `click_rate`, the one that speaks of retention.
+    for names in found.values():
+        names.sort(key=lambda name: not _OF_RETENTION.search(name))
+    return found
 
 
-def _unit_named(word: str | None) -> str | None:
-    units = _UNITS.values()
-    return _UNITS.get(word or "") or next((unit for unit in units if unit in (word or "")), None)
+def _is_numbers(text: pl.Series) -> bool:
+    is_number = looks_numeric(text.drop_nulls().head(500).str.strip_chars("%* "))
+    return 2 * is_number.sum() >= len(is_number) > 0
 
 
-def _wide(
-    table: UserTable, columns: Mapping[str, tuple[int, str | None]], by: Sequence[str]
-) -> RawCells:
-    units = {unit for _, unit in columns.values() if unit}
-    periods = Counter(period for period, _ in columns.values())
+def _period_columns(table: UserTable) -> dict[str, Heading]:
+    """A wide table's columns. Of both counts and rates, the fuller set, or else rates."""
+    sets: dict[Measure | None, dict[str, Heading]] = defaultdict(dict)
+    for name in table.columns:
+        heading = Heading.of(name)
+        if heading.period is not None and heading.measure not in ("other", "size"):
+            sets[_named_as({name: heading})][name] = heading
+    money = sets.pop("money", {})
+    every = {name: heading for columns in sets.values() for name, heading in columns.items()}
+    if len({heading.period for heading in every.values()}) < len(every) and len(sets) > 1:
+        every = max(sets.items(), key=lambda it: (len(it[1]), it[0] != "counts"))[1]
+    return next((columns for columns in (every, money) if len(columns) >= 2), {})
+
+
+def _named_as(columns: dict[str, Heading]) -> Measure | None:
+    """Going by the last period, as period 0 may hold the cohort's size."""
+    measure = max(columns.values(), key=lambda heading: heading.numbers).measure
+    return "counts" if measure == "people" else measure
+
+
+def _wide(table: UserTable, columns: dict[str, Heading]) -> _Laid:
+    units = {heading.unit for heading in columns.values() if heading.unit}
+    periods = {heading.numbers[0] for heading in columns.values()}
     if len(units) > 1 or len(periods) < len(columns):
         raise InputError(
             f"{table.name} mixes units, or has a period twice: {listed(columns)}.",
@@ -137,89 +155,236 @@ def _wide(
             f"{table.name}: {listed(columns)} look like dates.",
             hint="Columns must count periods since each cohort's start: 0, 1, 2 and so on.",
         )
-    size_column = table.find(*_SIZE)
-    size = _sizes(table, size_column)
+    size = _size_column(table)
     cells = pl.concat(
-        _values(table, name).with_columns(period=pl.lit(period, pl.Int64), size=size)
-        for name, (period, _) in columns.items()
+        _values(table, name, size)
+        .with_columns(period=pl.lit(heading.period, pl.Int64))
+        .filter(table.text(name).is_not_null())
+        for name, heading in columns.items()
     )
-    labels, cohort = _labels(table, [*columns, size_column], by)
-    heading = next(iter(columns))
     # Ad networks write retention_7 for day 7.
-    usual = "day" if "retention" in heading.lower() else "period"
-    return RawCells(cells, labels, cohort, min(units, default=None), _named_as(heading), usual)
+    usual = "day" if "retention" in next(iter(columns)).lower() else "period"
+    return _Laid(cells, [*columns, size], min(units, default=None), _named_as(columns), usual)
 
 
-def _long(table: UserTable, by: Sequence[str]) -> RawCells:
-    period_column = table.require(*_PERIOD)
-    size_column = table.find(*_SIZE)
-    # Counts are exact where rates are rounded. With neither, the users are those retained.
-    preferred = [*_COUNT, *_RATE] if size_column else [*_RATE, *_COUNT]
-    value_column = table.find(*preferred) or table.require(*_SIZE)
-    size_column = None if size_column == value_column else size_column
-    periods, unit = _periods(table, period_column)
-    cells = _values(table, value_column).with_columns(
-        period=periods, size=_sizes(table, size_column)
+def _size_column(table: UserTable) -> str | None:
+    measures = _by_measure(table)
+    return next(iter(measures["size"] + measures["people"]), None)
+
+
+def _date_headings(table: UserTable) -> list[str]:
+    return [name for name in table.columns if _DATE_HEADING.fullmatch(name)]
+
+
+def _by_date_headings(table: UserTable, columns: list[str]) -> _Laid:
+    """Each column is a cohort, if the rows are periods; else a date on which cohorts were seen."""
+    period_column, size = _period_column(table), _size_column(table)
+    days = table.starts(columns[0], pl.Series(columns))
+    cells = pl.concat(
+        _values(table, name, size)
+        .with_columns(day=pl.lit(day, pl.Int32))
+        .filter(table.text(name).is_not_null())
+        for name, day in zip(columns, days.cast(pl.Int32), strict=True)
     )
-    labels, cohort = _labels(table, [period_column, value_column, size_column], by)
-    named_as = _named_as(value_column) or "counts"
-    return RawCells(cells, labels, cohort, unit, named_as)
+    if period_column is not None:
+        periods, unit = _periods(table, period_column)
+        cells = cells.with_columns(period=periods.gather(cells["row"])).rename({"day": "start"})
+        return _Laid(cells, [*columns, period_column, size], unit, None)
+    cohort = _cohort_column(table, columns)
+    starts = table.starts(cohort or table.columns[0]).cast(pl.Int32).gather(cells["row"])
+    periods, unit = _elapsed(starts, cells["day"])
+    cells = cells.with_columns(period=periods).filter(pl.col("period") >= 0).drop("day")
+    return _Laid(cells, [*columns, size], unit, None)
 
 
-def _named_as(column: str) -> str | None:
-    name = column.lower()
-    if re.search("%|pct|percent", name):
-        return "percents"
-    return "rates" if re.search("retention|rate|survival|observed", name) else None
+def _long(table: UserTable) -> _Laid:
+    found = _by_measure(table)
+    rate, count, size, people = (
+        next(iter(names), None)
+        for names in (
+            found["percents"] + found["rates"],
+            found["counts"],
+            found["size"],
+            found["people"],
+        )
+    )
+    if size is None and count is not None:
+        size, people = people, None
+    # Counts are exact where rates are rounded. Beside rates alone, `users` may be either.
+    value = (count or rate or people) if size else (rate or count or people)
+    value = value or next(iter(found["money"]), None) or table.require("retention")
+    is_retained = size is None and rate is not None and count is not None
+    size = size or (count or people if value == rate else None)
+    if period_column := _period_column(table):
+        periods, unit = _periods(table, period_column)
+    else:
+        cohort, period_column = _calendar_columns(table) or ("", table.require("period"))
+        periods, unit = _elapsed(
+            *(table.starts(it).cast(pl.Int32) for it in (cohort, period_column))
+        )
+    cells = _values(table, value, size).with_columns(period=periods).drop_nulls("period")
+    named_as = Heading.of(value).measure
+    used = [period_column, *(name for measure in found if measure for name in found[measure])]
+    return _Laid(
+        cells,
+        used,
+        unit,
+        "counts" if named_as == "people" else named_as,
+        sizes_count_retained=is_retained,
+    )
+
+
+def _period_column(table: UserTable) -> str | None:
+    ranked = sorted(table.columns, key=lambda name: -Heading.of(name).period_rank)
+    for name in ranked:
+        if Heading.of(name).period_rank or (name == table.columns[0] and _has_units(table, name)):
+            periods = _period_parts(table, name)["period"].cast(pl.Int64)
+            if 2 * periods.count() >= table.height and (periods < _EARLIEST_YEAR).any():
+                return name
+    return None
+
+
+def _has_units(table: UserTable, column: str) -> bool:
+    """Cells such as "Day 7" need no heading."""
+    return Heading.of(table.text(column)[0] or "").unit is not None
+
+
+def _period_parts(table: UserTable, column: str) -> pl.DataFrame:
+    cells = table.frame[column]
+    if cells.dtype == pl.Duration:
+        text = cells.dt.total_days().cast(pl.String) + " days"
+    else:
+        text = table.text(column).str.to_lowercase().str.replace(r"^<([a-z]+end>)$", "1 $1")
+    return text.str.extract_groups(_PERIOD_CELL).struct.unnest()
 
 
 def _periods(table: UserTable, column: str) -> tuple[pl.Series, str | None]:
-    text = table.text(column).str.to_lowercase()
-    parts = text.str.extract_groups(rf"^(?<unit>{_UNIT})?\s*(?<period>\d{{1,9}})(?:[.,]0+)?$")
-    periods = parts.struct.field("period").cast(pl.Int64)
-    if periods.has_nulls():
-        row = periods.is_null().arg_true()[0]
+    """Null for a blank one: an outer join leaves those who never came in such a row."""
+    parts = _period_parts(table, column)
+    periods = parts["period"].cast(pl.Int64)
+    if (is_bad := periods.is_null() & ~table.is_blank(column)).any():
+        row = is_bad.arg_true()[0]
         raise InputError(
-            f"{table.place(row)}: {(text[row] or '')[:40]!r} in {column!r} is not a period.",
+            f"{table.place(row)}: {table.text(column)[row][:40]!r} in {column!r} is not a period.",
             hint="Periods are whole numbers, counted from 0 at install.",
         )
-    stated = table.text("unit") if "unit" in table.columns else parts.struct.field("unit")
-    return periods, _unit_named(stated[0]) or _unit_named(snake_case(column).removeprefix("t"))
+    in_cells = parts["before"].fill_null(parts["after"]).drop_nulls()
+    stated = table.text("unit") if "unit" in table.columns else in_cells
+    return periods, Heading.of(stated[0] or "" if len(stated) else "").unit or Heading.of(
+        column
+    ).unit
 
 
-def _values(table: UserTable, column: str) -> pl.DataFrame:
-    """A starred cell is unfinished, so it is as unknown as a blank one."""
+def _calendar_columns(table: UserTable) -> tuple[str, str] | None:
+    """A cohort's date, and the date on which it was counted: the same at first, and then later."""
+    dated = {name: days for name in table.columns if (days := _days_in(table, name)) is not None}
+    for cohort, starts in dated.items():
+        for seen, days in dated.items():
+            is_repeated = starts.n_unique() < days.n_unique() or starts.is_duplicated().any()
+            if (days >= starts).all() and (days - starts).n_unique() > 1 and is_repeated:
+                return cohort, seen
+    return None
+
+
+def _days_in(table: UserTable, column: str) -> pl.Series | None:
+    text = table.text(column).drop_nulls()
+    is_number = text.str.contains(r"^-?[\d.,]+$") & ~text.str.contains(
+        r"^(19|20)\d{4}(\d\d)?$|\..*\."
+    )
+    if text.is_empty() or is_number.any() or Heading.of(column).measure is not None:
+        return None
+    try:
+        return table.starts(column).cast(pl.Int32)
+    except InputError:
+        return None
+
+
+def _elapsed(starts: pl.Series, days: pl.Series) -> tuple[pl.Series, str]:
+    unit = grain_of(pl.concat([starts, days]))
+    if unit != "month":
+        return (days - starts).cast(pl.Int64) // (7 if unit == "week" else 1), unit
+    first, later = (dates.cast(pl.Date).dt for dates in (starts, days))
+    months = 12 * (later.year() - first.year()) + later.month() - first.month()
+    return months.cast(pl.Int64), unit
+
+
+def _values(table: UserTable, column: str, size: str | None) -> pl.DataFrame:
+    """A starred cell is unfinished, so it is as unknown as a dashed one."""
     cells = table.frame[column]
     signed: Any = False
     if cells.dtype == pl.String:
         signed = cells.str.contains("%", literal=True).fill_null(False)
         starred = cells.str.contains("*", literal=True).fill_null(False)
         cells = cells.set(starred, None).str.replace("%", "", literal=True).str.strip_chars()
-    values = pl.DataFrame({"value": table.numbers(column, cells).fill_nan(None)})
-    return values.with_columns(has_percent_sign=signed).with_row_index("row")
+    values = table.numbers(column, cells).fill_nan(None).replace(_NOT_YET, None)
+    return (
+        pl.DataFrame({"value": values})
+        .with_columns(
+            has_percent_sign=signed,
+            has_currency_sign=table.text(column).str.contains(r"\p{Sc}").fill_null(False),
+            size=table.numbers(size) if size else pl.lit(None, pl.Float64),
+        )
+        .with_row_index("row")
+    )
 
 
-def _sizes(table: UserTable, column: str | None) -> pl.Series:
-    return table.numbers(column) if column else pl.Series([None] * table.height, dtype=pl.Float64)
+def _cohort_column(table: UserTable, used: Sequence[str | None]) -> str | None:
+    """Dates before other labels, and of those the one that is named most like a cohort."""
+
+    def rank(name: str) -> tuple[int, int]:
+        heading = Heading.of(name)
+        is_dates = _days_in(table, name) is not None
+        is_named = heading.says("cohort") and heading.measure is None
+        return is_dates + is_named + ("cohort" in heading.words), is_named
+
+    ranks = {name: rank(name) for name in table.columns if name not in used}
+    return max((name for name in ranks if any(ranks[name])), key=ranks.__getitem__, default=None)
 
 
-def _labels(
-    table: UserTable, used: Sequence[str | None], by: Sequence[str]
-) -> tuple[list[str], str | None]:
-    """The columns of text, and the cohort's and groups' columns whatever they hold."""
-    others = [name for name in table.columns if name not in used]
-    cohort = find_name(others, _COHORT)
-    groups = [find_name(others, [name]) or (cohort if name == "cohort" else None) for name in by]
+def _labelled(table: UserTable, laid: _Laid, by: Sequence[str]) -> pl.DataFrame:
+    """A curve is named by its cohort and groups, and by what other columns tell curves apart."""
+    cells = laid.cells
+    others = [name for name in table.columns if name not in laid.used]
+    cohort = _cohort_column(table, laid.used)
+    labels = {
+        name: table.text(name).fill_null(UNKNOWN_GROUP).gather(cells["row"]) for name in others
+    }
+    if "start" in cells.columns:
+        cohort, labels["cohort"] = "cohort", cells["start"].cast(pl.Date).cast(pl.String)
+    else:
+        days = _days_in(table, cohort) if cohort else None
+        start = pl.lit(None, pl.Int32) if days is None else days.gather(cells["row"])
+        cells = cells.with_columns(start=start)
+    groups = [find_name(labels, [name]) or (cohort if name == "cohort" else None) for name in by]
     if None in groups:
         raise InputError(
             f"--by {by[groups.index(None)]}: {table.name} has no such column.",
             hint=f"It has {listed(others)}." if others else None,
         )
-    texts = [name for name in others if name not in _OUR_OWN and _is_text(table.text(name))]
-    named = [name for name in (*groups, cohort, *texts) if name is not None]
-    return [*named[: len(by)], *dict.fromkeys(named[len(by) :])], cohort
+
+    def n_cells(names: Sequence[str]) -> int:
+        return pl.DataFrame(
+            [cells["period"].alias("\0"), *(labels[it].alias(it) for it in names)]
+        ).n_unique()
+
+    key = list(dict.fromkeys(filter(None, [*groups, cohort])))
+    # Numbers name curves only if they repeat, as a flag or a group's number does.
+    texts = [name for name in others if not _is_numbers(table.text(name))]
+    codes = [it for it in others if it not in texts and 2 * labels[it].n_unique() <= cells.height]
+    for name in [*texts, *codes]:
+        if name not in key and n_cells([*key, name]) > n_cells(key):
+            key.append(name)
+    return cells.with_columns(
+        *(labels[it].alias(f"by {name}") for name, it in zip(by, groups, strict=True) if it),
+        cohort=pl.concat_str([labels[it] for it in key], separator=" / ") if key else pl.lit(""),
+    )
 
 
-def _is_text(cells: pl.Series) -> bool:
-    cells = cells.filter(~cells.str.to_lowercase().is_in(BLANKS))
-    return not cells.str.contains(r"^\p{Sc}?[-+]?\d*[.,\d]*(e[-+]?\d+)?\s*[%*\p{Sc}]*$").all()
+def looks_cumulative(cells: pl.DataFrame) -> bool:
+    """Retention falls. Cells that climb in cohort after cohort are money, or a running total."""
+    step = pl.col("value").diff().over("cohort")
+    steps = cells.drop_nulls("value").sort("cohort", "period").select(step)["value"].drop_nulls()
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    # A tenth of the steps may fall, for refunds.
+    is_climbing = rises >= max(2, len(steps) / 3) and falls <= 0.1 * len(steps) and steps.sum() > 0
+    return bool(is_climbing or cells["has_currency_sign"].any())

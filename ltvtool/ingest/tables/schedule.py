@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from ltvtool.days import DAYS_PER_PERIOD, MAX_DURATION_DAYS
 from ltvtool.errors import InputError, UsageError
+from ltvtool.ingest.files.frames import ArrowFrame
 from ltvtool.ingest.tables.user_table import read_table
 
-Installs = float | str | PathLike[str] | Sequence[float] | pl.DataFrame | None
+Installs = float | str | PathLike[str] | Sequence[float] | ArrowFrame | None
 
 _MOST_INSTALLS = 1e12
 
@@ -25,7 +26,8 @@ def read_installs(given: Installs, unit: str) -> float | tuple[float, ...] | Non
         return None
     if isinstance(given, str) and re.fullmatch(r"[-+\d\s.,e]+|nan|inf", given.lower()):
         given = _typed_installs(given)
-    if isinstance(given, str | PathLike | pl.DataFrame):
+    is_column = len(getattr(given, "shape", ())) == 1
+    if isinstance(given, str | PathLike | ArrowFrame) and not is_column:
         given = _scheduled_installs(given, unit)
     numbers = np.asarray(given, float)
     if not numbers.size or not ((numbers >= 0) & (numbers <= _MOST_INSTALLS)).all():

@@ -1,8 +1,7 @@
 """Small tables (users, costs, retention, predictions), read as tolerantly as events are."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -10,26 +9,33 @@ from ltvtool.errors import InputError
 from ltvtool.ingest.cells import labels
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY, DateReader
 from ltvtool.ingest.cells.numbers import BLANKS, NumberReader
-from ltvtool.ingest.files.batches import FILE, LINE, open_tables
+from ltvtool.ingest.files.batches import FILE, LINE, Slice, open_tables
 from ltvtool.ingest.files.delimited import OVERFLOW
-from ltvtool.ingest.files.formats import File, open_file
-from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
+from ltvtool.ingest.files.formats import File
+from ltvtool.ingest.files.sources import Inputs, Source, find_sources
 from ltvtool.ingest.personal import quoted
 from ltvtool.names import find_name, listed, snake_case
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.wording import counted
 
-Options = ReadOptions | Mapping[str, Any] | None
+_DEFAULTS = ReadOptions()
 
 STORE_MANIFEST = "ltvtool-store.json"
 FLAGS = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True} | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0"], False
 )
-_TOTALS = (
-    r"(?i)^(all( (users|players|customers|cohorts|countries))?|(grand )?(totals?|sum)|overall"
-    r"|summary|mean|(weighted )?(average|avg\.?)):?$"
-)
+# Google Ads writes "Total: Account", TikTok "Total of 9 results", and GA4 "RESERVED_TOTAL".
+_TOTAL = r"(?i)^((grand |sub-?|reserved_)?totals?( ?:.*| of \d.*)?|sum:?)$"
+EVERYONE = r"(?i)^(all( (users|players|customers|cohorts|countries|campaigns))?|overall)$"
+_AVERAGE = r"(?i)^(summary|mean|(weighted )?(average|avg\.?)( retention)?):?$"
+_FIRST_DAYS = {
+    r"^(\d{8})-\d{8}$": "$1",
+    r"^(\d{4}-\d\d-\d\d)/\d{4}-.*$": "$1",
+    r"^(.*\d{4}.*?) (-|\u2013|to) .*\d$": "$1",
+    r"^((?:19|20)\d\d)(?:[-/](1[0-2]|0?[1-9])|(1[0-2]|0[1-9]))$": "${1}-${2}${3}-01",
+    r"^(\p{L}{3,10})[ -]((?:19|20)\d\d)$": "1 $1 $2",
+}
 
 
 class UserTable:
@@ -41,6 +47,7 @@ class UserTable:
         self._places = frame.select(FILE, LINE)
         self.files = files
         self._options = options
+        self._texts: dict[str, pl.Series] = {}
 
     @property
     def columns(self) -> list[str]:
@@ -57,17 +64,39 @@ class UserTable:
     def filter(self, keep: pl.Series) -> "UserTable":
         return UserTable(self.frame.hstack(self._places).filter(keep), self.files, self._options)
 
-    def without_totals(self) -> tuple["UserTable", list[Note]]:
-        """Without rows such as "Total" and "All Users", which would count everything twice."""
+    def without_totals(self, everyone: bool = True) -> tuple["UserTable", list[Note]]:
+        """Without the rows that sum others. With `everyone`, a label such as "All" marks one."""
+        texts = [name for name, dtype in self.frame.schema.items() if dtype == pl.String]
         is_total = pl.repeat(False, self.height, eager=True)
-        for name, dtype in self.frame.schema.items():
-            if dtype == pl.String:
-                marked = self.text(name).str.contains(_TOTALS).fill_null(False)
-                is_total |= marked & (not marked.all())
+        for name in texts:
+            # Further along, "Average" is a rating.
+            words = [_TOTAL, *[EVERYONE] * everyone, *[_AVERAGE] * (name == texts[0])]
+            marked = self.text(name).str.contains("|".join(words)).fill_null(False)
+            is_total |= marked & (not marked.all())
         if not is_total.any():
             return self, []
-        text = f"Left out {counted(int(is_total.sum()), 'row')} of totals or averages."
-        return self.filter(~is_total), [Note(text)]
+        return self.filter(~is_total), [self.note_totals(int(is_total.sum()))]
+
+    def note_totals(self, n_rows: int) -> Note:
+        return Note(f"{self.name}: left out {counted(n_rows, 'row')} of totals or averages.")
+
+    def without_dashes(self) -> "UserTable":
+        """Google Ads writes `--` where it has no value."""
+        text = pl.col(pl.String)
+        return self._with(pl.when(text.str.strip_chars() != "--").then(text))
+
+    def _with(self, columns: pl.Expr) -> "UserTable":
+        frame = self.frame.with_columns(columns).hstack(self._places)
+        return UserTable(frame, self.files, self._options)
+
+    def with_plain_counts(self) -> "UserTable":
+        """Counts are whole, so 1,200 is no decimal, unless other cells do have a decimal comma."""
+        text = pl.col(pl.String).str.strip_chars()
+        has_decimals = text.str.contains(r"^(0,\d+|[\d.]+,(\d{1,2}|\d{4,})|[\d.]+,\d+\s*%)\s*%?$")
+        if self._options.decimal or self.frame.select(has_decimals.any()).to_numpy().any():
+            return self
+        is_grouped = text.str.contains(r"^\d{1,3}(,\d{3})+$")
+        return self._with(pl.when(is_grouped).then(text.str.replace_all(",", "")).otherwise(text))
 
     def find(self, *spellings: str) -> str | None:
         return find_name(self.columns, spellings)
@@ -81,7 +110,9 @@ class UserTable:
         return found
 
     def text(self, column: str) -> pl.Series:
-        return labels.tidy_text(labels.as_text(self.frame[column]))
+        if column not in self._texts:
+            self._texts[column] = labels.tidy_text(labels.as_text(self.frame[column]))
+        return self._texts[column]
 
     def ids(self, column: str) -> pl.Series:
         where = self._where(column)
@@ -103,15 +134,25 @@ class UserTable:
             )
         return read.values.alias(column)
 
-    def dates(self, column: str) -> pl.Series:
-        cells = self.frame[column]
+    def starts(self, column: str, cells: pl.Series | None = None) -> pl.Series:
+        """The first days of months, such as 2024-01, and of ranges, such as 20240101-20240107."""
+        cells = self.frame[column] if cells is None else cells
+        if cells.dtype.is_temporal():
+            return self.dates(column, cells)
+        text = labels.tidy_text(labels.as_text(cells))
+        for pattern, first_day in _FIRST_DAYS.items():
+            text = text.str.replace(pattern, first_day)
+        return self.dates(column, text)
+
+    def dates(self, column: str, cells: pl.Series | None = None) -> pl.Series:
+        cells = self.frame[column] if cells is None else cells
         options = self._options
         reader = DateReader(
             self._where(column), lambda: [cells], options.timezone, options.date_order
         )
         days = reader.read(cells) // SLOTS_PER_DAY
         if days.null_count() > cells.null_count():
-            self._refuse(column, days.is_null() & ~self._is_blank(column), "a date")
+            self._refuse(column, days.is_null() & ~self.is_blank(column), "a date")
         return days.cast(pl.Date).alias(column)
 
     def flags(self, column: str) -> pl.Series:
@@ -119,10 +160,10 @@ class UserTable:
             return self.frame[column]
         text = self.text(column).str.to_lowercase()
         flags = text.replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
-        self._refuse(column, flags.is_null() & ~self._is_blank(column), "true or false")
+        self._refuse(column, flags.is_null() & ~self.is_blank(column), "true or false")
         return flags
 
-    def _is_blank(self, column: str) -> pl.Series:
+    def is_blank(self, column: str) -> pl.Series:
         return self.text(column).str.to_lowercase().is_in([*BLANKS, "nat"]).fill_null(True)
 
     def _where(self, column: str) -> str:
@@ -138,16 +179,18 @@ class UserTable:
             )
 
 
-def read_table(source: Inputs, options: Options = None) -> UserTable:
+def read_table(source: Inputs, options: ReadOptions = _DEFAULTS) -> UserTable:
     """One or several files as a table, without title rows, blank rows or blank unnamed columns."""
-    options = _validated(options)
+    return table_of(find_sources(source), options)
+
+
+def table_of(sources: Sequence[Source], options: ReadOptions, part: Slice = (0, None)) -> UserTable:
     frames: list[pl.DataFrame] = []
     files: list[File] = []
     spelling: dict[str, str] = {}
-    sources = find_sources(source)
     for table in open_tables(sources, options):
         if table.schema:
-            frame = pl.concat(table.batches(table.schema))
+            frame = pl.concat(table.batches(table.schema, part))
             if len(sources) > 1:
                 names = {name: spelling.setdefault(snake_case(name), name) for name in table.schema}
                 frame = frame.rename(names) if len(set(names.values())) == len(names) else frame
@@ -160,24 +203,14 @@ def read_table(source: Inputs, options: Options = None) -> UserTable:
     return UserTable(frame, files, options)
 
 
-def peek_columns(source: Inputs, options: Options = None) -> list[str]:
-    """The first file's column names in snake case; none for a store."""
-    if any(is_store(item) for item in as_list(source)):
-        return []
-    file = open_file(find_sources(as_list(source)[:1])[0], _validated(options))
-    return [snake_case(name) for name in file.schema]
-
-
 def is_store(item: object) -> bool:
     return isinstance(item, str | Path) and Path(item, STORE_MANIFEST).is_file()
 
 
-def _validated(options: Options) -> ReadOptions:
-    return options if isinstance(options, ReadOptions) else ReadOptions.of(dict(options or {}))
-
-
 def _without_blanks(frame: pl.DataFrame, files: list[File]) -> pl.DataFrame:
     if OVERFLOW in frame.columns:
+        # GA4 names its row of totals in a cell past the last column.
+        frame = frame.filter(~frame[OVERFLOW].str.contains(_TOTAL).fill_null(False))
         too_long = frame.filter(_is_filled(frame, [OVERFLOW]))
         if too_long.height:
             raise InputError(

@@ -14,6 +14,7 @@ from ltvtool.jobs.families import FamilyJobs
 from ltvtool.options.alive import PredictAliveOptions
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.reading import ReadOptions
+from ltvtool.options.tables import Monetary
 from ltvtool.report.pages.alive.journey import journey
 from ltvtool.report.pages.alive.metrics import PAGES
 from ltvtool.report.pages.alive.overview import overview
@@ -30,11 +31,15 @@ def predict(
     horizon = model.horizon if options.horizon is None else options.horizon
     periods = parse_horizon(horizon, model.counting.period)
     rate = model.discount_rate if options.discount_rate is None else options.discount_rate
-    return applied(model, read_source(source, model.counting, reading), periods, rate, options.user)
+    read = read_source(source, model.counting, reading, options.monetary)
+    return applied(model, read, periods, rate, options.user)
 
 
-def read_source(source: Inputs | Activity, counting: Counting, reading: ReadOptions) -> Source:
-    return Source.of(read_input(source, reading, needs_of(counting), RfmReader(counting)), counting)
+def read_source(
+    source: Inputs | Activity, counting: Counting, reading: ReadOptions, monetary: Monetary | None
+) -> Source:
+    data = read_input(source, reading, needs_of(counting), RfmReader(counting, monetary))
+    return Source.of(data, counting)
 
 
 def applied(

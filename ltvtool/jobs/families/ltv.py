@@ -68,7 +68,7 @@ def predict_ltv(
     asked = options.campaigns
     terms = Terms(
         by=asked.by,
-        costs=None if asked.costs is None else read_costs(asked.costs, reading),
+        costs=None if asked.costs is None else read_costs(asked.costs, reading, asked),
         store_fee=asked.store_fee,
         target_roas=asked.target_roas or 1.0,
     )

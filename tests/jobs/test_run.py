@@ -87,7 +87,7 @@ def test_a_young_game_is_told_what_could_not_be_checked(game, tmp_path):
     as_of = game.today - timedelta(60)
     result = ltvtool.run(game.events, tmp_path, skip=LTV_ONLY, window=7, as_of=as_of)
     assert "Only day 30 could be checked" in " ".join(result.report.answers)
-    assert "extrapolated" in result.report.answers[1]
+    assert "is extrapolated" in " ".join(result.report.answers)
 
 
 def test_without_revenue_ltv_is_skipped_and_its_old_files_go(game, tmp_path):

@@ -1,5 +1,6 @@
 """What happens around every command: check the outputs, run the job, deliver its Result."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -25,6 +26,8 @@ def execute(command: Command, context: typer.Context, values: Mapping[str, Any])
     model = options_of(command)
     options = model.of(_for(model, values), from_config)
     _limit_threads(program.threads)
+    # Without a home to write to, it advises on its font cache, which cron would mail every night.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
     # These load polars, which reads its thread count once.
     from .delivery import check_destinations, deliver

@@ -49,7 +49,7 @@ def game_days(settings: GameSettings) -> Iterator[Day]:
         shifted = Spending(1.0 if shifts.late_only else shift, shift)
         live_event = _has_live_event(settings.seed, number)
         season = shifts.season(date_of(number).timetuple().tm_yday)
-        mood = season * (1.5 if live_event else 1.0) * (1.1 if _is_weekend(number) else 1.0)
+        seasonality = season * (1.5 if live_event else 1.0) * (1.1 if _is_weekend(number) else 1.0)
         yield Day(
             number=number,
             logged=offset >= 0,
@@ -57,7 +57,7 @@ def game_days(settings: GameSettings) -> Iterator[Day]:
             moved_to_offerwall=shifts.moved_installs(since_today),
             weekend=_is_weekend(number),
             live_event=live_event,
-            spending=(Spending() if shifts.by_install_date else shifted).times(mood),
+            spending=(Spending() if shifts.by_install_date else shifted).times(seasonality),
             spending_of_installs=shifted if shifts.by_install_date else Spending(),
             install_price=_weekly_swing(settings.seed + 1, number),
         )

@@ -1,19 +1,19 @@
 """What players do on a day that they play, as rows of a log."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ltvtool.options.simulation import GameSettings
 from ltvtool.simulation.calendar import Day
-from ltvtool.simulation.players import Floats, Integers, Players, logistic
+from ltvtool.simulation.players import AnyFloats, AnyIntegers, Players, logistic
+from ltvtool.simulation.rows import SECONDS_PER_DAY, Rows
 from ltvtool.simulation.scenarios import LAST_EARLY_AGE
 
-SECONDS_PER_DAY = 86_400
 PRICES = np.array([0.99, 1.99, 2.99, 4.99, 9.99, 19.99, 49.99, 99.99])
-REFUND_CHANCE = 0.02
+REFUND_RATE = 0.02
 
 EVENTS = (
     "session_start",
@@ -36,71 +36,33 @@ def event_names(settings: GameSettings) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Events as columns. Revenue and level are 0 where the event has none."""
-
-    player: Integers
-    second: Integers
-    event: Integers
-    revenue: Floats
-    level: Integers
-
-    @classmethod
-    def of(
-        cls,
-        player: Integers,
-        second: Integers,
-        event: int | Integers,
-        revenue: float | Floats = 0.0,
-        level: int | Integers = 0,
-    ) -> "Rows":
-        count = len(player)
-        return cls(
-            player,
-            second,
-            np.full(count, event, dtype=np.int16),
-            np.full(count, revenue, dtype=np.float64),
-            np.full(count, level, dtype=np.int32),
-        )
-
-    @classmethod
-    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(np.concatenate(column) for column in columns))
-
-    def in_time_order(self) -> "Rows":
-        # Row numbers in the low bits break ties, and sorting values is far quicker than argsort.
-        keys = (self.second % SECONDS_PER_DAY) << 32 | np.arange(len(self.second))
-        order = np.sort(keys) & 0xFFFFFFFF
-        return Rows(*(column[order] for column in vars(self).values()))
-
-
-@dataclass(frozen=True)
 class Visits:
     """The day's players and their sessions, which lie `gap` seconds apart."""
 
     players: Players
     day: Day
-    sessions: Integers
-    first_second: Floats
-    gap: Floats
+    sessions: AnyIntegers
+    first_second: AnyFloats
+    gap: AnyFloats
 
     @classmethod
     def draw(cls, rng: np.random.Generator, players: Players, day: Day) -> "Visits":
-        keenness = players.intensity * logistic(players.interest) * (1.15 if day.weekend else 1)
-        sessions = 1 + rng.poisson(0.95 * keenness)
+        engagement = players.intensity * logistic(players.interest) * (1.15 if day.weekend else 1)
+        sessions = 1 + rng.poisson(0.95 * engagement)
         hour = (players.usual_hour + rng.normal(0.0, 2.5, len(players))) % 24
         first_second = hour * 3_500  # A first session ends before midnight.
         gap = (SECONDS_PER_DAY - first_second) / sessions * rng.uniform(0.4, 1.0, len(players))
         return cls(players, day, sessions, first_second, gap)
 
-    def spending(self) -> Floats:
+    def spending(self) -> AnyFloats:
         """The factor that the calendar and the scenario put on each player's spending today."""
         is_late = self.day.number - self.players.install_day > LAST_EARLY_AGE
         late = self.day.spending.late * self.players.late_spending
         return np.where(is_late, late, self.day.spending.early * self.players.early_spending)
 
-    def spread(self, counts: Integers, pace: int) -> tuple[Integers, Integers, Integers]:
+    def spread(
+        self, counts: AnyIntegers, pace: int
+    ) -> tuple[AnyIntegers, AnyIntegers, AnyIntegers]:
         """Share events among sessions, `pace` seconds apart: each one's visit, rank and time."""
         visit = np.repeat(np.arange(len(counts)), counts)
         rank = np.arange(len(visit)) - (counts.cumsum() - counts)[visit]
@@ -110,7 +72,7 @@ class Visits:
         return visit, rank, self.day.number * SECONDS_PER_DAY + second_of_day
 
 
-class Logger:
+class EventSampler:
     """Turns each day's play into events.
 
     Each kind has its own random stream, so that leaving one out, or shifting spending, changes
@@ -123,7 +85,7 @@ class Logger:
         self._rng = dict(zip(kinds, rng.spawn(len(kinds)), strict=True))
         self._refunds_due: defaultdict[int, list[Rows]] = defaultdict(list)
 
-    def log(self, day: Day, players: Players, played: Integers, pushed: Integers) -> Rows:
+    def draw(self, day: Day, players: Players, played: AnyIntegers, pushed: AnyIntegers) -> Rows:
         """The day's events, unordered. Those who played move up their levels."""
         visits = Visits.draw(self._rng["sessions"], players.take(played), day)
         visit, _, second = visits.spread(visits.sessions, pace=0)
@@ -142,9 +104,9 @@ class Logger:
             parts.append(self._custom(visits))
         return Rows.stacked([*parts, *self._refunds_due.pop(day.number, [])])
 
-    def _add_levels(self, visits: Visits, parts: list[Rows]) -> Integers:
+    def _add_levels(self, visits: Visits, parts: list[Rows]) -> AnyIntegers:
         players = visits.players
-        boosters = np.where(players.appetite > 0, 1.25, 1.0)
+        boosters = np.where(players.purchase_rate > 0, 1.25, 1.0)
         per_session = boosters * 1.3 / (1 + players.level / 2) ** 0.6
         gained = self._rng["levels"].poisson(visits.sessions * per_session)
         visit, rank, second = visits.spread(gained, pace=95)
@@ -161,15 +123,17 @@ class Logger:
     def _purchases(self, visits: Visits) -> Iterator[Rows]:
         rng, players, day = self._rng["purchases"], visits.players, visits.day
         starter_offers = 1 + 2.0 * np.exp((players.install_day - day.number) / 3)
-        rate = players.appetite * (players.first_buying_day <= day.number) * visits.sessions**0.5
+        rate = (
+            players.purchase_rate * (players.first_buying_day <= day.number) * visits.sessions**0.5
+        )
         counts = rng.poisson(rate * starter_offers * visits.spending())
         visit, _, second = visits.spread(counts, pace=130)
-        wish = players.budget[visit] + rng.normal(0.0, 0.6, len(visit))
-        price = PRICES[np.searchsorted(_PRICE_EDGES, wish)]
+        log_price = players.budget[visit] + rng.normal(0.0, 0.6, len(visit))
+        price = PRICES[np.searchsorted(_PRICE_EDGES, log_price)]
         buyer = players.number[visit]
         yield Rows.of(buyer, second, PURCHASE, price)
 
-        refunded = np.flatnonzero(rng.random(len(visit)) < REFUND_CHANCE)
+        refunded = np.flatnonzero(rng.random(len(visit)) < REFUND_RATE)
         delays = rng.integers(1, 15, len(refunded))
         for delay in set(delays.tolist()):
             due, rows = day.number + delay, refunded[delays == delay]
@@ -182,7 +146,7 @@ class Logger:
             # With nothing to sell, ads are not optional, and the scenario's shifts fall on them.
             per_session = (0.8 + 2 * players.ad_habit) * visits.spending()
         else:
-            per_session = players.ad_habit * np.where(players.appetite > 0, 0.4, 1.0)
+            per_session = players.ad_habit * np.where(players.purchase_rate > 0, 0.4, 1.0)
         visit, _, second = visits.spread(rng.poisson(visits.sessions * per_session), pace=70)
         earned = (players.ad_rate[visit] * rng.lognormal(0.0, 0.3, len(visit))).round(3)
         return Rows.of(players.number[visit], second, AD, np.maximum(earned, 0.001))
@@ -195,7 +159,12 @@ class Logger:
         return Rows.of(visits.players.number[visit], second, len(EVENTS) + name.astype(np.int16))
 
     def _at_any_time(
-        self, stream: str, day: int, player: Integers, event: int, revenue: float | Floats = 0.0
+        self,
+        stream: str,
+        day: int,
+        player: AnyIntegers,
+        event: int,
+        revenue: float | AnyFloats = 0.0,
     ) -> Rows:
         second = day * SECONDS_PER_DAY + self._rng[stream].integers(
             SECONDS_PER_DAY, size=len(player)

@@ -5,13 +5,13 @@ import polars as pl
 
 from ltvtool.options.simulation import GameSettings
 from ltvtool.sampling import stable_draw
-from ltvtool.simulation.players import Integers
+from ltvtool.simulation.players import AnyIntegers
 
 _HEX_DIGITS = np.frombuffer(b"0123456789abcdef", dtype=np.uint8)
 _UUID_PATTERN = np.frombuffer(b"xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx", dtype=np.uint8)
 
 
-def user_ids(numbers: Integers, settings: GameSettings) -> pl.Series:
+def user_ids(numbers: AnyIntegers, settings: GameSettings) -> pl.Series:
     """`u00042`, which sorts in order of install, or a UUID, which does not."""
     if not len(numbers):
         return pl.Series("user_id", dtype=pl.String)

@@ -4,6 +4,8 @@ import json
 import os
 import resource
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -93,3 +95,14 @@ def test_a_file_on_standard_input_is_not_overwritten(start_stand_in, old):
 
 def test_threads_are_set_before_polars_loads(start_stand_in):
     assert json.loads(start_stand_in("--threads", "3", "--json").communicate()[0])["threads"] == 3
+
+
+def test_a_page_is_drawn_in_silence_with_no_home_to_write_to(tmp_path, old):
+    (tmp_path / "curve.csv").write_text("day,retention\n1,0.4\n3,0.27\n7,0.2\n14,0.15\n")
+    program = [sys.executable, "-c", "from ltvtool.cli.main import app; app()"]
+    words = ["fit-retention", "curve.csv", "--model", "power", "--html", "page.html", "--quiet"]
+    done = subprocess.run(
+        [*program, *words], cwd=tmp_path, env={"HOME": str(old)}, capture_output=True, text=True
+    )
+    assert (done.returncode, "atplotlib" in done.stderr) == (0, False)
+    assert "<svg" in (tmp_path / "page.html").read_text()

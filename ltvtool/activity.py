@@ -20,6 +20,8 @@ T = TypeVar("T")
 MONEY_SCALE = 1_000_000
 
 _PROCESS_BYTES = 250_000_000
+# A game has a few purchases per hundred active days, and a log of orders about a hundred.
+_PURCHASES_PER_VISIT_IN_A_SHOP = 0.8
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,12 @@ class Activity:
     @property
     def has_revenue(self) -> bool:
         return bool(((self.calendar["purchases"] > 0) | (self.calendar["revenue"] > 0)).any())
+
+    @property
+    def is_shop(self) -> bool:
+        """Whether nearly every active day has a purchase, as in a log of orders or renewals."""
+        purchases, visits = self.calendar.select("purchases", "active_users").sum().row(0)
+        return bool(purchases > _PURCHASES_PER_VISIT_IN_A_SHOP * visits)
 
     @cached_property
     def n_users(self) -> int:

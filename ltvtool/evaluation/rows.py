@@ -59,7 +59,9 @@ def in_groups(
         return rows
     texts = rows.select(pl.col(pl.String).exclude(*family.key, "model_id", "^reason_.*$")).columns
     logged = activity.attributes if activity and "user_id" in rows.columns else ()
-    if activity and (wanted := [name for name in unknown_groups(rows, by) if name in logged]):
+    if activity and (
+        wanted := [name for name in unknown_groups(rows.columns, by) if name in logged]
+    ):
         attributes = activity.reduce(partial(_attributes, wanted))
         rows = rows.join(attributes, on="user_id", how="left", maintain_order="left")
     offered = list(dict.fromkeys([*texts, *logged]))

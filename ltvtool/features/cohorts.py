@@ -11,20 +11,16 @@ from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
 from ltvtool.days import DAYS_PER_PERIOD, Period
-from ltvtool.errors import InputError
 from ltvtool.features.installs import Installs
+from ltvtool.groups import UNKNOWN_GROUP, check_group_count, check_group_names, install_period
 from ltvtool.notes import Note
 from ltvtool.outages import MissingDays
 
 IntArray = NDArray[np.int64]
 Group = tuple[str, ...]
 
-MAX_GROUPS = 2_000
 MAX_PERIOD = 3_660  # Later periods are forecast, but not counted.
-UNKNOWN_GROUP = "(unknown)"
 MONEY = ("purchase_revenue", "ad_revenue")
-
-_INSTALL_SPANS = {"install_day": "1d", "install_week": "1w", "install_month": "1mo"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +40,7 @@ class Cohorts:
     as_of: date | None = None
     notes: Sequence[Note] = ()
     reading: Mapping[str, object] = field(default_factory=dict)
+    is_shop: bool = False
 
     @property
     def is_log(self) -> bool:
@@ -75,6 +72,7 @@ def cohorts_of(
         period,
         tuple(by),
         groups,
+        is_shop=activity.is_shop,
         as_of=activity.as_of_date,
         notes=notes,
         reading=activity.reading,
@@ -89,7 +87,9 @@ def count_cells(
     scope: Scope = Scope(),
 ) -> pl.DataFrame:
     """A row for each value of `by` and period that some of its users have finished."""
-    labels = [_label(name, period, activity.attributes) for name in by] or [pl.lit("").alias("all")]
+    attributes = activity.attributes
+    check_group_names(["install_date", *attributes], by, [*attributes, "cohort"])
+    labels = [_label(name, period, attributes) for name in by] or [pl.lit("").alias("all")]
     names = [label.meta.output_name() for label in labels]
     calendar = _Calendar(period, activity.as_of, activity.missing("activity"), scope)
     pieces = list(activity.map(partial(_count_shard, installs, calendar, labels)))
@@ -103,7 +103,7 @@ def count_cells(
 
 def split(cells: pl.DataFrame, by: Sequence[str]) -> dict[Group, pl.DataFrame]:
     """The cells of each group, in the order of their names."""
-    _check_groups(cells.select(by).n_unique(), by)
+    check_group_count(cells.select(by).n_unique(), by)
     return dict(sorted(cells.partition_by(by, as_dict=True).items()))
 
 
@@ -179,7 +179,7 @@ def _groups(shard: Shard, labels: Sequence[pl.Expr]) -> tuple[pl.DataFrame, IntA
     users = shard.users.select("install_day").with_columns(attributes).with_columns(labels)
     users = users.select(label.meta.output_name() for label in labels)
     groups = users.unique()
-    _check_groups(groups.height, users.columns)
+    check_group_count(groups.height, users.columns)
     numbered = groups.with_row_index("\0row")
     rows = users.join(numbered, on=users.columns, how="left", maintain_order="left")["\0row"]
     return groups, rows.to_numpy().astype(np.int64)
@@ -207,23 +207,12 @@ def _visits(days: pl.DataFrame) -> pl.DataFrame:
 def _label(name: str, period: Period, attributes: Sequence[str]) -> pl.Expr:
     if name in attributes:
         return pl.col(name).cast(pl.String).fill_null(UNKNOWN_GROUP)
-    span = _default_span(period) if name == "cohort" else f"install_{name.removeprefix('install_')}"
-    if span not in _INSTALL_SPANS:
-        raise InputError(
-            f"--by {name}: the log has no such attribute.",
-            hint=f"Choose from {', '.join([*attributes, 'cohort', *_INSTALL_SPANS])}.",
-        )
-    first_day = pl.col("install_day").cast(pl.Date).dt.truncate(_INSTALL_SPANS[span])
-    return first_day.cast(pl.String).alias(name)
+    span = _default_span(period) if name == "cohort" else name
+    return install_period(span, pl.col("install_day").cast(pl.Date)).cast(pl.String).alias(name)
 
 
 def _default_span(period: Period) -> str:
     return "install_month" if period == "month" else "install_week"
-
-
-def _check_groups(n_groups: int, by: Sequence[str]) -> None:
-    if n_groups > MAX_GROUPS:
-        raise InputError(f"--by {','.join(by)} makes more than the limit of {MAX_GROUPS:,} groups.")
 
 
 def _month_of(days: IntArray) -> IntArray:

@@ -38,7 +38,7 @@ def evaluate(
         options.reading.refuse_all_but((*WITHOUT_A_LOG, *others), "without --events")
     else:
         needs = jobs.family.needs(next(iter(tables.values())))
-        if any(unknown_groups(rows, options.by) for rows in tables.values()):
+        if any(unknown_groups(rows.columns, options.by) for rows in tables.values()):
             needs = replace(needs, attributes=True)
         activity = read_input(events, options.reading, needs)
     results = evaluate_tables(tables, jobs.family, activity, options.by, options.in_sample)

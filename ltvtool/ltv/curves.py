@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-FloatArray = NDArray[np.float64]
+from ltvtool.arrays import FloatArray
 
 
 def age_column(age: int) -> str:

@@ -5,7 +5,7 @@ from datetime import date
 
 from ltvtool.notes import Note
 from ltvtool.report.content import Figure, Headline, Report
-from ltvtool.wording import shown
+from ltvtool.wording import Unit, shown
 
 
 def joined(
@@ -30,3 +30,15 @@ def joined(
 
 def too_high_or_low(bias: float) -> str:
     return f"{shown(abs(bias), 'percent')} too {'high' if bias > 0 else 'low'}"
+
+
+def with_interval(value: float, lower: float, upper: float, unit: Unit, noun: str = "") -> str:
+    """As in "12.5 days (80% interval 11.0 to 14.2)"."""
+    figure = f"{shown(value, unit)} {noun}".rstrip()
+    return f"{figure} (80% interval {shown(lower, unit)} to {shown(upper, unit)})"
+
+
+def revenue_basis(store_fee: float) -> str:
+    return (
+        f"net of a {shown(store_fee, 'percent')} store fee on purchases" if store_fee else "gross"
+    )

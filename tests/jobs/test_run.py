@@ -67,8 +67,8 @@ def test_it_opens_with_the_worth_of_recent_installs_and_the_backtests_error(ran,
     users = pl.read_parquet(folder / "ltv.parquet")
     recent = users.filter(pl.col("install_date") > pl.col("install_date").max() - timedelta(90))
     error = pl.read_parquet(folder / "backtest.parquet")["bias"].abs().mean()
-    worth, payback, trust, *_ = result.report.answers
-    assert f"worth {recent['predicted_ltv'].mean():.2f} " in worth
+    worth, _, payback, trust, *_ = result.report.answers
+    assert f"predicted at {recent['predicted_ltv'].mean():.2f} " in worth
     assert any(channel in payback for channel in game.costs["channel"].unique())
     assert f"off by {error:.1%}" in trust
     assert "Only day" not in trust

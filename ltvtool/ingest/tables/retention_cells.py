@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from ltvtool.errors import InputError
-from ltvtool.features.cohorts import UNKNOWN_GROUP
+from ltvtool.groups import UNKNOWN_GROUP
 from ltvtool.ingest.cells.numbers import looks_numeric
 from ltvtool.ingest.tables.cohort_headings import Heading, Measure
 from ltvtool.ingest.tables.user_table import UserTable

@@ -3,11 +3,14 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
+from ltvtool.economics.campaigns import CampaignTerms, value_campaigns
 from ltvtool.errors import InputError
 from ltvtool.groups import with_groups
 from ltvtool.ingest.tables.costs import read_costs
+from ltvtool.ltv.group_value import group_value
 from ltvtool.options.reading import ReadOptions
-from ltvtool.report.pages.ltv.campaigns import Terms, campaigns
+from ltvtool.report.pages.campaigns import campaigns_section
+from ltvtool.report.pages.nouns import nouns_for
 
 MONDAY = date(2024, 1, 1)
 
@@ -38,8 +41,9 @@ def judged(users, *costs, by=("channel",), header=("date", "channel", "spend"), 
     rows = [(MONDAY + timedelta(day), *rest) for day, *rest in costs]
     spend = read_costs(pl.DataFrame(rows, header, orient="row"), ReadOptions()) if costs else None
     users = with_groups(pl.concat(users), by, ())
-    table, report = campaigns(users, ["channel", "country"], Terms(by, spend, **terms))
-    return table.to_dicts(), report
+    attributes = [name for name in ("channel", "country", "group") if name in users.columns]
+    campaigns = value_campaigns(users, attributes, CampaignTerms(by, spend, **terms), group_value)
+    return campaigns.table.to_dicts(), campaigns_section(campaigns, nouns_for(is_shop=False))
 
 
 def block(report, key):
@@ -58,7 +62,24 @@ def test_returns_match_a_worked_example():
     assert search["p_payback"] == 1
     assert video["payback_day"] is None
     assert video["p_payback"] == pytest.approx(0.5, abs=0.02)
-    assert "Paying back: search (day 49). Not paying back: video" in report.answers[0]
+    assert report.answers == [
+        "Spend of 70,001 is expected to return 1.14x by day 100.",
+        "Likely to pay back: search. Too close to call: video.",
+    ]
+
+
+def test_an_attribute_may_be_named_group():
+    users = [installs(arm, n).rename({"channel": "group"}) for arm, n in [("a", 10), ("b", 20)]]
+    costs = [(0, "a", 10), (0, "b", 40)]
+    rows, _ = judged(users, *costs, by=("group",), header=("date", "group", "spend"))
+    assert [(row["group"], row["cpi"]) for row in rows] == [("a", 1), ("b", 2)]
+
+
+def test_spend_by_a_source_that_the_users_lack_is_blended_with_a_warning():
+    header = ("date", "network", "spend")
+    (everyone,), report = judged([installs("search", 10)], (0, "x", 50), by=(), header=header)
+    assert everyone["cpi"] == 5
+    assert any(note.problem and "organic ones too" in note.text for note in report.notes)
 
 
 def test_the_store_fee_comes_off_purchases_and_never_off_ads():

@@ -1,0 +1,64 @@
+"""The report of `predict` for LTV: what an install is worth, and then its campaigns."""
+
+from collections.abc import Sequence
+
+from ltvtool.ltv.totals import LtvSummary
+from ltvtool.notes import Note
+from ltvtool.report.content import Block, Figure, Headline, Report
+from ltvtool.report.pages.campaigns import campaigns_section, revenue_curves
+from ltvtool.report.pages.nouns import Nouns
+from ltvtool.report.sections import joined, revenue_basis, with_interval
+from ltvtool.wording import counted
+
+
+def prediction_page(
+    summary: LtvSummary, model_id: str, nouns: Nouns, has_target: bool, notes: Sequence[Note]
+) -> Report:
+    sections = [_users(summary, model_id, nouns), _ltv(summary, nouns)]
+    terms = summary.campaigns.terms
+    if terms.by or terms.costs or has_target:
+        sections.append(campaigns_section(summary.campaigns, nouns))
+    return joined("Predicted LTV", summary.as_of, sections, notes)
+
+
+def _users(summary: LtvSummary, model_id: str, nouns: Nouns) -> Report:
+    notes = []
+    if summary.n_in_sample:
+        text = (
+            "The model was trained on the install dates of "
+            f"{counted(summary.n_in_sample, nouns.user)}. They are marked in_sample, and "
+            "`evaluate` leaves them out."
+        )
+        notes.append(Note(text))
+    if summary.n_veterans:
+        notes.append(Note("Veterans have rows, marked veteran, but are in none of these figures."))
+    values = {"kind": "ltv", "model_id": model_id, "horizon": summary.whole.horizon}
+    users = Figure("users", f"{nouns.user.capitalize()}s scored", summary.n_users, "count")
+    return Report("", None, blocks=[users], notes=notes, values=values)
+
+
+def _ltv(summary: LtvSummary, nouns: Nouns) -> Report:
+    whole = summary.whole.table.row(0, named=True)
+    ltv, store_fee = whole["ltv_per_install"], summary.whole.terms.store_fee
+    amount = with_interval(ltv, whole["lower"], whole["upper"], "money", f"per {nouns.install}")
+    name = "Net LTV" if store_fee else "LTV"
+    answer = f"{name} through day {summary.whole.horizon} is predicted at {amount}."
+    installs = counted(whole["installs"], nouns.install)
+    extent = f"{installs} from {summary.first_install} to {summary.last_install}"
+    per_install = f"per {nouns.install}"
+    blocks: list[Block] = [
+        Figure("ltv_per_install", f"LTV {per_install}", ltv, "money", revenue_basis(store_fee)),
+        Figure(
+            "observed_per_install",
+            "Already earned",
+            whole["observed_per_install"],
+            "money",
+            f"{per_install}, within the window",
+        ),
+        Figure("total_ltv", "Total LTV", ltv * whole["installs"], "money", extent),
+    ]
+    if not summary.campaigns.terms.by:
+        blocks.append(revenue_curves(summary.whole, nouns))
+    values = {key: whole[key] for key in ("installs", "lower", "upper")}
+    headline = Headline([answer], blocks[:1])
+    return Report("", None, [answer], blocks, values=values, headline=headline)

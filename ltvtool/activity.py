@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import polars as pl
 
@@ -19,6 +19,10 @@ T = TypeVar("T")
 # Money is held in millionths, as integers, so that sums do not depend on row order.
 MONEY_SCALE = 1_000_000
 
+# Those of a Shard's tables that a pass over the log reads, besides `users`.
+Tables = tuple[Literal["days", "event_counts"], ...]
+EVERY_TABLE: Tables = ("days", "event_counts")
+
 _PROCESS_BYTES = 250_000_000
 # A game has a few purchases per hundred active days, and a log of orders about a hundred.
 _PURCHASES_PER_VISIT_IN_A_SHOP = 0.8
@@ -29,6 +33,7 @@ class Needs:
     """What a job uses of a log; the rest is not read.
 
     `dates` names columns, of the users file or the events, whose days are listed for each user.
+    `event_counts_through` is the last age, in days from install, at which events are counted.
     `text_attributes` are those that a model knows: kept as text, however a new file looks.
     """
 
@@ -37,6 +42,7 @@ class Needs:
     numerics: bool = True
     dates: tuple[str, ...] = ()
     text_attributes: tuple[str, ...] = ()
+    event_counts_through: int | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,16 @@ class Shard:
             )
             for name in names
             for bare in [name.removeprefix("attribute:")]
+        )
+
+    def only(self, tables: Tables) -> "Shard":
+        """With no rows in the other tables."""
+        return replace(
+            self,
+            days=self.days if "days" in tables else self.days.clear(),
+            event_counts=self.event_counts
+            if "event_counts" in tables
+            else self.event_counts.clear(),
         )
 
     def keep_users(self, keep: pl.Expr | pl.Series) -> "Shard":
@@ -116,15 +132,15 @@ def renumbering(kept: pl.Series) -> Callable[[pl.DataFrame], pl.DataFrame]:
 class Shards(Protocol):
     """Where shards live: in memory, on disk, or on a cluster. Each holds a range of user ids."""
 
-    def map(self, work: Callable[[Shard], T]) -> Iterator[T]:
-        """The work's result for each shard, in user_id order."""
+    def map(self, work: Callable[[Shard], T], tables: Tables) -> Iterator[T]:
+        """The work's result for each shard, in user_id order. Other tables need not be loaded."""
 
 
 @dataclass(frozen=True)
 class InMemory:
     shard: Shard
 
-    def map(self, work: Callable[[Shard], T]) -> Iterator[T]:
+    def map(self, work: Callable[[Shard], T], tables: Tables) -> Iterator[T]:
         yield work(self.shard)
 
 
@@ -171,7 +187,7 @@ class Activity:
 
     @cached_property
     def n_users(self) -> int:
-        return self.counted_users or sum(self.map(_count_users))
+        return self.counted_users or sum(self.map(_count_users, ()))
 
     def missing(self, *streams: Stream) -> MissingDays:
         """The days on which any of these streams was dead or thinned; with none named, any."""
@@ -186,16 +202,18 @@ class Activity:
                 hint="Raise the limit, or keep fewer users with --where.",
             )
 
-    def map(self, work: Callable[[Shard], T]) -> Iterator[T]:
-        """Run work on each shard, in user_id order.
+    def map(self, work: Callable[[Shard], T], tables: Tables = EVERY_TABLE) -> Iterator[T]:
+        """Run work on each shard, in user_id order. Tables not named are empty, and cost nothing.
 
         The work may run on another machine: pass a module's function or a `partial` of one.
         """
-        return self.shards.map(partial(_after_cut, work, self.as_of))
+        return self.shards.map(partial(_after_cut, work, self.as_of, tables), tables)
 
-    def reduce(self, work: Callable[[Shard], pl.DataFrame]) -> pl.DataFrame:
+    def reduce(
+        self, work: Callable[[Shard], pl.DataFrame], tables: Tables = EVERY_TABLE
+    ) -> pl.DataFrame:
         """The shards' frames, stacked. Per-user results come out sorted by user_id."""
-        return pl.concat(self.map(work))
+        return pl.concat(self.map(work, tables))
 
     def cut(self, day: int) -> "Activity":
         """The log as of an earlier day: later rows and later installs do not exist."""
@@ -211,16 +229,16 @@ class Activity:
             counted_users=None,
         )
 
-    def sample(self, n_users: int, seed: int = 0) -> "Activity":
+    def sample(self, n_users: int, seed: int = 0, tables: Tables = EVERY_TABLE) -> "Activity":
         """About so many users, in memory, chosen by id alone. `calendar` stays the log's."""
         if self.n_users <= n_users:
             return self
-        pieces = list(self.map(partial(_sampled, n_users / self.n_users, seed)))
+        pieces = list(self.map(partial(_sampled, n_users / self.n_users, seed), tables))
         return replace(self, shards=InMemory(_stacked(pieces)), counted_users=None)
 
 
-def _after_cut(work: Callable[[Shard], T], day: int, shard: Shard) -> T:
-    return work(shard.cut(day))
+def _after_cut(work: Callable[[Shard], T], day: int, tables: Tables, shard: Shard) -> T:
+    return work(shard.only(tables).cut(day))
 
 
 def _count_users(shard: Shard) -> int:

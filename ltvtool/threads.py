@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import TypeVar
 
 import polars as pl
@@ -75,7 +76,8 @@ def in_threads(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iter
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
     """The items, each made on another thread while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
+        take_next = partial(copy_context().run, next, items, None)
+        coming = pool.submit(take_next)
         while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+            coming = pool.submit(take_next)
             yield item

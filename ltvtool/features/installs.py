@@ -50,7 +50,7 @@ def find_installs(activity: Activity, burn_in: int | str | None = None) -> Insta
     """Set the burn-in as given, or else as the log shows to be needed: none after a true launch."""
     start = activity.first_day
     days = None if burn_in is None else parse_duration(burn_in, "--burn-in", least=0)
-    counts = activity.reduce(_count_installs)
+    counts = activity.reduce(_count_installs, ())
     inferred = counts.filter(~pl.col("install_known"))
     if days is None:
         days = _burn_in_needed(activity) if inferred.height else 0
@@ -100,7 +100,7 @@ def _burn_in_needed(activity: Activity) -> int:
     if follow_up < 1:
         return 0
     first_seen, first_returned, after_gap, returned_after_gap = np.sum(
-        list(activity.map(partial(_count_visits, opening, follow_up))), axis=0
+        list(activity.map(partial(_count_visits, opening, follow_up), ("days",))), axis=0
     )
     # Entry t: the visits that would have looked like installs on day t of a log started later.
     looks_new = _beyond(after_gap)

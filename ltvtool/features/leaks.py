@@ -28,7 +28,7 @@ def without_leaks(activity: Activity) -> Activity:
     """The activity less any column that was evidently written with hindsight, with a note."""
     if not activity.attributes and not activity.numerics:
         return activity
-    sample = activity.sample(_SAMPLE_USERS)
+    sample = activity.sample(_SAMPLE_USERS, tables=("days",))
     suspects = _fixed_numerics(sample)
     if not activity.attributes and not suspects:
         return activity

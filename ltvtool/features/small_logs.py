@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from ltvtool.activity import Activity, Shard, Shards
+from ltvtool.activity import Activity, Shard, Shards, Tables
 from ltvtool.notes import Note
 
 T = TypeVar("T")
@@ -49,8 +49,8 @@ class _WithBlanks:
     shards: Shards
     numerics: tuple[str, ...]
 
-    def map(self, work: Callable[[Shard], T]) -> Iterator[T]:
-        return self.shards.map(partial(_after_blanks, work, self.numerics))
+    def map(self, work: Callable[[Shard], T], tables: Tables) -> Iterator[T]:
+        return self.shards.map(partial(_after_blanks, work, self.numerics), tables)
 
 
 def _after_blanks(work: Callable[[Shard], T], numerics: Sequence[str], shard: Shard) -> T:

@@ -1,6 +1,7 @@
 """A table too large for memory, as a LazyFrame that is fed a piece at a time."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -8,11 +9,14 @@ from polars.io.plugins import register_io_source
 
 def streamed(make_pieces: Callable[[], Iterator[pl.DataFrame]]) -> pl.LazyFrame:
     """The pieces, stacked. They are made anew for each query."""
+    rest = make_pieces()
+    first = next(rest)
+    started = [chain([first], rest)]  # For the schema's sake; the first query goes on from there.
 
     def pieces(
         columns: list[str] | None, keep: pl.Expr | None, n_rows: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
-        for piece in make_pieces():
+        for piece in started.pop() if started else make_pieces():
             if n_rows is not None:
                 piece = piece.head(n_rows)
                 n_rows -= piece.height
@@ -21,4 +25,4 @@ def streamed(make_pieces: Callable[[], Iterator[pl.DataFrame]]) -> pl.LazyFrame:
             if n_rows == 0:
                 return
 
-    return register_io_source(pieces, schema=next(make_pieces()).schema)
+    return register_io_source(pieces, schema=first.schema)

@@ -171,7 +171,7 @@ def stack_tables(tables: Sequence[FeatureTable]) -> FeatureTable:
 
 def count_users(activity: Activity, spec: FeatureSpec, installs: Installs) -> Counter[str]:
     """How many users are `kept` (`mature` and `veterans` among them), and why the rest are not."""
-    counted = activity.reduce(partial(_count_users, spec, installs)).sum()
+    counted = activity.reduce(partial(_count_users, spec, installs), ()).sum()
     return Counter(counted.row(0, named=True))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow
 
 from ltvtool.features.table import FeatureTable
 from ltvtool.outages import STREAMS
@@ -76,10 +77,9 @@ def to_frame(table: FeatureTable) -> pl.DataFrame:
 
 def _packed(rows: pl.DataFrame, lists: dict[str, Any], n_users: int) -> list[pl.Series]:
     """For each column, every user's values as one list."""
-    present = rows.set_sorted("user").group_by("user", maintain_order=True).agg(*lists)
-    with_empty = pl.concat(
-        [present, present.clear(1).with_columns(pl.exclude("user").fill_null([]))]
-    )
-    place = np.full(n_users, present.height, dtype=np.uint32)
-    place[present["user"].to_numpy()] = np.arange(present.height)
-    return [with_empty[column].gather(place).alias(name) for column, (name, _) in lists.items()]
+    sizes = np.bincount(rows["user"].to_numpy() + 1, minlength=n_users + 1)
+    ends = pl.Series(sizes.cumsum()).to_arrow()  # Given numpy's array, pyarrow would import pandas.
+    return [
+        pl.Series(name, pyarrow.LargeListArray.from_arrays(ends, rows[column].to_arrow()))
+        for column, (name, _) in lists.items()
+    ]

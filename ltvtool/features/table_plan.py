@@ -113,7 +113,11 @@ def training_table(
 
 def scoring_needs(spec: FeatureSpec) -> Needs:
     """What `map_table` needs of a log."""
-    return Needs(numerics=bool(spec.numerics), text_attributes=spec.text_attributes)
+    return Needs(
+        numerics=bool(spec.numerics),
+        text_attributes=spec.text_attributes,
+        event_counts_through=spec.windows[-1],
+    )
 
 
 def map_table(
@@ -166,7 +170,7 @@ def _check_inputs(spec: FeatureSpec, attributes: Sequence[str], numerics: Sequen
 
 def _unseen_events(spec: FeatureSpec, activity: Activity) -> list[Note]:
     """A rare event may be absent by chance. When most are, they were renamed or not exported."""
-    seen = next(activity.map(event_types)) if spec.events else []
+    seen = next(activity.map(event_types, ())) if spec.events else []
     unseen = sorted(set(spec.events) - set(seen))
     if not unseen:
         return []

@@ -160,8 +160,16 @@ def _per_event_type(
     counts: pl.DataFrame, events: Sequence[str], n_users: int, window: int
 ) -> Columns:
     columns: Columns = {}
+    slugs = _slugs(counts)
+    by_code = counts.select(
+        "user", "age", "count", code=pl.col("event").to_physical()
+    ).partition_by("code", as_dict=True, include_key=False)
+    nothing = counts.select("user", "age", "count").clear()
     for event in events:
-        rows = event_rows(counts.drop("day"), event)
+        spellings = [rows for (code,), rows in by_code.items() if slugs[code] == event] or [nothing]
+        rows = spellings[0]
+        if len(spellings) > 1:
+            rows = pl.concat(spellings).group_by("user", "age").sum()
         total, deviation, gradient = _Daily(rows, n_users, window).moments(rows["count"].to_numpy())
         columns[f"event_count_{event}"] = total.astype(np.float32)
         columns[f"event_std_{event}"] = deviation

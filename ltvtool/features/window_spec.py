@@ -133,7 +133,7 @@ def choose_spec(activity: Activity, windows: Sequence[int], horizons: Sequence[i
     """All that the log offers, with the event types seen on most user-days inside the window."""
     user_days: Counter[str] = Counter()
     numeric: set[str] = set()
-    for counted, numeric_here in activity.map(partial(_survey, max(windows))):
+    for counted, numeric_here in activity.map(partial(_survey, max(windows)), ("event_counts",)):
         user_days += counted
         numeric |= numeric_here
     commonest = sorted(user_days, key=lambda name: (-user_days[name], name))[:MAX_EVENT_TYPES]

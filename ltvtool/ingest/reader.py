@@ -17,7 +17,7 @@ from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.checks.feeds import find_outages
 from ltvtool.ingest.checks.mailings import SAMPLE_ROWS, find_mailings
 from ltvtool.ingest.checks.span import find_span
-from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine
+from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine, check_giants
 from ltvtool.ingest.engine.reduction import Rules, Tally
 from ltvtool.ingest.engine.runs import Sorted, split_run
 from ltvtool.ingest.files.sources import Inputs, as_list
@@ -42,7 +42,7 @@ def read_events(events: Inputs, needs: Needs = EVERYTHING, *, options: ReadOptio
 
 def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[Activity, Audit]:
     check_zone(options.timezone)
-    engine = _engine(options)
+    engine = engine_for(options)
     log = _log(events, needs, options)
     options = log.options
     read = _reduced(engine, log, options.ignore_user, transactions_repeat=True)
@@ -81,10 +81,11 @@ def _reduced(
     mailings: tuple[str, ...] = (),
 ) -> _Reduced:
     options, needs = log.options, log.needs
-    result = engine.sort(log)
-    if (mended := log.mended(result.audit)) is not None:
+    result = engine.sort(log, ignored_ids)
+    while (mended := log.mended(result.audit)) is not None:
         del result
-        result = engine.sort(mended)
+        log, result = mended, engine.sort(mended, ignored_ids)
+    check_giants(result, engine.budget)
     audit = result.audit
     checks.check_rows(audit, options, log.name)
     checks.check_anything_left(audit, len(result.blocks), log.name)
@@ -96,7 +97,9 @@ def _reduced(
         users = read_users(options, needs, audit)
         users_schema, is_filtered = users.run.batches[0].schema, users.is_filtered
         rows = engine.budget.block_rows
-        result.blocks += split_run(engine.holder(), rows, users.run, is_users_file=True).blocks
+        result.blocks += split_run(
+            users.run, engine.holder(), rows, ignored_ids, is_users_file=True
+        ).blocks
         notes += users.notes
         del users
     checks.check_flags(audit, options, needs)
@@ -107,7 +110,6 @@ def _reduced(
         users_schema,
         checks.session_events(audit, options, span.last),
         checks.matching(audit.event_first_days, USUAL_EVENTS["install"]),
-        ignored_ids,
         is_filtered,
         transactions_repeat,
         usual_spellings(pl.Schema({**schema, **users_schema}), audit),
@@ -185,7 +187,7 @@ def _log(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
     return StoredLog.open(Path(str(given[0])), needs, options)
 
 
-def _engine(options: ReadOptions) -> Engine:
+def engine_for(options: ReadOptions) -> Engine:
     budget = Budget.of(options.memory_limit)
     if options.scheduler is None:
         return LocalEngine(budget)

@@ -4,7 +4,7 @@ from functools import partial
 
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.features.streaming import streamed
 from ltvtool.features.table_file import to_frame
 from ltvtool.features.table_plan import TablePlan
@@ -31,7 +31,8 @@ def build_features(events: Inputs | Activity, *, options: FeaturesOptions) -> Re
 def _window_features(events: Inputs | Activity, options: FeaturesOptions) -> Result:
     own = options.family.chosen(AgeOptions, options.for_)
     ages = own.settled()
-    plan = TablePlan.choose(read_input(events, options.reading), ages, own.burn_in)
+    needs = Needs(event_counts_through=max(ages[0]))
+    plan = TablePlan.choose(read_input(events, options.reading, needs), ages, own.burn_in)
     is_small = plan.counts["kept"] * len(plan.spec.windows) <= MAX_ROWS_IN_MEMORY
     pieces = partial(plan.map, to_frame)
     return Result(ltv_features_page(plan), pl.concat(pieces()) if is_small else streamed(pieces))

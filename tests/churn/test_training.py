@@ -47,7 +47,7 @@ def test_on_shuffled_outcomes_auc_is_near_a_half(game, monkeypatch):
 class Split:
     shards: list
 
-    def map(self, work):
+    def map(self, work, tables):
         return map(work, self.shards)
 
 

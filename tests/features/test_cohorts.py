@@ -80,7 +80,7 @@ def test_shards_give_the_same_cells():
     is_early = pl.col("user") < 200
 
     class Halves:
-        def map(self, work):
+        def map(self, work, tables):
             return (
                 work(shard.keep_users(keep)) for keep in (is_early, ~is_early, pl.col("user") < 0)
             )

@@ -81,7 +81,7 @@ def test_cutting_a_table_is_cutting_the_log(game, activity, written):
 
 def test_shards_stream_to_the_same_table(activity, written, monkeypatch):
     class Halves:
-        def map(self, work):
+        def map(self, work, tables):
             whole = next(activity.map(lambda shard: shard))
             for half in (
                 pl.col("user") < 250,

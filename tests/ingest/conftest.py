@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from ltvtool import read_events
-from ltvtool.activity import MONEY_SCALE
+from ltvtool.activity import MONEY_SCALE, Activity
 
 
 class Read:
@@ -21,7 +21,7 @@ class Read:
             events = with_ids(shard.event_counts).cast({"event": pl.String})
             return shard.users.drop("user"), with_ids(shard.days), events
 
-        self.activity = read_events(events, **options)
+        self.activity = events if isinstance(events, Activity) else read_events(events, **options)
         parts = zip(*self.activity.map(tables), strict=True)
         self.users, self.days, self.events = map(pl.concat, parts)
         self.notes = " ".join(note.text for note in self.activity.notes)

@@ -114,11 +114,20 @@ def test_an_ordinary_user_may_have_the_id_zero(log, read):
 
 def test_events_before_install_never_give_a_negative_age(read, write):
     users = write("user_id,install_date|a,2024-01-10", "users.csv")
-    log = write("user,date,revenue|a,2024-01-02,7|a,2024-01-09,1|a,2024-01-11,2")
+    log = write("user,date,revenue|a,2024-01-02,|a,2024-01-09,1|a,2024-01-11,2")
     result = read(log, users=users)
     assert (result.days["day"] - result.users["install_day"][0]).to_list() == [0, 1]
     assert result.per_user("revenue") == {"a": 3}
     assert "1 row (33%): before the user's install date" in result.notes
+
+
+def test_a_payment_before_the_stated_install_moves_it_and_is_kept(read, write):
+    users = write("user_id,install_date|a,2024-01-10", "users.csv")
+    log = write("user,date,revenue|a,2024-01-01,|a,2024-01-02,7|a,2024-01-09,1|a,2024-01-11,2")
+    result = read(log, users=users)
+    assert result.installs() == {"a": "2024-01-02"}
+    assert result.per_user("revenue") == {"a": 10}
+    assert "which was moved back: 2" in result.notes
 
 
 def test_install_dates_that_most_events_contradict_stop_the_run(log, read):

@@ -65,7 +65,8 @@ class Cells:
 
     def coded(self, cells: pl.Series, tidy: Tidy = labels.tidy_text) -> pl.Series:
         encoder = self._encoders.get((cells.name, tidy)) or Encoder(tidy)
-        return self._encoders.setdefault((cells.name, tidy), encoder).encode(labels.as_text(cells))
+        text = cells if isinstance(cells.dtype, pl.Categorical) else labels.as_text(cells)
+        return self._encoders.setdefault((cells.name, tidy), encoder).encode(text)
 
     def passing(self, cells: pl.Series, test: RowTest) -> pl.Series:
         """Text matches in any letter case; `<` and `>` compare numbers or dates."""

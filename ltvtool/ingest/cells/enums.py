@@ -25,7 +25,7 @@ class Encoder:
         self._tidied = pl.Series(dtype=pl.Enum([]))
 
     def encode(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype != pl.Categorical:
+        if not isinstance(cells.dtype, pl.Categorical):
             cells = cells.cast(self._coded.dtype)
         assert isinstance(cells.dtype, pl.Categorical)
         if cells.dtype != self._coded.dtype:

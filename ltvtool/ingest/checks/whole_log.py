@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
-from ltvtool.ingest.engine.reduction import BEFORE_INSTALL, NOT_IN_USERS_FILE, Tally
+from ltvtool.ingest.engine.day_zero import BEFORE_INSTALL
+from ltvtool.ingest.engine.reduction import NOT_IN_USERS_FILE, Tally
 from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.rows.roles import FLAGGED_ROLES, RowTest
 from ltvtool.ingest.rows.spellings import MAYBE_NOBODY, PAYING, USUAL, USUAL_EVENTS

@@ -7,19 +7,18 @@ import atexit
 import logging
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
-from operator import itemgetter
+from operator import call, itemgetter
 from typing import Any, TypeVar
 
 import polars as pl
 
-from ltvtool.activity import Shard, Shards
+from ltvtool.activity import Shard, Shards, Tables
 from ltvtool.errors import LtvError, UsageError
-from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.engine.holding import Holder
 from ltvtool.ingest.engine.local import (
     MOST_PARTS,
@@ -40,6 +39,7 @@ except ImportError:
         "--scheduler needs Dask.", hint="Install ltvtool's extra: pip install '.[cluster]'."
     ) from None
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 _SHARDS_PER_PIECE = 8
@@ -62,18 +62,9 @@ class _ClusterShards:
     client: Any
     reduced: Sequence[Any]
 
-    def map(self, work: Callable[[Shard], T]) -> Iterator[T]:
-        return track(self._results(work), "Working through users", len(self.reduced))
-
-    def _results(self, work: Callable[[Shard], T]) -> Iterator[T]:
-        ahead = 2 * max(1, sum(self.client.nthreads().values()))
-        under_way: deque[Any] = deque()
-        for shard in self.reduced:
-            under_way.append(self.client.submit(partial(_on_shard, work), shard, pure=False))
-            if len(under_way) > ahead:
-                yield _result(under_way.popleft())
-        while under_way:
-            yield _result(under_way.popleft())
+    def map(self, work: Callable[[Shard], T], tables: Tables) -> Iterator[T]:
+        results = _mapped(self.client, partial(_on_shard, work), self.reduced)
+        return track(results, "Working through users", len(self.reduced))
 
 
 class ClusterEngine:
@@ -82,18 +73,24 @@ class ClusterEngine:
         self._client = _connect(address)
         self._pieces: list[Any] = []
 
+    def map(self, work: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+        # Inside a partial, so that Dask does not look into an item for tasks of its own.
+        return _mapped(self._client, call, (partial(work, item) for item in items))
+
     def holder(self) -> Holder:
         return Holder(math.inf)
 
-    def sort(self, log: Log) -> Sorted:
+    def sort(self, log: Log, ignored_ids: Sequence[str]) -> Sorted:
         if any(source.frame is not None or source.is_pipe for source in log.sources):
-            return _sort(log, self.budget)  # Only this process can read them.
+            return _sort(log, ignored_ids, self.budget)  # Only this process can read them.
         pieces = log.pieces(
             max(_SHARDS_PER_PIECE * self.budget.shard_rows, log.most_rows // MOST_PARTS)
         )
-        self._pieces = [self._submit(partial(_sort, piece, self.budget)) for piece in pieces]
+        self._pieces = [
+            self._submit(partial(_sort, piece, ignored_ids, self.budget)) for piece in pieces
+        ]
         outlines = [self._submit(partial(_outline, at), it) for at, it in enumerate(self._pieces)]
-        result = Sorted([], [], Audit())
+        result = Sorted()
         for outline in track(map(_result, outlines), "Reading events", len(outlines)):
             result.add(outline)
         return result
@@ -167,6 +164,17 @@ def _check_versions(client: Any) -> None:
             raise LtvError(f"The worker {worker} lacks ltvtool {ours}.", "Install it on each one.")
 
 
+def _mapped(client: Any, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """Results in order, with enough tasks under way to keep every worker busy."""
+    ahead = 2 * max(1, sum(client.nthreads().values()))
+    under_way: deque[Any] = deque()
+    for item in items:
+        under_way.append(client.submit(work, item, pure=False))
+        if len(under_way) > ahead:
+            yield _result(under_way.popleft())
+    yield from map(_result, under_way)
+
+
 def _result(future: Any) -> Any:
     try:
         return future.result()
@@ -177,8 +185,9 @@ def _result(future: Any) -> Any:
         ) from None
 
 
-def _sort(piece: Log, budget: Budget) -> Sorted:
-    return sort_piece(piece, Holder(math.inf), replace(budget, threads=1), budget.run_bytes)
+def _sort(piece: Log, ignored_ids: Sequence[str], budget: Budget) -> Sorted:
+    alone = replace(budget, threads=1)
+    return sort_piece(piece, ignored_ids, Holder(math.inf), alone, is_whole=False)
 
 
 def _outline(piece: int, result: Sorted) -> Sorted:

@@ -1,4 +1,7 @@
-"""Group-by on integer keys. Sorting plain integers is several times faster than hashing them."""
+"""Sums by integer keys, in the keys' order: numpy's sort, then its scatter.
+
+Polars' `group_by` and `sort` take three times as long over a shard.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +12,41 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def _sorted_with_order(keys: Array) -> tuple[Array, Array]:
-    """Keys and row numbers share one integer where they fit, which spares an indirect sort."""
-    row_bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + row_bits > 63:
-        order = np.argsort(keys, kind="stable")
-        return keys[order], order
-    packed = keys.astype(np.int64)
-    packed <<= row_bits
-    packed |= np.arange(len(keys), dtype=np.uint32)
-    packed.sort()
-    order = packed & ((1 << row_bits) - 1)
-    packed >>= row_bits
-    return packed, order
+@dataclass(frozen=True)
+class Groups:
+    keys: Array  # Distinct and ascending.
+    of_row: Array
+
+    @classmethod
+    def of(cls, keys: NDArray[np.int64]) -> "Groups":
+        """This uses up `keys`: with the row numbers in their low bits, they are sorted in place."""
+        row_bits = len(keys).bit_length()
+        if int(keys.max(initial=0)).bit_length() + row_bits > 63:
+            return cls(*np.unique(keys, return_inverse=True))
+        of_row = np.arange(len(keys))
+        keys <<= row_bits
+        keys |= of_row
+        keys.sort()
+        order = keys & ((1 << row_bits) - 1)
+        keys >>= row_bits
+        is_first = starts_of(keys)
+        distinct = keys.take(np.flatnonzero(is_first))
+        is_first[:1] = False
+        keys[:] = is_first
+        of_row[order] = np.cumsum(keys, out=keys)
+        return cls(distinct, of_row)
+
+    def among(self, rows: Array) -> "Groups":
+        """The same groups, for values that belong to only those rows."""
+        return Groups(self.keys, self.of_row.take(rows))
+
+    def fold(self, how: np.ufunc, values: Array, start: Any = 0) -> Array:
+        """Combine each group's values."""
+        result = np.zeros(len(self.keys), dtype=values.dtype)
+        if start:
+            result.fill(start)
+        how.at(result, self.of_row, values)
+        return result
 
 
 def starts_of(ordered: Array) -> NDArray[np.bool_]:
@@ -29,31 +54,3 @@ def starts_of(ordered: Array) -> NDArray[np.bool_]:
     is_first = np.ones(len(ordered), dtype=bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
     return is_first
-
-
-@dataclass(frozen=True)
-class Groups:
-    keys: Array  # Distinct and ascending.
-    of_row: Array
-
-    @classmethod
-    def of(cls, keys: Array) -> "Groups":
-        ordered, order = _sorted_with_order(keys)
-        is_first = starts_of(ordered)
-        of_row = np.empty(len(keys), dtype=np.intp)
-        distinct = ordered.take(np.flatnonzero(is_first))
-        numbers = ordered.astype(np.intp, copy=False)  # Its memory is used again.
-        numbers[:] = is_first
-        numbers[:1] = 0
-        of_row[order] = np.cumsum(numbers, out=numbers)
-        return cls(distinct, of_row)
-
-    def fold(
-        self, how: np.ufunc, values: Array, start: Any = 0, rows: Array | None = None
-    ) -> Array:
-        """Combine each group's values; with `rows`, the values belong to only those rows."""
-        result = np.zeros(len(self.keys), dtype=values.dtype)
-        if start:
-            result.fill(start)
-        how.at(result, self.of_row if rows is None else self.of_row[rows], values)
-        return result

@@ -1,23 +1,23 @@
 """Where the reading and the reduction run: on this machine's threads, within a memory budget."""
 
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-import numpy as np
 import polars as pl
 
-from ltvtool.activity import InMemory, Shard, Shards
-from ltvtool.errors import UsageError
+from ltvtool.activity import EVERY_TABLE, InMemory, Shard, Shards, Tables
+from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.engine.holding import Held, Holder
 from ltvtool.ingest.engine.reduction import Rules, Tally, reduce_rows
 from ltvtool.ingest.engine.runs import (
     Block,
     IdRange,
+    Run,
     Sorted,
     deal,
     gather_runs,
@@ -26,8 +26,9 @@ from ltvtool.ingest.engine.runs import (
 )
 from ltvtool.ingest.rows.logs import Log
 from ltvtool.progress import track
-from ltvtool.threads import available_threads, in_threads
+from ltvtool.threads import available_threads, in_threads, read_ahead
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 LEAST_MEMORY_LIMIT = 500_000_000
@@ -35,11 +36,9 @@ MOST_SHARD_ROWS = 700_000  # Larger shards are slower, as they outgrow the cache
 MOST_RUN_BYTES = 600_000_000
 MOST_PARTS = 400  # Each shard takes rows from each run, so the work grows as their product.
 
-_FIRST_RUN_BYTES = 80_000_000
-_TABLES = ("users", "days", "event_counts")
-_MOST_HELD_RUN_BYTES = 240_000_000  # Sorted rows are read back once, so the disk serves for more.
 _BASE_BYTES = 300_000_000  # The interpreter, the libraries and the readers' buffers.
 _WORKING_BYTES_PER_ROW = 500  # Reducing a shard, or building its features, with room to spare.
+_REDUCING_BYTES_PER_ROW = 80  # Of one user's rows, which make few days: 65 were measured.
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,7 @@ class Budget:
     run_bytes: float
     holding_bytes: float  # For finished shards; beyond it they wait on disk.
     largest_shard_rows: int = 0  # What memory allows, for logs that would have too many shards.
+    most_rows_of_user: float = math.inf
 
     @classmethod
     def of(cls, memory_limit: int | None) -> "Budget":
@@ -63,6 +63,7 @@ class Budget:
             min(MOST_RUN_BYTES, 0.2 * spare),
             0.15 * spare,
             rows // threads,
+            spare / _REDUCING_BYTES_PER_ROW,
         )
 
     @property
@@ -81,7 +82,10 @@ def _machine_memory() -> int:
 class Engine(Protocol):
     budget: Budget
 
-    def sort(self, log: Log) -> Sorted: ...
+    def map(self, work: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+        """The work's results, in order. It may run on another machine."""
+
+    def sort(self, log: Log, ignored_ids: Sequence[str]) -> Sorted: ...
 
     def holder(self) -> Holder: ...
 
@@ -89,14 +93,35 @@ class Engine(Protocol):
 
 
 def sort_piece(
-    piece: Log, holder: Holder, budget: Budget, first_run_bytes: float = _FIRST_RUN_BYTES
+    piece: Log, ignored_ids: Sequence[str], holder: Holder, budget: Budget, is_whole: bool
 ) -> Sorted:
-    result = Sorted([], [], Audit())
-    split = partial(split_run, holder, budget.block_rows)
-    runs = gather_runs(piece.batches(result.audit), first_run_bytes, budget.run_bytes)
-    for part in in_threads(split, runs, min(1, budget.threads - 1)):
+    def split(numbered: tuple[int, Run]) -> Sorted:
+        at, run = numbered
+        is_only = is_whole and at == 0 and run.is_last  # Then its blocks are the shards.
+        return split_run(
+            run, holder, budget.shard_rows if is_only else budget.block_rows, ignored_ids
+        )
+
+    result = Sorted()
+    read = Audit()
+    batches = piece.batches(read)
+    runs = gather_runs(read_ahead(batches) if budget.threads > 1 else batches, budget.run_bytes)
+    for part in in_threads(split, enumerate(runs), min(1, budget.threads - 1)):
         result.add(part)
+    result.audit.add(read)
     return result
+
+
+def check_giants(result: Sorted, budget: Budget) -> None:
+    """A user's rows are reduced together, so no split can bring them within the budget."""
+    for user_id, n_rows in result.giants.most_common(1):
+        if n_rows > budget.most_rows_of_user:
+            needed = (_BASE_BYTES + n_rows * _REDUCING_BYTES_PER_ROW) / 1e9
+            raise InputError(
+                f"The id {user_id!r} has {n_rows:,} rows, too many for one user in this memory.",
+                hint=f"If it stands for many, pass --ignore-user {user_id!r}. Otherwise pass "
+                f"--memory-limit {math.ceil(needed)}GB.",
+            )
 
 
 def reduce_range(blocks: list[Block], rules: Rules, ids: IdRange) -> tuple[Shard, Tally]:
@@ -114,31 +139,19 @@ def blocks_by_range(blocks: list[Block], budget: Budget) -> list[tuple[IdRange, 
     return own
 
 
-class _LoadedOnUse(Shard):
-    """Most passes over a log need only one or two of a shard's tables."""
-
-    def __getattr__(self, name: str) -> pl.DataFrame:
-        if name not in _TABLES:
-            raise AttributeError(name)
-        table: pl.DataFrame = vars(self)["held"][name].load()
-        vars(self)[name] = table
-        return table
-
-
 @dataclass(frozen=True)
 class _HeldShard:
+    outline: Shard  # With no rows.
     tables: dict[str, Held]
-    rest: dict[str, object]
 
     @classmethod
     def of(cls, shard: Shard, holder: Holder) -> "_HeldShard":
-        tables = {name: holder.hold(getattr(shard, name)) for name in _TABLES}
-        return cls(tables, {name: it for name, it in vars(shard).items() if name not in _TABLES})
+        tables = {name: holder.hold(getattr(shard, name)) for name in ("users", *EVERY_TABLE)}
+        return cls(replace(shard.only(()), users=shard.users.clear()), tables)
 
-    def run(self, work: Callable[[Shard], T]) -> T:
-        shard = object.__new__(_LoadedOnUse)
-        vars(shard).update(self.rest, held=self.tables)
-        return work(shard)
+    def load(self, tables: Tables) -> Shard:
+        loaded: dict[str, Any] = {name: self.tables[name].load() for name in ("users", *tables)}
+        return replace(self.outline, **loaded)
 
 
 @dataclass(frozen=True)
@@ -146,24 +159,24 @@ class _HeldShards:
     shards: Sequence[_HeldShard]
     threads: int
 
-    def map(self, work: Callable[[Shard], T]) -> Iterator[T]:
+    def map(self, work: Callable[[Shard], T], tables: Tables) -> Iterator[T]:
         threads = min(self.threads, available_threads())
-        results = in_threads(lambda shard: shard.run(work), self.shards, threads)
+        results = in_threads(lambda shard: work(shard.load(tables)), self.shards, threads)
         return track(results, "Working through users", len(self.shards))
 
 
 class LocalEngine:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        # Freeing one large block teaches glibc to recycle arrays up to that size. Otherwise each
-        # goes back to the system, and fetching its pages again costs a third of the run.
-        np.empty(31 << 20, dtype=np.uint8)
+
+    def map(self, work: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+        return in_threads(work, items, self.budget.threads)
 
     def holder(self) -> Holder:
-        return Holder(min(self.budget.run_bytes, _MOST_HELD_RUN_BYTES))
+        return Holder(self.budget.run_bytes)
 
-    def sort(self, log: Log) -> Sorted:
-        return sort_piece(log, self.holder(), self.budget)
+    def sort(self, log: Log, ignored_ids: Sequence[str]) -> Sorted:
+        return sort_piece(log, ignored_ids, self.holder(), self.budget, is_whole=True)
 
     def reduce(self, blocks: list[Block], rules: Rules) -> tuple[Shards, list[Tally]]:
         ranges = blocks_by_range(blocks, self.budget)
@@ -176,6 +189,6 @@ class LocalEngine:
             shard, tally = reduce_range(own[1], rules, own[0])
             return _HeldShard.of(shard, holder), tally
 
-        reduced = in_threads(reduce_and_hold, ranges, self.budget.threads)
+        reduced = self.map(reduce_and_hold, ranges)
         shards, tallies = zip(*track(reduced, "Summing by user and day", len(ranges)), strict=True)
         return _HeldShards(shards, self.budget.threads), list(tallies)

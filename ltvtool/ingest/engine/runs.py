@@ -1,10 +1,12 @@
 """Splitting by user. Rows are gathered into runs, cut into blocks by id, then dealt by id range.
 
-This is an external sort, so memory holds a run or a range at a time, whatever the log's size.
+Memory holds a run or a range at a time, whatever the log's size. Ranges, not hashes, because
+every table is written in the order of its ids.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -13,13 +15,15 @@ import polars as pl
 from ltvtool.ingest.audit import ANONYMOUS, Audit
 from ltvtool.ingest.cells.enums import common_schema, conform
 from ltvtool.ingest.cells.labels import tidy_ids
-from ltvtool.ingest.cells.numbering import Numbering
+from ltvtool.ingest.engine.grouping import Array
 from ltvtool.ingest.engine.holding import Held, Holder
+from ltvtool.ingest.files.batches import bunched
+from ltvtool.threads import available_threads, in_threads
 
 IdRange = tuple[str | None, str | None]  # From the first, up to but without the second.
 
 _BYTES_PER_ID = 200  # In the dictionary, and while the ids are sorted.
-_ROWS_SPLIT_AT_ONCE = 1_000_000
+_ROWS_PER_PIECE = 5_000  # Of a block, cut from a bunch of batches: smaller ones cost more to keep.
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,16 @@ class Block:
 class Sorted:
     """A log, or a piece of it, split by user."""
 
-    blocks: list[Block]
-    schemas: list[pl.Schema]
-    audit: Audit
+    blocks: list[Block] = field(default_factory=list)
+    schemas: list[pl.Schema] = field(default_factory=list)
+    audit: Audit = field(default_factory=Audit)
+    giants: Counter[str] = field(default_factory=Counter)  # The rows of ids that fill a block.
 
     def add(self, other: "Sorted") -> None:
         self.blocks += other.blocks
         self.schemas += other.schemas
         self.audit.add(other.audit)
+        self.giants += other.giants
 
 
 @dataclass(frozen=True)
@@ -58,93 +64,101 @@ class Run:
 
     spellings: pl.Series
     batches: list[pl.DataFrame]
+    is_last: bool = True
 
 
-def gather_runs(
-    batches: Iterable[pl.DataFrame], least_bytes: float, most_bytes: float
-) -> Iterator[Run]:
-    """Runs grow with the log: small ones save memory, and large ones leave less to merge."""
-    ids, size, earlier = Numbering(), 0.0, 0.0
+def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[Run]:
+    """Each run has its own dictionary of ids, so that none outgrows memory."""
+    categories, size = pl.Categories.random(), 0.0
     held: list[pl.DataFrame] = []
     for batch in batches:
-        user = pl.Series("user", ids.number(batch.drop_in_place("user_id")))
-        held.append(batch.hstack([user]))
+        # Polars keeps the dictionary for as long as a Series has its type, as `ids` does.
+        ids = batch["user_id"].cast(pl.Categorical(categories))
+        held.append(batch.drop("user_id").with_columns(user=ids.to_physical()))
         size += held[-1].estimated_size()
-        if size + ids.size * _BYTES_PER_ID >= min(most_bytes, max(least_bytes, earlier / 3)):
-            yield Run(ids.values(), held)
-            ids, held, size, earlier = Numbering(), [], 0, earlier + size
+        if size + (ids.to_physical().max() or 0) * _BYTES_PER_ID >= most_bytes:  # type: ignore[operator]
+            yield Run(categories.to_series(), held, is_last=False)
+            categories, size, held = pl.Categories.random(), 0, []
     if held:
-        yield Run(ids.values(), held)
+        yield Run(categories.to_series(), held)
 
 
-def split_run(holder: Holder, block_rows: int, run: Run, is_users_file: bool = False) -> Sorted:
+def split_run(
+    run: Run,
+    holder: Holder,
+    block_rows: int,
+    ignored_ids: Sequence[str],
+    is_users_file: bool = False,
+) -> Sorted:
     """Cut a run into blocks of about so many rows, never within a user. This empties the run."""
-    ids, positions = number_ids(tidy_ids(run.spellings, "The log"))
+    tidied = tidy_ids(run.spellings, "The log")
+    if ignored_ids:
+        tidied = tidied.set(tidied.is_in(ignored_ids).fill_null(False), None)
+    ids, positions = number_ids(tidied)
     position = positions.fill_null(len(ids)).to_numpy()  # Ids that mean nobody come last.
-    rows_by_code = np.zeros(len(position), dtype=np.int64)
-    for batch in run.batches:
-        np.add.at(rows_by_code, batch["user"].to_numpy(), 1)
-    sizes = np.bincount(position, rows_by_code, len(ids) + 1).astype(np.int64)
-    stretch = (np.cumsum(sizes[:-1]) - sizes[:-1]) // block_rows
+    sizes = np.bincount(position, _rows_by_code(run), len(ids) + 1)[:-1].astype(np.int64)
+    stretch = (np.cumsum(sizes) - sizes) // block_rows
     edges = np.append(np.flatnonzero(np.diff(stretch, prepend=-1)), len(ids))
     block_of = np.searchsorted(edges, position, side="right") - 1
     place_in_block = (position - edges[block_of]).astype(np.uint32)
-    block_of = block_of.astype(np.min_scalar_type(len(edges)))  # Small integers sort in one pass.
+    block_of = block_of.astype(np.min_scalar_type(len(edges)))
     schema = common_schema(batch.schema for batch in run.batches)
 
-    pieces: list[list[pl.DataFrame]] = [[] for _ in edges]
-    for batches in _drained(run.batches):
-        rows = pl.concat(conform(batch, schema) for batch in batches).rechunk()
+    def split(batches: list[pl.DataFrame]) -> dict[tuple[int], pl.DataFrame]:
+        rows = pl.concat(conform(batch, schema) for batch in batches)
         codes = rows["user"].to_numpy()
-        own_block = block_of.take(codes)
-        order = np.argsort(own_block, kind="stable").astype(np.uint32)
-        rows = rows.with_columns(user=pl.Series(place_in_block.take(codes)))[pl.Series(order)]
-        ends = np.searchsorted(
-            own_block.take(order), np.arange(len(edges) + 1, dtype=block_of.dtype)
-        )
-        for block in np.flatnonzero(np.diff(ends)).tolist():
-            pieces[block].append(rows.slice(ends[block], ends[block + 1] - ends[block]))
-    blocks = []
-    for (start, stop), own in zip(pairwise(edges.tolist()), pieces, strict=False):
-        rows = pl.concat(own)
-        names = holder.hold(ids[start:stop].to_frame("user_id"))
-        blocks.append(
-            Block(ids[start], ids[stop - 1], rows.height, names, holder.hold(rows), is_users_file)
-        )
-    audit = Audit()
-    audit.dropped[ANONYMOUS] = int(sizes[-1])
-    return Sorted(blocks, [schema], audit)
+        rows = rows.with_columns(user=place_in_block.take(codes), block=block_of.take(codes))
+        return rows.partition_by("block", as_dict=True, include_key=False)
+
+    pieces = defaultdict(list)
+    bunches = bunched(_drained(run.batches), _ROWS_PER_PIECE * len(edges))
+    for parts in in_threads(split, bunches, available_threads()):
+        for (block,), part in parts.items():
+            pieces[block].append(part)
+    result = Sorted(schemas=[schema])
+    for block, (start, stop) in enumerate(pairwise(edges.tolist())):
+        rows = pl.concat(pieces.pop(block))
+        held = holder.hold(ids[start:stop].to_frame("user_id")), holder.hold(rows)
+        result.blocks.append(Block(ids[start], ids[stop - 1], rows.height, *held, is_users_file))
+    for nobody in pieces.pop(len(edges) - 1, []):
+        result.audit.leave_out(ANONYMOUS, nobody)
+    result.giants.update(
+        {ids[at]: int(sizes[at]) for at in np.flatnonzero(sizes > block_rows).tolist()}
+    )
+    return result
 
 
-def _drained(batches: list[pl.DataFrame]) -> Iterator[list[pl.DataFrame]]:
-    """A few at a time, let go of as they are taken, so that the run is never held twice."""
+def _rows_by_code(run: Run) -> Array:
+    counts = np.zeros(len(run.spellings), dtype=np.int64)
+    for batch in run.batches:
+        np.add.at(counts, batch["user"].to_numpy(), 1)
+    return counts
+
+
+def _drained(batches: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Let go of as they are taken, so that the run is never held twice."""
     while batches:
-        taken = [batches.pop()]
-        while batches and sum(map(len, taken)) + len(batches[-1]) <= _ROWS_SPLIT_AT_ONCE:
-            taken.append(batches.pop())
-        yield taken
+        yield batches.pop()
 
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct ids in order, and each given id's position among them (null stays null)."""
-    order = ids.arg_sort(nulls_last=True).head(ids.count())
-    ordered = ids.gather(order)
-    is_first = ordered.ne_missing(ordered.shift())
-    positions = np.zeros(len(ids), dtype=np.uint32)
-    positions[order.to_numpy()] = (is_first.cum_sum() - 1).to_numpy()
-    numbered = pl.Series(positions)
-    return ordered.filter(is_first), numbered.set(
-        ids.is_null(), None
-    ) if ids.has_nulls() else numbered
+    positions = (ids.rank("dense") - 1).cast(pl.UInt32)
+    first_rows = np.zeros(len(ids), dtype=np.uint32)
+    first_rows[positions.drop_nulls().to_numpy()] = ids.is_not_null().arg_true().to_numpy()
+    return ids.gather(first_rows[: positions.drop_nulls().n_unique()]), positions
 
 
 def id_ranges(blocks: Sequence[Block], shard_rows: int) -> list[IdRange]:
-    """Ranges of ids that each hold about the same number of rows, and at most about that many."""
+    """Ranges of ids that each hold about so many rows."""
+    edges: dict[str, None] = {}
+    n_rows = 0
     ordered = sorted(blocks, key=lambda block: (block.first_id, block.n_rows))
-    ends = np.cumsum([block.n_rows for block in ordered])
-    n_shards = -(-int(ends[-1]) // shard_rows)
-    at = np.searchsorted(ends, np.arange(1, n_shards) * ends[-1] / n_shards, side="right")
-    edges = sorted({ordered[index].first_id for index in at} - {ordered[0].first_id})
+    for block in ordered:
+        if n_rows and n_rows + block.n_rows / 2 > shard_rows:
+            edges[block.first_id], n_rows = None, 0
+        n_rows += block.n_rows
+    edges.pop(ordered[0].first_id, None)
     return list(zip([None, *edges], [*edges, None], strict=True))
 
 
@@ -153,23 +167,27 @@ def deal(
 ) -> tuple[pl.Series, pl.DataFrame, pl.DataFrame]:
     """A range's ids in order, its event rows and its users-file rows, `user` being a position."""
     low, high = ids
-    own_ids = [pl.Series(dtype=pl.String)]
+    names = [block.ids.load().to_series() for block in blocks]
+    bounds = [
+        (
+            0 if low is None else own.search_sorted(low, "left"),
+            len(own) if high is None else own.search_sorted(high, "left"),
+        )
+        for own in names
+    ]
+    distinct, positions = number_ids(
+        pl.concat(own[start:stop] for own, (start, stop) in zip(names, bounds, strict=True))
+    )
     events, listed = [schema.to_frame()], [users_schema.to_frame()]
     offset = 0
-    for block in blocks:
-        names, rows = block.ids.load().to_series(), block.rows.load()
-        start = 0 if low is None or block.first_id >= low else int((names < low).sum())
-        stop = len(names) if high is None or block.last_id < high else int((names < high).sum())
-        if stop - start < len(names):
+    for block, own, (start, stop) in zip(blocks, names, bounds, strict=True):
+        parts = listed if block.is_users_file else events
+        rows = block.rows.load()
+        if stop - start < len(own):
             rows = rows.filter((rows["user"] >= start) & (rows["user"] < stop))
-        own = listed if block.is_users_file else events
-        own.append(conform(rows, own[0].schema).with_columns(rows["user"] - start + offset))
-        own_ids.append(names[start:stop])
+        rows = conform(rows, parts[0].schema)
+        if len(distinct) != len(own) or stop - start < len(own):
+            rows = rows.with_columns(user=positions[offset:].gather(rows["user"] - start))
+        parts.append(rows)
         offset += stop - start
-    distinct, positions = number_ids(pl.concat(own_ids))
-
-    def stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:
-        rows = pl.concat(parts).rechunk()
-        return rows.with_columns(user=positions.gather(rows["user"]))
-
-    return distinct.alias("user_id"), stacked(events), stacked(listed)
+    return distinct.alias("user_id"), pl.concat(events).rechunk(), pl.concat(listed).rechunk()

@@ -7,7 +7,6 @@ Typed rows have `user_id`, `day` and `active`, and where the file allows: `event
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 import polars as pl
@@ -59,7 +58,10 @@ class RowReader:
 
     def batches(self, part: Slice, placed: bool = False) -> Iterator[pl.DataFrame]:
         """`placed` rows also have FILE, LINE and SECOND, by which other files' are compared."""
-        for raw in self._table.batches(self._plan.columns(), part):
+        plan = self._plan
+        coded = {*plan.attributes.values(), *filter(None, [plan.roles.get("event")])}
+        coded -= {column for role, column in plan.roles.items() if role != "event"}
+        for raw in self._table.batches(plan.columns(), part, coded):
             if raw.height and (batch := self._wanted(raw)).height:
                 yield self._typed(batch, placed)
 
@@ -330,7 +332,6 @@ def _event_kinds(plan: Plan, options: ReadOptions) -> dict[str, set[str]]:
     return kinds
 
 
-@cache
 def _is_blank(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells.is_null()

@@ -20,6 +20,8 @@ class Audit:
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)  # Rows, by reason.
     dropped_money: Counter[str] = field(default_factory=Counter)  # Their net millionths.
+    uncounted: Counter[str] = field(default_factory=Counter)  # Rows kept, but not their money.
+    turnover: float = 0.0  # The millionths that were kept, whatever their sign.
     remarks: Counter[str] = field(default_factory=Counter)  # Rows kept, by what was done to them.
     dropped_users: Counter[str] = field(default_factory=Counter)
     unreadable: list[str] = field(default_factory=list)  # The first few, with their place.
@@ -30,7 +32,9 @@ class Audit:
     event_first_days: dict[str, int] = field(default_factory=dict)
     columns: set[tuple[str, str]] = field(default_factory=set)  # A part, and the column with it.
     session_events: set[str] = field(default_factory=set)  # A preset's own.
-    priced_events: set[str] = field(default_factory=set)  # With a value in a vague money column.
+    # A column of events or statuses, a meaning, and a value with it on a row with money.
+    priced: set[tuple[str, str, str]] = field(default_factory=set)
+    downloads: Counter[str] = field(default_factory=Counter)  # Rows of files that may be cut off.
     untested: Counter[str] = field(default_factory=Counter)  # Rows without a --where's column.
     currencies: set[str] = field(default_factory=set)
     too_varied: set[str] = field(default_factory=set)  # Text columns with too many values.
@@ -38,6 +42,7 @@ class Audit:
 
     def add(self, other: "Audit") -> None:
         self.rows += other.rows
+        self.turnover += other.turnover
         self.deliveries += other.deliveries
         self.note_unreadable(other.unreadable)
         for name, day in other.event_first_days.items():

@@ -23,7 +23,6 @@ from ltvtool.ingest.engine.runs import Sorted, split_run
 from ltvtool.ingest.files.sources import Inputs, as_list
 from ltvtool.ingest.rows.logs import Log, log_of
 from ltvtool.ingest.rows.roles import RowTest
-from ltvtool.ingest.rows.spellings import USUAL_EVENTS
 from ltvtool.ingest.rows.typed import check_event_types
 from ltvtool.ingest.tables.user_table import is_store
 from ltvtool.ingest.tables.users import has_few_values, read_users
@@ -45,13 +44,12 @@ def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[
     engine = engine_for(options)
     log = _log(events, needs, options)
     options = log.options
-    read = _reduced(engine, log, options.ignore_user, transactions_repeat=True)
+    read = _reduced(engine, log, options.ignore_user)
     pooled = checks.pooled_ids(read.tallies, options)
-    has_baskets = any(tally.has_baskets for tally in read.tallies)
     mailings = _mailings(read, options)
-    if pooled or has_baskets or mailings:  # Rare, and known only once every user has been seen.
+    if pooled or mailings:  # Rare, and known only once every user has been seen.
         del read
-        read = _reduced(engine, log, options.ignore_user + pooled, not has_baskets, mailings)
+        read = _reduced(engine, log, options.ignore_user + pooled, mailings)
     if pooled:
         text = f"Taken for nobody: {listed(pooled)}, too busy for one user (--keep-user overrides)."
         read.notes.append(Note(text, problem=True))
@@ -77,7 +75,6 @@ def _reduced(
     engine: Engine,
     log: Log,
     ignored_ids: tuple[str, ...],
-    transactions_repeat: bool,
     mailings: tuple[str, ...] = (),
 ) -> _Reduced:
     options, needs = log.options, log.needs
@@ -109,9 +106,8 @@ def _reduced(
         schema,
         users_schema,
         checks.session_events(audit, options, span.last),
-        checks.matching(audit.event_first_days, USUAL_EVENTS["install"]),
+        checks.install_events(audit),
         is_filtered,
-        transactions_repeat,
         usual_spellings(pl.Schema({**schema, **users_schema}), audit),
         mailings,
         SAMPLE_ROWS / audit.rows,

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import ByteSize
 
 from ltvtool.errors import UsageError
+from ltvtool.names import squeezed
 from ltvtool.options.fields import Options, option
 from ltvtool.options.values import Names
 
@@ -22,8 +23,12 @@ class ReadOptions(Options):
     user_col: str | None = option(COLUMNS, "NAME", "Column of user ids.")
     time_col: str | None = option(COLUMNS, "NAME", "Column of timestamps or dates.")
     event_col: str | None = option(COLUMNS, "NAME", "Column of event names.")
-    revenue_col: str | None = option(COLUMNS, "NAME", "Column of revenue; refunds are negative.")
+    revenue_col: str | None = option(COLUMNS, "NAME", "Column of revenue, or A+B for a sum.")
     ad_revenue_col: str | None = option(COLUMNS, "NAME", "Column of ad revenue.")
+    refund_col: str | None = option(COLUMNS, "NAME", "Column of amounts refunded.")
+    status_col: str | None = option(COLUMNS, "NAME", "Column that says paid, failed, refunded.")
+    currency_col: str | None = option(COLUMNS, "NAME", "Column of currencies.")
+    discount_col: str | None = option(COLUMNS, "NAME[%]", "Column of discounts still to take off.")
     install_col: str | None = option(COLUMNS, "NAME", "Column of install dates.")
     order_col: str | None = option(COLUMNS, "NAME", "Rows of one order are one purchase.")
     count_col: str | None = option(COLUMNS, "NAME", "Events per row, in a summed log.")
@@ -35,6 +40,12 @@ class ReadOptions(Options):
     session_event: Names = option(MEANING, "NAME", "The event that starts a session.", ())
     revenue_event: Names = option(MEANING, "NAME", "Count revenue on this event only.", ())
     ad_event: Names = option(MEANING, "NAME", "An event whose revenue is from ads.", ())
+    means: Names = option(
+        MEANING, "VALUE=WORD", "An event or status is a sale, ad, refund, refunded or unpaid.", ()
+    )
+    amount_per: Literal["order", "line"] | None = option(
+        MEANING, "order|line", "What the amount on each line of an order is for."
+    )
     passive_event: Names = option(MEANING, "NAME", "An event that is not activity.", ())
     active_event: Names = option(MEANING, "NAME", "Activity, despite a passive name.", ())
     where: Names = option(MEANING, "TEST", "Keep matching rows, as in country=US,CA.", ())
@@ -44,7 +55,7 @@ class ReadOptions(Options):
     rate: Names = option(MEANING, "CODE=X", "Convert a currency, as in EUR=1.08.", ())
 
     as_of: date | None = option(DATES, "DATE", "The last day that counts. Default: the data's.")
-    settle_days: int = option(DATES, "N", "Hold as-of back for late feeds.", 0, ge=0)
+    settle_days: int = option(DATES, "N", "Hold as-of back for late feeds.", 0, ge=0, le=36_500)
     timezone: str = option(DATES, "ZONE", "The zone of calendar days. Default: UTC.", "UTC")
     outage: Names = option(DATES, "DATE[..DATE]", "Days that the log lost.", ())
     closed: Names = option(DATES, "DATE[..DATE]", "Days that are empty for a real reason.", ())
@@ -78,11 +89,25 @@ class ReadOptions(Options):
             rates[code.strip().upper()] = rate
         return rates
 
+    def meanings(self) -> dict[str, str]:
+        """Each `--means`, by its value's squeezed spelling."""
+        meanings = {}
+        for item in self.means:
+            value, _, word = item.rpartition("=")
+            if not value or (word := word.strip().lower()) not in _MEANINGS:
+                raise UsageError(
+                    f"--means {item} is not understood.",
+                    hint=f"Write VALUE=WORD, where WORD is one of {', '.join(_MEANINGS)}.",
+                )
+            meanings[squeezed(value) or value] = word
+        return meanings
+
     def remembered(self) -> dict[str, Any]:
         """What a model keeps, so that `predict` reads as training did: no dates, paths or ids."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude=_PER_RUN)
 
 
+_MEANINGS = ("sale", "ad", "refund", "refunded", "unpaid")
 _PER_RUN = {
     "as_of",
     "ignore_user",

@@ -8,6 +8,7 @@ from ltvtool.ingest.rows.spellings import NOBODY, NOBODY_PATTERN
 
 MAX_ID_BYTES = 1_000
 
+_EMAIL = r"^[^@\s]+@[^@\s]+\.[A-Za-z]{2,}$"
 _LARGEST_EXACT = {pl.Float64: 2**53, pl.Float32: 2**24}
 
 
@@ -42,7 +43,7 @@ def tidy_currencies(cells: pl.Series) -> pl.Series:
 
 
 def tidy_ids(cells: pl.Series, where: str) -> pl.Series:
-    """`12.0` is 12, `007` is not 7, and an id that means nobody is null."""
+    """`12.0` is 12, `007` is not 7, e-mail addresses are in lower case, and nobody is null."""
     # Nearly all ids are plain, and one test of that is cheaper than the steps below.
     odd = (~cells.str.contains(r"^[0-9A-Za-z][-\w]*$") | ~cells.str.contains("[1-9]")).arg_true()
     if (cells.str.len_bytes() > MAX_ID_BYTES).any():
@@ -54,6 +55,7 @@ def tidy_ids(cells: pl.Series, where: str) -> pl.Series:
     if len(rounded):
         raise _rounded(where, rounded[0])
     lower = ids.str.to_lowercase()
+    ids = lower.zip_with(ids.str.contains(_EMAIL).fill_null(False), ids)
     is_nobody = (lower.is_in(NOBODY) | lower.str.contains(NOBODY_PATTERN)).fill_null(False)
     return cells.clone().scatter(odd, ids.set(is_nobody, None))
 

@@ -5,17 +5,20 @@ from collections.abc import Iterable, Sequence
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
+from ltvtool.ingest.checks.money import check_money, money_notes
 from ltvtool.ingest.engine.day_zero import BEFORE_INSTALL
 from ltvtool.ingest.engine.reduction import NOT_IN_USERS_FILE, Tally
-from ltvtool.ingest.personal import PERSONAL
+from ltvtool.ingest.personal import PERSONAL, quoted
 from ltvtool.ingest.rows.roles import FLAGGED_ROLES, RowTest
-from ltvtool.ingest.rows.spellings import MAYBE_NOBODY, PAYING, USUAL, USUAL_EVENTS
+from ltvtool.ingest.rows.spellings import MAYBE_NOBODY, USUAL, USUAL_EVENTS, is_usually_passive
+from ltvtool.ingest.rows.vendors import Preset, presets
 from ltvtool.names import listed, snake_case, squeezed
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.wording import counted, shown
 
 _LEAST_USERS_TO_COMPARE = 20
+_SUSPECTS = 4  # The busiest ids, each compared with the next one after them all.
 _NOTABLE_SHARE_OF_REVENUE = 0.01  # Money left out beyond this is told even under --quiet.
 
 
@@ -30,23 +33,20 @@ def check_rows(audit: Audit, options: ReadOptions, name: str) -> None:
             f"allows ({options.max_bad_rows}). {'; '.join(audit.unreadable)}.",
             hint="Mend them, check --time-col and --revenue-col, or raise --max-bad-rows.",
         )
-    ads = matching(audit.priced_events, [*USUAL_EVENTS["ad"], *options.ad_event])
-    paying = sorted(filter(PAYING.search, audit.priced_events))
-    if paying and (others := sorted(audit.priced_events - {*paying, *ads})):
-        column = min(audit.played("revenue"))
-        raise InputError(
-            f"{name}: {column!r} has values on {listed(paying)}, but also on {listed(others)}. "
-            "Those may be prices seen or coins spent, not revenue.",
-            hint=f"Pass --revenue-event {paying[0]!r} for each event that earns money, or "
-            f"--revenue-col {column!r} to count them all.",
-        )
-    converted = {item.partition("=")[0].strip().upper() for item in options.rate}
-    if len(unconverted := sorted(audit.currencies - converted)) > 1:
-        raise InputError(
-            f"{name} has revenue in several currencies ({listed(unconverted)}).",
-            hint=f"Convert all but one, as in --rate {unconverted[0]}=1.08, or name a column "
-            "in a single currency with --revenue-col.",
-        )
+    for preset in _presets_of(audit):
+        limits = {rows for counts in preset.cut_off.values() for rows in counts}
+        for file, rows in sorted(audit.downloads.items()):
+            if rows in limits:
+                raise InputError(
+                    f"{file} has exactly {rows:,} rows, where {preset.title} cuts downloads off.",
+                    hint="Download it again in shorter ranges of dates, and give them all.",
+                )
+    check_money(audit, options, name)
+
+
+def _presets_of(audit: Audit) -> list[Preset]:
+    titles = audit.played("preset")
+    return [preset for preset in presets().values() if preset.title in titles] if titles else []
 
 
 def check_anything_left(audit: Audit, n_left: int, name: str) -> None:
@@ -64,7 +64,9 @@ def check_flags(audit: Audit, options: ReadOptions, needs: Needs) -> None:
             squeezed(part) for column in played for part in (column, column.split(".")[-1])
         }
         if named and squeezed(named) not in spellings:
-            raise _no_column(audit, f"--{role.replace('_', '-')}-col", named)
+            for part in named.split("+"):
+                if squeezed(part) not in spellings:
+                    raise _no_column(audit, f"--{role.replace('_', '-')}-col", part)
     for test in options.where:
         if test not in audit.played("where") | audit.played("users where"):
             raise _no_column(audit, "--where", RowTest.parse(test).column)
@@ -78,7 +80,7 @@ def check_flags(audit: Audit, options: ReadOptions, needs: Needs) -> None:
 
 
 def _no_column(audit: Audit, flag: str, name: str) -> InputError:
-    parts = {*USUAL, "attributes", "numerics", "unused", "users attributes"}
+    parts = {*USUAL, *FLAGGED_ROLES, "attributes", "numerics", "unused", "users attributes"}
     known = sorted({column for part, column in audit.columns if part in parts})
     return InputError(
         f"{flag} {name}: no input has that column.", hint=f"The columns are {listed(known)}."
@@ -111,6 +113,11 @@ def session_events(audit: Audit, options: ReadOptions, as_of: int) -> tuple[str,
     return next(filter(None, (matching(seen, [name]) for name in usual)), ())
 
 
+def install_events(audit: Audit) -> tuple[str, ...]:
+    own = [name for preset in _presets_of(audit) for name in preset.events.get("install", [])]
+    return matching(audit.event_first_days, [*own, *USUAL_EVENTS["install"]])
+
+
 def matching(events: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
     wanted = set(map(squeezed, names))
     return tuple(event for event in events if squeezed(event) in wanted)
@@ -118,23 +125,25 @@ def matching(events: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
 
 def pooled_ids(tallies: Sequence[Tally], options: ReadOptions) -> tuple[str, ...]:
     """Ids such as 0 that are far too busy for one person. Any other such id stops the run."""
-    busiest = sorted((user for tally in tallies for user in tally.busiest), reverse=True)
-    if sum(tally.n_users for tally in tallies) < _LEAST_USERS_TO_COMPARE:
-        return ()
-    total = sum(int(tally.calendar["events"].sum()) for tally in tallies)
-    usual_top = max(busiest[4][0], 10)
-    pooled = []
-    for events, user_id in busiest[:4]:
-        if user_id in options.keep_user:
-            continue
-        if MAYBE_NOBODY.fullmatch(user_id) and events >= 2.5 * usual_top:
-            pooled.append(user_id)
-        elif events >= max(10 * usual_top, 0.02 * total, 1_000):
-            raise InputError(
-                f"The id {user_id!r} has {events:,} events, {events / total:.0%} of the log and "
-                f"{events // usual_top} times those of other busy users: it seems to pool many.",
-                hint=f"Pass --ignore-user {user_id!r}, or --keep-user {user_id!r} if it is one.",
-            )
+    is_small = sum(tally.n_users for tally in tallies) < _LEAST_USERS_TO_COMPARE
+    pooled: list[str] = []
+    for measure in ("events", "purchases"):
+        busiest = sorted((it for tally in tallies for it in tally.busiest[measure]), reverse=True)
+        total = sum(int(tally.calendar[measure].sum()) for tally in tallies)
+        for count, user_id in busiest[:_SUSPECTS] if len(busiest) > _SUSPECTS else ():
+            times = count / max(busiest[_SUSPECTS][0], 1)
+            is_odd = MAYBE_NOBODY.fullmatch(user_id) and times >= 2.5
+            is_huge = measure == "events" and times >= 10 and count >= max(0.02 * total, 1_000)
+            if user_id in (*options.keep_user, *pooled):
+                continue
+            if is_odd and not is_small and count >= 25:
+                pooled.append(user_id)
+            elif (is_huge and not is_small) or (is_odd and count >= 0.25 * total):
+                raise InputError(
+                    f"The id {quoted(user_id)} has {count:,} {measure}, {count / total:.0%} of "
+                    f"all and {times:.0f} times those of other busy users: it seems to pool many.",
+                    hint=f"Pass --ignore-user {quoted(user_id)}, or --keep-user if it is one user.",
+                )
     return tuple(pooled)
 
 
@@ -160,14 +169,19 @@ def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> l
     if empty := sorted(audit.played("empty file")):
         notes.append(Note(f"{counted(len(empty), 'file')} held nothing: {listed(empty, 3)}.", True))
     money_left_out = sum(abs(audit.money_left_out(reason)) for reason in audit.dropped_money)
+    is_much = money_left_out > _NOTABLE_SHARE_OF_REVENUE * abs(revenue)
     for reason, count in sorted((+audit.dropped).items()):
         examples = f" {'; '.join(audit.unreadable)}." if reason == UNREADABLE else ""
         share = f" ({count / audit.rows:.0%})" if count >= 0.01 * audit.rows else ""
         money = audit.money_left_out(reason)
         worth = f" worth {shown(money, 'money')}" if money else ""
         text = f"Left out {counted(count, 'row')}{share}{worth}: {reason}.{examples}"
-        is_costly = bool(money) and money_left_out > _NOTABLE_SHARE_OF_REVENUE * abs(revenue)
+        is_costly = bool(money) and is_much
         notes.append(Note(text, problem=is_costly or reason in (UNREADABLE, BEFORE_INSTALL)))
+    for reason, count in sorted((+audit.uncounted).items()):
+        amount = shown(audit.money_left_out(reason), "money")
+        text = f"Did not count {amount} on {counted(count, 'row')} as revenue: {reason}."
+        notes.append(Note(text, problem=is_much))
     for reason, count in sorted((+audit.dropped_users).items()):
         notes.append(Note(f"Left out {counted(count, 'user')}: {reason}."))
     for remark, count in sorted((+audit.remarks).items()):
@@ -176,17 +190,15 @@ def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> l
         if untested := audit.untested[test]:
             text = f"--where {test}: kept {counted(untested, 'row')} of files without that column."
             notes.append(Note(text, problem=True))
-    if quantity := audit.played("quantity"):
-        price = min(audit.played("revenue"))
-        notes.append(Note(f"Revenue is {price!r} times {min(quantity)!r}."))
+    notes += money_notes(audit)
     if personal := set(map(snake_case, audit.played(PERSONAL))):
         text = f"Not read: {counted(len(personal), 'column')} of personal details or free text"
         notes.append(Note(f"{text} (`inspect` lists them, and --attribute keeps one)."))
     if audit.too_varied:
         notes.append(Note(f"Not attributes (too many values): {listed(sorted(audit.too_varied))}."))
     events = sorted(audit.event_first_days)
-    usual = set(USUAL_EVENTS["passive"]) - set(map(squeezed, options.active_event))
-    if passive := matching(events, usual - set(map(squeezed, options.passive_event))):
+    named = matching(events, [*options.active_event, *options.passive_event])
+    if passive := [name for name in events if is_usually_passive(name) and name not in named]:
         notes.append(
             Note(f"Not counted as activity: {listed(passive)} (--active-event overrides).")
         )

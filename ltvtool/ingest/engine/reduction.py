@@ -31,7 +31,6 @@ class Rules:
     session_events: tuple[str, ...]
     install_events: tuple[str, ...]
     only_listed_users: bool  # A --where tests the users file.
-    transactions_repeat: bool  # Equal rows of a transaction are resent, not lines of a basket.
     spellings: dict[str, dict[str, str]]  # The usual letter case of attributes' values.
     mailings: tuple[str, ...]  # Events that turned out not to be activity.
     sampled_share: float  # Of the users, whose events are searched for mailings.
@@ -43,11 +42,10 @@ class Tally:
 
     audit: Audit
     calendar: pl.DataFrame
-    busiest: list[tuple[int, str]]
+    busiest: dict[str, list[tuple[int, str]]]  # By events, and by purchases.
     n_users: int
     n_stated_installs: int
     n_active_before_install: int
-    has_baskets: bool
     sampled_events: pl.DataFrame | None
 
 
@@ -57,7 +55,7 @@ def reduce_rows(
     """`user` in the event rows and in the users file's `listed` rows is a position in `ids`."""
     audit = Audit()
     rows = _in_scope(ids, rows, listed, rules, audit)
-    rows, has_baskets = without_repeats(rows, rules.transactions_repeat, audit)
+    rows = without_repeats(rows, audit)
     if rules.mailings:
         rows = rows.with_columns(pl.col("active") & ~pl.Series(is_event(rows, rules.mailings)))
     rows, zero = from_day_zero(len(ids), rows, listed, audit)
@@ -107,11 +105,10 @@ def reduce_rows(
     tally = Tally(
         audit,
         _calendar(days, first_day, span),
-        _busiest(ids, days),
+        {measure: _busiest(ids, days, measure) for measure in ("events", "purchases")},
         int(exists.sum()),
         int((is_stated & exists).sum()),
         zero.n_contradicted,
-        has_baskets,
         sample_events(ids, rows, rules.sampled_share) if "event" in rows.columns else None,
     )
     return shard.keep_users(pl.Series(exists)).cut(span.last), tally
@@ -201,7 +198,7 @@ def _calendar(days: pl.DataFrame, first_day: Array, span: Span) -> pl.DataFrame:
     return pl.DataFrame({"day": every_day, **totals})[:-1]
 
 
-def _busiest(ids: pl.Series, days: pl.DataFrame) -> list[tuple[int, str]]:
-    events = np.bincount(days["user"].to_numpy(), days["events"].to_numpy(), len(ids))
+def _busiest(ids: pl.Series, days: pl.DataFrame, measure: str) -> list[tuple[int, str]]:
+    events = np.bincount(days["user"].to_numpy(), days[measure].to_numpy(), len(ids))
     top = pl.DataFrame({"events": events, "id": ids}).top_k(_BUSIEST_KEPT, by="events")
     return [(int(count), name) for count, name in top.iter_rows()]

@@ -16,7 +16,8 @@ from ltvtool.ingest.overlap.deliveries import joined
 from ltvtool.ingest.overlap.marks import SECOND, marks_of
 from ltvtool.ingest.overlap.rule import Losses, find_losses, rivals
 from ltvtool.ingest.overlap.survey import Placed, Survey, by_file
-from ltvtool.ingest.rows.roles import NUMERIC_SHARE, plan_columns
+from ltvtool.ingest.rows.roles import plan_columns
+from ltvtool.ingest.rows.sample import NUMERIC_SHARE
 from ltvtool.ingest.rows.spellings import are_split_by_event
 from ltvtool.ingest.rows.typed import RowReader
 from ltvtool.options.reading import ReadOptions

@@ -37,6 +37,7 @@ FIXED_SETTINGS = (
     *("event_col", "revenue_col", "ad_revenue_col", "install_col", "order_col", "count_col"),
     *("dedupe_col", "ignore_col", "ad_event", "passive_event", "active_event", "revenue_scale"),
     *("rate", "timezone", "preset", "revenue_event"),
+    *("refund_col", "status_col", "currency_col", "discount_col", "means", "amount_per"),
 )
 
 

@@ -15,7 +15,9 @@ from ltvtool.ingest.cells.letter_case import count_spellings
 from ltvtool.ingest.engine.runs import Run, number_ids
 from ltvtool.ingest.files.batches import RawTable
 from ltvtool.ingest.personal import HIDDEN, PERSONAL, personal_detail, tidy_for
-from ltvtool.ingest.rows.roles import MAX_ATTRIBUTE_VALUES, RowTest, can_be_feature, is_numeric
+from ltvtool.ingest.rows.extras import MAX_ATTRIBUTE_VALUES, can_be_feature
+from ltvtool.ingest.rows.roles import RowTest
+from ltvtool.ingest.rows.sample import is_numeric
 from ltvtool.ingest.rows.spellings import A_LABEL, NOT_A_FEATURE, USUAL
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.names import find_name, listed, snake_case, squeezed

@@ -1,0 +1,96 @@
+"""Checks on the money of a whole log, and the account of what was left out of it."""
+
+from collections import defaultdict
+
+from ltvtool.activity import MONEY_SCALE
+from ltvtool.errors import InputError
+from ltvtool.ingest.audit import Audit
+from ltvtool.ingest.rows.money.verdicts import REFUND_ROWS
+from ltvtool.names import listed
+from ltvtool.notes import Note
+from ltvtool.options.reading import ReadOptions
+
+MAX_TOTAL = 9e12  # Every sum of millionths then fits in 64 bits.
+
+_SALES = {"sale", "step"}
+# A meaning that is open, and those of its column's other values beside which that matters.
+_IN_DOUBT_BESIDE = {
+    "unknown": _SALES,
+    "unlikely": _SALES,
+    "step": _SALES,
+    "doubtful": {*_SALES, "doubtful", "side", "neutral"},
+    "side": {*_SALES, "doubtful", "side", "unknown"},
+    "standing": {"cancelled", "pending", "failed"},
+}
+_MOST_LISTED = 8
+
+
+def check_money(audit: Audit, options: ReadOptions, name: str) -> None:
+    check_meanings(audit, name)
+    if len(unconverted := sorted(audit.currencies - set(options.rates()))) > 1:
+        raise InputError(
+            f"{name} has revenue in several currencies ({listed(unconverted)}).",
+            hint=f"Convert all but one, as in --rate {unconverted[0]}=1.08, or name a column "
+            "in a single currency with --revenue-col.",
+        )
+    if (total := audit.turnover / MONEY_SCALE) > MAX_TOTAL:
+        raise InputError(
+            f"{name} has amounts that add up to {total:.3g}; the limit is {MAX_TOTAL:.0e}.",
+            hint="Count in thousands, with --revenue-scale 0.001, or check --revenue-col.",
+        )
+
+
+def check_meanings(audit: Audit, name: str) -> None:
+    """Stop at an event or a status that carries money, and may or may not be a sale."""
+    for column, meanings in sorted(_values_by_column(audit).items()):
+        partly = [value for value, meaning in meanings.items() if meaning == "part_refunded"]
+        if partly and REFUND_ROWS not in audit.priced:
+            raise InputError(
+                f"{name}: {column!r} has {partly[0]}, but no column says how much was refunded.",
+                hint="Name that column with --refund-col, or count such sales whole, with "
+                f"--means {partly[0]}=sale.",
+            )
+        doubted = [
+            value
+            for value, meaning in meanings.items()
+            if any(
+                other != value and theirs in _IN_DOUBT_BESIDE.get(meaning, ())
+                for other, theirs in meanings.items()
+            )
+        ]
+        if doubted:
+            known = [value for value in meanings if value not in doubted]
+            beside = f", beside {_some(known)}" if known else ""
+            counts_all = (
+                f"--revenue-col {min(audit.played('revenue'))!r} to count them all, or "
+                "--revenue-event for each event that earns money"
+                if column in audit.played("event")
+                else f"--ignore-col {column!r} if it is not about payments"
+            )
+            raise InputError(
+                f"{name}: rows with money have {_some(doubted)} in {column!r}{beside}. "
+                "Those may not be sales.",
+                hint=f"Say what each is, as in --means {doubted[0]}=sale (or ad, refund, refunded, "
+                f"unpaid). Or pass {counts_all}.",
+            )
+
+
+def money_notes(audit: Audit) -> list[Note]:
+    """How revenue was put together, where that is more than reading one column."""
+    texts = sorted(audit.played("remark"))
+    for column, meanings in sorted(_values_by_column(audit).items()):
+        if open_ := [it for it, meaning in meanings.items() if meaning in ("unknown", "doubtful")]:
+            texts.append(f"Counted as sales: {_some(open_)} in {column!r} (--means overrides).")
+    return [Note(text) for text in texts]
+
+
+def _values_by_column(audit: Audit) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for column, meaning, value in sorted(audit.priced - {REFUND_ROWS}):
+        found[column][value] = meaning
+    return found
+
+
+def _some(quoted_values: list[str]) -> str:
+    more = len(quoted_values) - _MOST_LISTED
+    return ", ".join(quoted_values[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,338 @@
+"""Which columns hold a row's money. Any that might, and is not accounted for, stops the run."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from ltvtool.errors import InputError
+from ltvtool.ingest.rows.money import headings
+from ltvtool.ingest.rows.money.headings import has
+from ltvtool.ingest.rows.sample import Sample
+from ltvtool.ingest.rows.spellings import USUAL, meaning_of, plain, says, words
+from ltvtool.names import find_name, squeezed
+
+_NEARLY_ALL = 0.95
+# Tax, shipping, a fee or a discount seldom halves or doubles the amount of a sale.
+_SAME_SALE = (0.5, 2.0)
+# Packs of gems hold dozens and up, where people buy a few units of a thing.
+_LEAST_PACK_SIZE = 50
+_LEAST_USERS_TO_COMPARE = 3
+
+
+@dataclass
+class Amounts:
+    """Revenue is the sum of `columns`; with `quantity` and `discount`, they adjust the first."""
+
+    columns: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # Other amounts of the same sales.
+    quantity: str | None = None
+    is_per_unit: bool = False  # Otherwise only the quantity's sign counts: it marks returns.
+    discount: str | None = None
+    discount_unit: float | None = None  # 1 or 0.01 for a share of the price; None for an amount.
+    includes_ads: bool = False
+
+
+def amount_columns(sample: Sample, free: list[str]) -> list[str]:
+    """Those that may be money by their headings or their currency signs, the likeliest first."""
+    found = []
+    for name in free:
+        is_named = headings.is_amount(name) or headings.may_be_amount(name)
+        if is_refund(name) or (has(name, "discount") and not has(name, "after_discount")):
+            continue
+        if not (is_named or _has_signs(sample, name)) or find_name([name], USUAL["quantity"]):
+            continue
+        # A usual heading over words is a fault to report, and no reason to see no revenue.
+        if sample.numbers(name) or squeezed(name) in ("revenue", "amount", "price"):
+            found.append(name)
+    return sorted(found, key=lambda name: (not headings.is_amount(name), headings.rank(name)))
+
+
+def is_refund(heading: str) -> bool:
+    return meaning_of(heading) in ("refund", "refunded", "part_refunded")
+
+
+def _has_signs(sample: Sample, name: str) -> bool:
+    cells = sample.rows[name]
+    if cells.dtype != pl.String or has(name, "other"):
+        return False
+    signed = cells.drop_nulls().head(20).str.contains(r"\p{Sc}|[0-9] [A-Z]{3}$|^[A-Z]{3} [0-9]")
+    return bool(signed.any()) and sample.numbers(name) is not None
+
+
+def choose_amounts(
+    sample: Sample, candidates: list[str], free: list[str], roles: dict[str, str]
+) -> Amounts:
+    """`sample` holds rows with money. A revenue column already in `roles` was named by a flag."""
+    chosen = Amounts(quantity=_numeric(sample, find_name(free, USUAL["quantity"])))
+    candidates = [name for name in candidates if _is_money(sample, name, roles)]
+    if counter := _count_of_things(sample, candidates, chosen.quantity):
+        candidates.remove(counter)
+        chosen.quantity = chosen.quantity or counter
+    if "revenue" in roles:
+        chosen.columns = [roles["revenue"]]
+    elif candidates:
+        _choose(sample, candidates, chosen, roles)
+    else:
+        _check_unnamed(sample, free, roles)
+        return Amounts()
+    chosen.passed_over = [name for name in candidates if name not in chosen.columns]
+    _settle_quantity(sample, chosen)
+    if "discount" in roles:
+        in_percent = (sample.table.options.discount_col or "").endswith("%")
+        chosen.discount, chosen.discount_unit = roles["discount"], 0.01 if in_percent else None
+    else:
+        _settle_discount(sample, chosen, free)
+    return chosen
+
+
+def _numeric(sample: Sample, name: str | None) -> str | None:
+    return name if name and sample.numbers(name) else None
+
+
+def _is_money(sample: Sample, name: str, roles: dict[str, str]) -> bool:
+    amounts = sample.amounts(name)
+    if has(name, "weak") and not headings.currency_in(name):
+        if amounts.is_in([0.0, 1.0]).all():
+            return False
+        if "event" in roles:
+            priced = sample.text(roles["event"]).filter(amounts != 0).drop_nulls().unique()
+            return "sale" in map(meaning_of, priced)
+    return (
+        headings.is_amount(name)
+        or has(name, "income")
+        or _has_signs(sample, name)
+        or (_is_in_cents_steps(amounts) and not _are_whole(amounts))
+    )
+
+
+def _count_of_things(sample: Sample, candidates: list[str], quantity: str | None) -> str | None:
+    """An `amount` that counts gems in a pack, or units sold, beside the price."""
+    counts = next((name for name in candidates if plain(name).endswith("amount")), None)
+    price = next(filter(headings.is_unit_price, candidates), None)
+    if not counts or not price or quantity or squeezed(counts) != "amount":
+        return None
+    many, each = sample.amounts(counts), sample.amounts(price)
+    if not _are_whole(many):
+        return None
+    totals = (sample.amounts(name) for name in candidates if name not in (counts, price))
+    is_factor = any(agree(total, many * each) for total in totals)
+    return counts if is_factor or (_are_packs(many, each) and not _are_whole(each)) else None
+
+
+def _choose(sample: Sample, candidates: list[str], chosen: Amounts, roles: dict[str, str]) -> None:
+    filled = [name for name in candidates if (sample.amounts(name) != 0).any()]
+    first, *others = filled or candidates[:1]
+    if not filled or not headings.is_income(first):
+        # The first rows of a game's log may hold prices that were seen, and no sale yet.
+        first = next(filter(_is_usual_income, candidates), first)
+    if not (headings.is_amount(first) or has(first, "income") or _has_signs(sample, first)):
+        raise _is_it_revenue(sample, first)
+    if has(first, "maybe_lifetime") and _is_running_total(sample, first, roles):
+        raise _is_it_revenue(sample, first)
+    ads = sample.amounts(roles["ad_revenue"]) if "ad_revenue" in roles else None
+    streams = [name for name in candidates if _is_stream(name)]
+    if streams and headings.is_income(first):
+        chosen.columns = _streams(sample, first, streams, ads)
+    else:
+        chosen.columns = [first]
+    if ads is not None and chosen.columns == [first] and not _is_stream(first):
+        whole, some = sample.amounts(first).filter(ads != 0), ads.filter(ads != 0)
+        is_total = has(first, "total") or ((whole - some).abs() < 1e-9).any()
+        chosen.includes_ads = bool(len(some) and is_total and (whole >= some - 1e-9).all())
+    for other in others:
+        if other not in chosen.columns:
+            _account_for(sample, other, chosen)
+
+
+def _is_usual_income(name: str) -> bool:
+    return has(name, "income") and headings.is_amount(name) and not has(name, "maybe_lifetime")
+
+
+def _is_stream(name: str) -> bool:
+    """One source of income among several, as in `subscription_revenue`."""
+    rest = [word for word in headings.stem(name).split("_") if not has(word, "income")]
+    is_whole = all(
+        has(word, "part") or has(word, "total") or headings.minor_unit_in(word) for word in rest
+    )
+    return has(name, "income") and not is_whole and rest not in (["event"], ["daily"])
+
+
+def _streams(sample: Sample, first: str, streams: list[str], ads: pl.Series | None) -> list[str]:
+    """Each source of income once: a total beside its parts, or a part in two currencies, is one."""
+    apart: list[str] = []
+    for name in streams:
+        amounts = sample.amounts(name)
+        if not any(_is_same_source(sample, name, other) for other in apart):
+            apart.append(name)
+    if first in streams:
+        return [first, *(name for name in apart if not _is_same_source(sample, name, first))]
+    total = sample.amounts(first)
+    parts = sum(map(sample.amounts, apart), start=total * 0)
+    if ads is not None and (ads != 0).any() and agree(total, parts + ads):
+        return apart
+    outside = []
+    for name in apart:
+        amounts = sample.amounts(name)
+        if _mostly(total.filter(amounts != 0) == 0):
+            outside.append(name)
+        elif (amounts.abs() > total.abs() * _SAME_SALE[1]).any():
+            raise _which(sample, first, name)
+    return [first, *outside]
+
+
+def _is_same_source(sample: Sample, name: str, other: str) -> bool:
+    def source(heading: str) -> set[str]:
+        return {word for word in headings.stem(heading).split("_") if not has(word, "part")}
+
+    return source(name) == source(other) or agree(sample.amounts(name), sample.amounts(other))
+
+
+def _account_for(sample: Sample, other: str, chosen: Amounts) -> None:
+    """Pass over another amount only if it is plainly no further money, and no better reading."""
+    first = chosen.columns[0]
+    mine, theirs = sample.amounts(first), sample.amounts(other)
+    is_alone = (theirs != 0) & (sum(sample.amounts(it).abs() for it in chosen.columns) == 0)
+    is_apart = _mostly(is_alone.filter(theirs != 0))
+    if is_apart and headings.currency_in(other) not in (None, headings.currency_in(first)):
+        chosen.columns.append(other)  # A column for each currency.
+    elif is_apart and not has(other, "unit_price") and not has(other, "weak"):
+        if headings.is_amount(other) and headings.is_income(first) and _are_whole(theirs):
+            return  # Coins or points, on rows that earned nothing.
+        raise _which(sample, first, other)
+    elif headings.is_income(first) or not headings.is_amount(other) or headings.currency_in(first):
+        return
+    elif not any(has(other, kind) for kind in ("part", "weak", "maybe_lifetime", "of_order")):
+        both = (mine != 0) & (theirs != 0)
+        ratio = (mine / theirs).filter(both).abs()
+        if has(other, "unit_price") and (chosen.quantity or has(first, "total")):
+            return
+        is_multiple = has(other, "unit_price") and _mostly((ratio - ratio.round()).abs() < 0.01)
+        if is_multiple and not _are_packs(mine, theirs):
+            return
+        is_within = has(first, "of_order") and _mostly(ratio >= _SAME_SALE[0])
+        is_count = _are_whole(mine) and not _are_whole(theirs) and not has(first, "total")
+        if is_count or not (is_within or _mostly(ratio.is_between(*_SAME_SALE))):
+            raise _which(sample, first, other)
+
+
+def _settle_quantity(sample: Sample, chosen: Amounts) -> None:
+    if not chosen.quantity:
+        return
+    many, amounts = sample.amounts(chosen.quantity), sample.amounts(chosen.columns[0])
+    if headings.is_unit_price(chosen.columns[0]):
+        prices = filter(headings.is_unit_price, chosen.passed_over)
+        is_extended = (many > 1).any() and any(
+            agree(amounts, many * sample.amounts(price)) for price in prices
+        )
+        chosen.is_per_unit = not is_extended and not _are_packs(many, amounts)
+    if not chosen.is_per_unit and not ((many < 0) & (amounts > 0)).any():
+        chosen.quantity = None
+
+
+def _settle_discount(sample: Sample, chosen: Amounts, free: list[str]) -> None:
+    """A total is after its discount. A price may not be."""
+    price = chosen.columns[0]
+    if not headings.is_unit_price(price) or has(price, "after_discount"):
+        return
+    for name in free:
+        if not has(name, "discount") or name == price or says(name, "headings", "code"):
+            continue
+        cells = sample.text(name).drop_nulls()
+        off = sample.amounts(name).abs()
+        in_percent = has(name, "share") or "%" in name or cells.str.ends_with("%").any()
+        if not in_percent and off.is_in([0.0, 1.0]).all():
+            continue
+        chosen.discount = name
+        if (off <= 1).all() and not has(name, "money") and not cells.str.ends_with("%").any():
+            chosen.discount_unit = 1.0
+        elif in_percent:
+            chosen.discount_unit = 0.01
+        is_clear = chosen.discount_unit or has(name, "money") or not _are_whole(off)
+        if is_clear and (chosen.is_per_unit or has(price, "part")):
+            return
+        raise InputError(
+            f"{sample.table.name}: is {name!r} still to come off {price!r}?",
+            hint=f"If so, pass --discount-col {name!r} (an amount) or --discount-col "
+            f"{name + '%'!r} (a percentage). If not, pass --ignore-col {name!r}.",
+        )
+
+
+def _check_unnamed(sample: Sample, free: list[str], roles: dict[str, str]) -> None:
+    """With no heading for money, a column of prices must not pass for a mere number."""
+    is_trade = {"order", "transaction", "currency"} & set(roles)
+    for name in free if "ad_revenue" not in roles and "refund" not in roles else ():
+        amounts = sample.amounts(name)
+        amounts = amounts.filter(amounts != 0)
+        if has(name, "other") or _are_whole(amounts) or not _is_in_cents_steps(amounts):
+            continue
+        endings = (amounts.abs() * 100).round() % 100
+        if is_trade or endings.is_in([49.0, 95.0, 99.0]).sum() > len(amounts) / 2:
+            raise _is_it_revenue(sample, name)
+
+
+def check_major_units(sample: Sample, name: str, currency: str | None) -> None:
+    """Payment APIs give 999 for 9.99, and say so nowhere."""
+    amounts = sample.amounts(name).abs()
+    amounts = amounts.filter(amounts != 0)
+    codes = sample.values(currency) if currency else [headings.currency_in(name) or ""]
+    strong = [code for code in codes if code.upper() in words("currencies", "strong")]
+    if not strong or headings.minor_unit_in(name) or not _are_whole(amounts) or not len(amounts):
+        return
+    if sample.text(name).str.contains(r"[.,]|\p{Sc}").any():
+        return
+    is_like_api = strong[0].islower() and (amounts >= 50).all()
+    if is_like_api or _mostly(amounts % 100 == 99):
+        raise InputError(
+            f"{sample.table.name}: is {amounts[0]:.0f} in {name!r} in cents?",
+            hint=f"If so, pass --revenue-scale 0.01. If not, pass --revenue-col {name!r}.",
+        )
+
+
+def _is_running_total(sample: Sample, name: str, roles: dict[str, str]) -> bool:
+    """Whether it never falls, or never rises, from one of a user's rows to the next."""
+    rows = pl.DataFrame({"user": sample.text(roles["user"]), "total": sample.amounts(name)})
+    steps = rows.select("user", step=pl.col("total").diff().over("user")).drop_nulls()
+    is_one_way = (steps["step"] >= 0).all() or (steps["step"] <= 0).all()
+    return steps.height >= _LEAST_USERS_TO_COMPARE and is_one_way
+
+
+def _are_packs(many: pl.Series, price: pl.Series) -> bool:
+    """Whether a count is large and grows in step with the price, as gems in a pack do."""
+    both = (many > 0) & (price > 0)
+    if not both.any() or many.filter(both).median() < _LEAST_PACK_SIZE:  # type: ignore[operator]
+        return False
+    packs = pl.DataFrame({"many": many, "price": price}).filter(both).unique().sort("price", "many")
+    return packs["price"].n_unique() > 1 and packs["many"].is_sorted()
+
+
+def agree(one: pl.Series, other: pl.Series) -> bool:
+    """Equal, but for rounding, on nearly all the rows where either has an amount."""
+    is_close = (one - other).abs() <= 0.011 + 0.001 * one.abs()
+    return _mostly(is_close.filter((one != 0) | (other != 0)))
+
+
+def _mostly(holds: pl.Series) -> bool:
+    return len(holds) > 0 and holds.sum() >= _NEARLY_ALL * len(holds)
+
+
+def _are_whole(amounts: pl.Series) -> bool:
+    return bool((amounts == amounts.round()).all())
+
+
+def _is_in_cents_steps(amounts: pl.Series) -> bool:
+    return bool(((amounts * 100 - (amounts * 100).round()).abs() < 1e-3).all())
+
+
+def _is_it_revenue(sample: Sample, name: str) -> InputError:
+    return InputError(
+        f"{sample.table.name}: is {name!r} the revenue of each row?",
+        hint=f"Say so with --revenue-col {name!r}, or pass --ignore-col {name!r}.",
+    )
+
+
+def _which(sample: Sample, first: str, other: str) -> InputError:
+    return InputError(
+        f"{sample.table.name}: {first!r} and {other!r} both look like money, and they disagree.",
+        hint=f"Name the one that is revenue, as in --revenue-col {other!r}, or add them up with "
+        f"--revenue-col {first + '+' + other!r}.",
+    )

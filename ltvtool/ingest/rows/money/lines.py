@@ -1,0 +1,104 @@
+"""Whether rows that share an order are its lines, to be added up, or repeat its total."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from ltvtool.errors import InputError
+from ltvtool.ingest.cells.labels import as_text
+from ltvtool.ingest.rows.money.amounts import Amounts
+from ltvtool.ingest.rows.money.headings import has, is_unit_price
+from ltvtool.ingest.rows.sample import Sample
+from ltvtool.ingest.rows.spellings import NOBODY, NOBODY_PATTERN, words
+
+# So many orders whose lines all cost the same, at different prices, are no coincidence.
+_ENOUGH_ORDERS = 5
+# Below this share of orders, equal rows with nothing to tell them apart were delivered twice.
+_RARE = 0.05
+_NEARLY_ALL = 0.9
+_NO_KEY = (*NOBODY, *words("ids", "no_key"))
+
+
+@dataclass(frozen=True)
+class Lines:
+    are_baskets: bool = False  # One order or transaction can be several rows of one moment.
+    repeat_total: bool = False
+    repeat_refund: bool = False
+
+
+def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: list[str]) -> Lines:
+    """`labels` are the columns of events and statuses: rows that differ there are not lines."""
+    revenue, asked = roles["revenue"], sample.table.options.amount_per
+    keys = [roles[it] for it in ("order", "transaction") if it in roles]
+    if not keys:
+        is_total = has(revenue, "of_order") and has(revenue, "total") and "item" in roles
+        return Lines(repeat_total=asked == "order" or (is_total and not asked))
+    price = next(filter(is_unit_price, amounts.passed_over), None)
+    compared = {part: roles.get(part) for part in ("revenue", "item", "refund")} | {"price": price}
+    together = [roles["user"], *keys, roles["time"], *labels]
+    is_per_line = asked == "line" or is_unit_price(revenue) or has(revenue, "of_line")
+    orders, n_orders = _orders_of_several_rows(sample, together, compared)
+    if orders.height < _ENOUGH_ORDERS and ("transaction" in roles or not is_per_line):
+        sample = sample.further([*together, *filter(None, compared.values())])
+        orders, n_orders = _orders_of_several_rows(sample, together, compared)
+    n_equal = int((orders["revenue"] == 1).sum())
+    are_equal = n_equal >= _NEARLY_ALL * orders.height
+    have_items = bool((orders["item"] > 1).any())
+    if asked or is_per_line or not are_equal:
+        is_total = asked == "order"
+    elif has(revenue, "of_order") or not orders.height:
+        is_total = has(revenue, "of_order")
+    elif has(revenue, "total") or (orders["price"] > 1).any():
+        is_total = True
+    elif "transaction" in roles and not have_items:
+        is_total = False  # Equal rows of a transaction were sent again, and count once anyway.
+    elif orders.height > 1 and orders["amount"].n_unique() == 1 and have_items:
+        is_total = False  # Everything has one price.
+    elif orders.height >= _ENOUGH_ORDERS or (orders.height < _RARE * n_orders and not have_items):
+        is_total = True
+    else:
+        raise InputError(
+            f"{sample.table.name}: the rows of an order all hold the same {revenue!r}. Is that "
+            "the order's total, or the amount of each line?",
+            hint="Say which, with --amount-per order or --amount-per line.",
+        )
+    refunded = orders.filter(pl.col("is_refunded"), pl.col("revenue") > 1)
+    return Lines(
+        are_baskets=not is_total and (have_items or n_equal < orders.height or asked == "line"),
+        repeat_total=is_total,
+        repeat_refund=is_total or (refunded.height > 0 and bool((refunded["refund"] == 1).all())),
+    )
+
+
+def _orders_of_several_rows(
+    sample: Sample, together: list[str], compared: dict[str, str | None]
+) -> tuple[pl.DataFrame, int]:
+    """How many values each has in the compared columns, and the number of all orders."""
+    amount, refund = (
+        sample.amounts(it) if (it := compared[part]) else 0 for part in ("revenue", "refund")
+    )
+    rows = sample.rows.select(
+        pl.struct(pl.selectors.by_name(*together)).hash().alias("order"),
+        pl.selectors.by_name(together[1]).alias("key"),
+        *(
+            (pl.selectors.by_name(it) if it else pl.lit(0)).alias(part)
+            for part, it in compared.items()
+        ),
+        amount=amount,
+        is_refunded=refund != 0,
+    ).filter(pl.col("amount") > 0, pl.col("key").is_not_null())
+    shared = rows.filter(pl.col("order").is_duplicated())
+    shared = shared.filter(real_keys(shared["key"]).is_not_null())
+    orders = shared.group_by("order").agg(
+        pl.col(*compared).n_unique(), pl.col("amount", "is_refunded").max()
+    )
+    return orders, rows.height - shared.height + orders.height
+
+
+def real_keys(keys: pl.Series) -> pl.Series:
+    """Ids of orders as text, and null for what stands in where there is none: `N/A`, `0`, `-`."""
+    keys = as_text(keys).str.strip_chars()
+    odd = (~keys.str.contains("[1-9]")).arg_true()
+    lower = keys.gather(odd).str.to_lowercase()
+    is_none = lower.is_in(_NO_KEY) | lower.str.contains(rf"^[\W0]*$|{NOBODY_PATTERN}")
+    return keys.scatter(odd.filter(is_none), None)

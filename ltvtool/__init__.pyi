@@ -19,9 +19,17 @@ class _Reading(TypedDict, total=False):
     event_col: str | None
     "Column of event names."
     revenue_col: str | None
-    "Column of revenue; refunds are negative."
+    "Column of revenue, or A+B for a sum."
     ad_revenue_col: str | None
     "Column of ad revenue."
+    refund_col: str | None
+    "Column of amounts refunded."
+    status_col: str | None
+    "Column that says paid, failed, refunded."
+    currency_col: str | None
+    "Column of currencies."
+    discount_col: str | None
+    "Column of discounts still to take off."
     install_col: str | None
     "Column of install dates."
     order_col: str | None
@@ -42,6 +50,10 @@ class _Reading(TypedDict, total=False):
     "Count revenue on this event only."
     ad_event: str | Sequence[str] | Mapping[str, Any] | None
     "An event whose revenue is from ads."
+    means: str | Sequence[str] | Mapping[str, Any] | None
+    "An event or status is a sale, ad, refund, refunded or unpaid."
+    amount_per: Literal['order', 'line'] | None
+    "What the amount on each line of an order is for."
     passive_event: str | Sequence[str] | Mapping[str, Any] | None
     "An event that is not activity."
     active_event: str | Sequence[str] | Mapping[str, Any] | None

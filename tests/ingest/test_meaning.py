@@ -94,7 +94,7 @@ def test_a_transaction_sent_twice_counts_once_but_rows_without_an_id_are_kept(re
         )
     )
     assert result.per_user("revenue") == {"a": 9.99, "b": 2}
-    assert "1 row (25%): a transaction sent again" in result.notes
+    assert "1 row (25%) worth 9.99: a transaction sent again" in result.notes
 
 
 def test_equal_lines_are_kept_where_transactions_are_baskets(read, write):

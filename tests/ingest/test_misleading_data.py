@@ -208,10 +208,11 @@ def test_a_copy_of_a_file_does_not_double_revenue(log, clean, read, tmp_path):
 
 def test_a_price_that_was_only_seen_is_not_revenue(read, write):
     path = write("user,date,event,price|a,2024-01-01,view,500|a,2024-01-01,purchase,5")
-    with pytest.raises(InputError, match="--revenue-event 'purchase'"):
-        read(path)
-    assert read(path, revenue_event="purchase").per_user("revenue") == {"a": 5}
-    assert read(path, revenue_col="price").per_user("revenue") == {"a": 505}
+    for flags in ({}, {"revenue_event": "purchase"}, {"revenue_col": "price"}):
+        result = read(path, **flags)
+        assert result.per_user("revenue") == {"a": 5}
+        assert "Did not count 500.00 on 1 row as revenue: the event is 'view'" in result.notes
+    assert read(path, means="view=sale").per_user("revenue") == {"a": 505}
 
 
 def test_a_file_with_another_revenue_column_is_not_taken_as_free(read, write):

@@ -268,7 +268,8 @@ def test_mixpanel(tmp_path, per_second):
     assert read.by_day("revenue") == {("007", 2): 4.99}
     assert read.attributes["7"] == {"country": "NA", "platform": "Android"}
     assert not read.activity.numerics
-    assert Read(path, revenue_col="properties.price").by_day("revenue") == {("7", 3): 19.99}
+    named = Read(path, revenue_col="properties.price", revenue_event="Viewed Offer")
+    assert named.by_day("revenue") == {("7", 3): 19.99}
 
 
 def test_a_mixpanel_player_who_logs_in_can_be_followed_by_device(tmp_path):

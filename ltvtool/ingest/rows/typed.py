@@ -6,7 +6,6 @@ Typed rows have `user_id`, `day` and `active`, and where the file allows: `event
 `repeats.py` reads. Their money is not final until that has seen them.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from functools import cache, reduce
 

@@ -4,8 +4,8 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 import polars as pl
+from numpy.typing import NDArray
 
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells import labels
@@ -124,9 +124,7 @@ class Verdicts:
             return "virtual"
         return "virtual" if meaning == "unlikely" and self._plan.money.is_vague else meaning
 
-    def _note(
-        self, status: Status, value: str, meaning: str, rows: Array, said: "_Said"
-    ) -> None:
+    def _note(self, status: Status, value: str, meaning: str, rows: Array, said: "_Said") -> None:
         """What the check on the whole log needs to know: see `checks.money.check_meanings`."""
         if not value or (status.says == "event" and status.otherwise == "neutral"):
             return

@@ -38,7 +38,7 @@ def test_a_day_holds_its_visits_purchases_ads_and_refunds_apart(read, write):
     }
     assert result.users["attribute:country"].to_list() == ["US"]
     assert result.events.filter(event="purchase")["count"].to_list() == [2]
-    assert "2 rows (22%) worth 99.00: no user id" in result.notes
+    assert "2 rows (22%) worth 198.00: no user id" in result.notes
     assert "1 user: no activity and no install date" in result.notes
 
 

@@ -50,6 +50,9 @@ class Sample:
     def values(self, column: str) -> list[str]:
         return self.text(column).drop_nulls().unique(maintain_order=True).to_list()
 
+    def has_text(self, column: str) -> bool:
+        return isinstance(self.rows[column].dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)
+
     def has_dates(self, column: str) -> bool:
         cells = self.rows[column]
         return cells.dtype in (pl.Date, pl.Datetime) or (
@@ -64,7 +67,7 @@ class Sample:
 
     def _read(self, column: str) -> Numbers | None:
         cells, table = self.rows[column], self.table
-        if cells.dtype in (pl.Categorical, pl.Enum):
+        if isinstance(cells.dtype, pl.Categorical | pl.Enum):
             cells = cells.cast(pl.String)
         if not (cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Null)):
             return None

@@ -68,6 +68,7 @@ class RowReader:
         plan = self._plan
         coded = {*plan.attributes.values(), *filter(None, [plan.roles.get("event")])}
         coded -= {column for role, column in plan.roles.items() if role != "event"}
+        coded -= set(plan.derived)
         for raw in self._table.batches(plan.columns(), part, coded):
             batch = self._wanted(raw) if raw.height else raw
             if batch.height and (rows := self._typed(batch, placed)).height:

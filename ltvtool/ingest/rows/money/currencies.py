@@ -36,7 +36,7 @@ def _own_words(heading: str) -> set[str]:
 
 
 def _holds_currencies(sample: Sample, name: str) -> bool:
-    if sample.rows[name].dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+    if not sample.has_text(name):
         return plain(name) in ("currency", "currency_id", "currency_code")
     values = tidy_currencies(sample.text(name).unique()).drop_nulls()
     if not says(name, "headings", "currency"):

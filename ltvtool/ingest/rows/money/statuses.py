@@ -196,8 +196,7 @@ def _is_of_users(sample: Sample, is_raised: pl.Series, roles: dict[str, str]) ->
 
 def _has_statuses(sample: Sample, name: str) -> bool:
     """Whatever its heading, most of its values are words for the fate of a payment."""
-    cells = sample.rows[name]
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum) or cells.n_unique() > _MOST_STATUSES:
+    if not sample.has_text(name) or sample.rows[name].n_unique() > _MOST_STATUSES:
         return False
     if says(name, "headings", "descriptive"):
         return False

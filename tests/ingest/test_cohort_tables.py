@@ -55,6 +55,10 @@ SAME_CURVE = {
     "1,0,20|1,1,6|1,2,5",
     "rated cohorts": "cohort_month,cohort_size,month_1,month_2,quality|2024-01,200,0.2,0.25,Best|"
     "2024-02,200,0.4,,Average",
+    "beside another share": "day,pct_paying,retention|1,5,0.3|2,4,0.25",
+    "a spreadsheet's pivot": "Count of id,Column Labels,,,|Row Labels,1,2,3,Total|"
+    "2024-01-01 00:00:00+05:30,200,60,50,310|2024-02-01 00:00:00+05:30,400,120,,520|"
+    "Grand Total,600,180,50,830",
     "GA4's API": "cohort,cohortNthDay,cohortActiveUsers,cohortTotalUsers|cohort_0,0000,200,200|"
     "cohort_0,0001,60,200|cohort_0,0002,50,200",
     "GA4's exploration": GA4_TITLE + "Weekly cohort,Date,Cohort total users,Active users|"
@@ -75,6 +79,11 @@ def test_every_shape_gives_the_same_curve_and_inspect_agrees(write, shape):
 def test_sizes_follow_from_counts_beside_rates(write):
     table = write("cohort,day,active_users,retention_rate|a,1,60,30|a,2,50,25|b,1,40,40")
     assert cohorts_in(table).cells["users"].to_list() == [200, 200, 100]
+
+
+def test_one_of_two_curves_is_not_picked_at_random(write):
+    with pytest.raises(InputError, match="'ios_pct', 'android_pct'"):
+        curve(write("day,ios_pct,android_pct|1,40,30|7,20,10"))
 
 
 def test_a_contract_that_nobody_can_leave_is_not_renumbered(write):

@@ -58,13 +58,18 @@ class Heading:
         return not self.words.isdisjoint(WORDS[kind])
 
     @property
+    def is_plain(self) -> bool:
+        """With no word that would narrow it to some users, or make it another measure."""
+        return self.words <= _KNOWN
+
+    @property
     def unit(self) -> str | None:
         return min((_UNITS[word] for word in self.words if word in _UNITS), default=None)
 
     @property
     def period(self) -> int | None:
         """That of a wide table's column, such as `D7`, `retained_3m_%` or `7`."""
-        is_period = len(self.numbers) == 1 and (self.words <= _KNOWN or self.measure == "money")
+        is_period = len(self.numbers) == 1 and (self.is_plain or self.measure == "money")
         return self.numbers[0] if is_period else None
 
     @property

@@ -111,9 +111,6 @@ def _by_measure(table: UserTable) -> dict[Measure | None, list[str]]:
             found[heading.measure].append(name)
     if "observed" in table.columns:  # Our own output, whose counts are forecasts.
         found["counts"] = []
-    # Of `retention_rate` and `click_rate`, the one that speaks of retention.
-    for names in found.values():
-        names.sort(key=lambda name: not _OF_RETENTION.search(name))
     return found
 
 
@@ -169,7 +166,9 @@ def _wide(table: UserTable, columns: dict[str, Heading]) -> _Laid:
 
 def _size_column(table: UserTable) -> str | None:
     measures = _by_measure(table)
-    return next(iter(measures["size"] + measures["people"]), None)
+    # A pivot ends in a column of each row's total.
+    people = [it for it in measures["people"] if it != table.columns[-1] or it.lower() != "total"]
+    return _likeliest(table, measures["size"] or people)
 
 
 def _date_headings(table: UserTable) -> list[str]:
@@ -199,15 +198,8 @@ def _by_date_headings(table: UserTable, columns: list[str]) -> _Laid:
 
 def _long(table: UserTable) -> _Laid:
     found = _by_measure(table)
-    rate, count, size, people = (
-        next(iter(names), None)
-        for names in (
-            found["percents"] + found["rates"],
-            found["counts"],
-            found["size"],
-            found["people"],
-        )
-    )
+    rate = _likeliest(table, found["percents"] + found["rates"])
+    count, size, people = (_likeliest(table, found[it]) for it in ("counts", "size", "people"))
     if size is None and count is not None:
         size, people = people, None
     # Counts are exact where rates are rounded. Beside rates alone, `users` may be either.
@@ -232,6 +224,23 @@ def _long(table: UserTable) -> _Laid:
         "counts" if named_as == "people" else named_as,
         sizes_count_retained=is_retained,
     )
+
+
+def _likeliest(table: UserTable, columns: Sequence[str]) -> str | None:
+    """Of `retention` and `pct_paying`, the first. Of `ios_pct` and `android_pct`, neither."""
+
+    def rank(name: str) -> tuple[bool, bool, bool, bool]:
+        heading = Heading.of(name)
+        is_named = bool(_OF_RETENTION.search(name))
+        return is_named, heading.is_plain, "cohort" in heading.words, heading.measure == "rates"
+
+    best = [name for name in columns if rank(name) == max(map(rank, columns))]
+    if len(best) > 1 and not any(Heading.of(name).is_plain for name in best):
+        raise InputError(
+            f"{table.name} has several curves side by side: {listed(best)}.",
+            hint="Keep one, or stack them with a column that names each.",
+        )
+    return next(iter(best), None)
 
 
 def _period_column(table: UserTable) -> str | None:

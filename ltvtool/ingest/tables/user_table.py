@@ -30,6 +30,7 @@ _TOTAL = r"(?i)^((grand |sub-?|reserved_)?totals?( ?:.*| of \d.*)?|sum:?)$"
 EVERYONE = r"(?i)^(all( (users|players|customers|cohorts|countries|campaigns))?|overall)$"
 _AVERAGE = r"(?i)^(summary|mean|(weighted )?(average|avg\.?)( retention)?):?$"
 _FIRST_DAYS = {
+    r"[ T]00:00:00[-+]\d\d(:?\d\d)?$": "",  # Midnight in the exporter's own zone.
     r"^(\d{8})-\d{8}$": "$1",
     r"^(\d{4}-\d\d-\d\d)/\d{4}-.*$": "$1",
     r"^(.*\d{4}.*?) (-|\u2013|to) .*\d$": "$1",

@@ -2,14 +2,20 @@
 
 import os
 import signal
+import subprocess
+import sys
 import tempfile
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from ltvtool import LtvError, p_alive, progress, read_events
+from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.engine.local import Budget
+from ltvtool.ingest.rows.logs import log_of
+from ltvtool.options.reading import ReadOptions
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +79,56 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_machine_result(
     (tmp_path / "c.csv").write_text("who,when\na,2024-01-01\n")
     with pytest.raises(InputError, match=r"c\.csv has no column"):
         read_events(tmp_path, scheduler=cluster.scheduler_address)
+
+
+def test_dask_is_told_how_large_the_rows_are_that_it_holds(log):
+    from dask.sizeof import sizeof
+
+    from ltvtool.ingest.engine import cluster
+
+    large = pl.concat([log] * 20)
+    rows = cluster._sort(log_of(large, Needs(), ReadOptions()), (), Budget.of(None))
+    assert sizeof(rows) == sizeof(rows.blocks[0]) > 16 * large.height
+    (shard,) = read_events(log).map(lambda shard: shard)
+    assert sizeof(shard) > 40 * shard.days.height
+
+
+def test_a_cluster_that_loses_every_worker_ends_the_job(log, monkeypatch):
+    from distributed import LocalCluster
+
+    from ltvtool.ingest.engine.cluster import disconnect
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp://", **options) as cluster:
+        activity = read_events(log, scheduler=cluster.scheduler_address)
+        monkeypatch.setattr("ltvtool.ingest.engine.cluster._WORKERLESS_SECONDS", 0.5)
+        cluster.scale(0)
+        cluster.sync(cluster._correct_state)
+        with pytest.raises(LtvError, match="no worker"):
+            list(activity.map(id))
+        disconnect()
+
+
+def test_a_script_without_a_main_guard_can_start_a_local_cluster(log, tmp_path):
+    log.write_csv(tmp_path / "e.csv")
+    script = "import ltvtool; print(ltvtool.read_events('e.csv', scheduler='local').n_users)"
+    (tmp_path / "job.py").write_text(script)
+    done = subprocess.run(
+        [sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert (done.stdout, done.stderr) == ("120\n", "")
+
+
+def test_one_id_too_large_for_memory_is_refused_by_name_and_can_be_ignored(
+    log, clean, read, monkeypatch
+):
+    budget = replace(Budget.of(None), shard_rows=600, run_bytes=30_000, most_rows_of_user=2_000)
+    monkeypatch.setattr(Budget, "of", lambda limit: budget)
+    monkeypatch.setattr("ltvtool.ingest.files.batches._BATCH_ROWS", 500)
+    crowded = pl.concat([log, *[log.with_columns(user_id=pl.lit("kiosk"))] * 2])
+    with pytest.raises(InputError, match="'kiosk' has 3,000 rows"):
+        read(crowded)
+    read(crowded, ignore_user="kiosk").assert_same_as(clean)
 
 
 def test_a_job_that_cannot_fit_the_limit_is_refused_before_it_starts(log, monkeypatch):

@@ -7,7 +7,13 @@ import polars as pl
 
 from ltvtool.errors import UsageError
 from ltvtool.ingest.cells import labels
-from ltvtool.ingest.cells.dates import SLOTS_PER_DAY, DateReader, floor_divided, looks_like_dates
+from ltvtool.ingest.cells.dates import (
+    SLOTS_PER_DAY,
+    DateReader,
+    check_zone,
+    floor_divided,
+    looks_like_dates,
+)
 from ltvtool.ingest.cells.enums import Encoder, Tidy, encode, is_marked, values_of
 from ltvtool.ingest.cells.numbers import NumberReader, Numbers
 from ltvtool.ingest.files.batches import RawTable
@@ -32,7 +38,8 @@ class Cells:
 
     def instants(self, cells: pl.Series) -> pl.Series:
         """Microseconds since 1970 in UTC, however the time is spelt; null where it is no date."""
-        return self._date_reader(cells.name, to_utc=True).times(cells)
+        is_local = check_zone(self._table.options.timezone) != "UTC"
+        return self._date_reader(cells.name, to_utc=is_local).times(cells)
 
     def _date_reader(self, name: str, to_utc: bool) -> DateReader:
         options = self._table.options

@@ -1,12 +1,10 @@
 """Dates and times as people write them, to quarter-hours of local time since 1970."""
 
-import re
 import zoneinfo
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import product
+from typing import cast
 
-import numpy as np
 import polars as pl
 
 from ltvtool.errors import InputError, UsageError
@@ -111,6 +109,7 @@ class DateReader:
         self._order = order
         self._bare_is_utc = bare_is_utc
         self._quick_format: str | None = None
+        self._last: tuple[pl.Series, pl.Series] | None = None
 
     def read(self, cells: pl.Series) -> pl.Series:
         """Slots, null where a cell is blank or is no date."""
@@ -118,6 +117,11 @@ class DateReader:
 
     def times(self, cells: pl.Series) -> pl.Series:
         """Microseconds, null where a cell is blank or is no date."""
+        if self._last is None or self._last[0] is not cells:  # Its slots may be asked for too.
+            self._last = cells, self._times(cells)
+        return self._last[1]
+
+    def _times(self, cells: pl.Series) -> pl.Series:
         if cells.dtype.is_numeric():
             moments = self._from_numbers(cells)
         elif cells.dtype == pl.Date:
@@ -152,8 +156,7 @@ class DateReader:
             return cells.cast(pl.Int64)
         self._quick_format = self._quick_format or self._find_quick_format(cells)
         if self._quick_format:
-            parse = partial(self._quickly, form=self._quick_format)
-            moments = parse(cells) if self._to_utc else _by_stretch(cells, parse)
+            moments = self._quickly(cells, self._quick_format)
         else:
             moments = self._from_numbers(cells)
         if moments.null_count() == cells.null_count():
@@ -270,30 +273,9 @@ class DateReader:
 
 
 def _within(times: pl.Series, first: int, last: int) -> pl.Series:
-    is_outside = (times < first) | (times > last)
-    return times.set(is_outside.fill_null(False), None) if is_outside.any() else times
-
-
-def _by_stretch(cells: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """In a log in time order, neighbours share their minute: parse one cell of each stretch."""
-    lengths = cells.str.len_bytes()
-    if lengths.min() != lengths.max() or lengths.null_count():
-        return parse(cells)
-    first = cells[0]
-    seconds = re.search(r"(?<=[0-9]{2}:[0-9]{2}):[0-9.]+", first)
-    head, tail = seconds.span() if seconds and first.isascii() else (lengths[0], lengths[0])
-    text = cells.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, lengths[0])).to_numpy()
-    is_first = np.zeros(len(cells), dtype=bool)
-    is_first[0] = True
-    for start, stop in [(0, head), (tail, lengths[0])]:
-        width = 8 if stop - start >= 8 else 1
-        for at in (min(at, stop - width) for at in range(start, stop, width)):
-            word = text[:, at : at + width].view(f"u{width}")[:, 0]
-            is_first[1:] |= word[1:] != word[:-1]
-    starts = np.flatnonzero(is_first)
-    if 2 * len(starts) > len(cells) or (parsed := parse(cells.gather(starts))).null_count():
-        return parse(cells)
-    return pl.Series(np.repeat(parsed.to_numpy(), np.diff(starts, append=len(cells))))
+    if first <= cast(int, times.min() or 0) and cast(int, times.max() or 0) <= last:
+        return times
+    return times.set(~times.is_between(first, last).fill_null(True), None)
 
 
 def _fields(text: pl.Series, pattern: str) -> pl.DataFrame:

@@ -6,9 +6,10 @@ Each step is a pure task, so Dask does again whatever a lost worker held.
 import atexit
 import logging
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -34,6 +35,7 @@ from ltvtool.progress import track
 
 try:
     import distributed
+    from dask.sizeof import sizeof
 except ImportError:
     raise UsageError(
         "--scheduler needs Dask.", hint="Install ltvtool's extra: pip install '.[cluster]'."
@@ -44,6 +46,23 @@ T = TypeVar("T")
 
 _SHARDS_PER_PIECE = 8
 _CONNECT_SECONDS = 15
+_WORKERLESS_SECONDS = 60.0  # Time enough for a lost worker to be started again.
+
+
+# Dask spills a worker's results to disk by their sizes, which it must be told.
+@sizeof.register(Block)  # type: ignore[no-untyped-call, untyped-decorator]
+def _block_bytes(block: Block) -> int:
+    return block.ids.bytes_in_memory + block.rows.bytes_in_memory
+
+
+@sizeof.register(Sorted)  # type: ignore[no-untyped-call, untyped-decorator]
+def _sorted_bytes(result: Sorted) -> int:
+    return sum(map(_block_bytes, result.blocks))
+
+
+@sizeof.register(Shard)  # type: ignore[no-untyped-call, untyped-decorator]
+def _shard_bytes(shard: Shard) -> int:
+    return int(sum(it.estimated_size() for it in (shard.users, shard.days, shard.event_counts)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +71,7 @@ class _OnWorker:
 
     piece: int
     block: int
+    bytes_in_memory: int = 0
 
     def load(self) -> pl.DataFrame:
         raise AssertionError("Blocks are loaded by the worker that reduces them.")
@@ -132,21 +152,24 @@ def disconnect() -> None:
 @cache
 def _connect(address: str) -> Any:
     if address == "local":
+        # Threads, since a new process would run the caller's script again from its top.
         cluster = distributed.LocalCluster(  # type: ignore[no-untyped-call]
             n_workers=max(2, pl.thread_pool_size()),
             threads_per_worker=1,
+            processes=False,
+            protocol="tcp://",
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
-            env={"POLARS_MAX_THREADS": "1"},
+            memory_limit=None,
         )
         _open.callback(cluster.close)
         address = cluster.scheduler_address
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         _open.callback(client.close)
-        client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
+        client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
     except (OSError, ValueError) as error:
         raise LtvError(
             f"--scheduler {address} cannot be used: {error}.",
@@ -177,12 +200,28 @@ def _mapped(client: Any, work: Callable[[Any], T], items: Iterable[Any]) -> Iter
 
 def _result(future: Any) -> Any:
     try:
+        _wait(future)
         return future.result()
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise LtvError(
             f"The cluster could not finish the work: {error}",
             hint="If its workers run out of memory, pass a lower --memory-limit.",
         ) from None
+
+
+def _wait(future: Any) -> None:
+    """Dask itself would wait for ever for a worker."""
+    last_seen = time.monotonic()
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=_WORKERLESS_SECONDS / 10)
+        if future.done() or future.client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > _WORKERLESS_SECONDS:
+            raise LtvError(
+                f"The cluster has had no worker for {_WORKERLESS_SECONDS:g} seconds.",
+                hint="Start its workers, and run the command again.",
+            )
 
 
 def _sort(piece: Log, ignored_ids: Sequence[str], budget: Budget) -> Sorted:

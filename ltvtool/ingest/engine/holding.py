@@ -12,12 +12,19 @@ from ltvtool.ingest.files.temporary import nameless_file, temporary_space
 
 
 class Held(Protocol):
+    @property
+    def bytes_in_memory(self) -> int: ...
+
     def load(self) -> pl.DataFrame: ...
 
 
 @dataclass(frozen=True)
 class _InMemory:
     frame: pl.DataFrame
+
+    @property
+    def bytes_in_memory(self) -> int:
+        return int(self.frame.estimated_size())
 
     def load(self) -> pl.DataFrame:
         return self.frame
@@ -28,6 +35,7 @@ class _OnDisk:
     file: IO[bytes]
     offset: int
     size: int
+    bytes_in_memory: int = 0
 
     def load(self) -> pl.DataFrame:
         return pl.read_ipc_stream(os.pread(self.file.fileno(), self.size, self.offset))

@@ -38,7 +38,7 @@ MOST_PARTS = 400  # Each shard takes rows from each run, so the work grows as th
 
 _BASE_BYTES = 300_000_000  # The interpreter, the libraries and the readers' buffers.
 _WORKING_BYTES_PER_ROW = 500  # Reducing a shard, or building its features, with room to spare.
-_REDUCING_BYTES_PER_ROW = 80  # Of one user's rows, which make few days: 65 were measured.
+_REDUCING_BYTES_PER_ROW = 100  # Of one user's rows, which make few days: 88 were measured.
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,14 @@ def test_rows_hidden_between_two_stray_quotes_are_refused_though_the_column_is_u
         read(write(text), ignore_col="note")
 
 
+def test_a_file_that_stops_inside_quotes_is_cut_short(read, tmp_path):
+    (tmp_path / "e.csv").write_text(
+        'user,date,revenue\n"a","2024-01-01","12.50"\n"b","2024-01-01","1'
+    )
+    with pytest.raises(InputError, match="cut short"):
+        read(tmp_path / "e.csv")
+
+
 def test_a_header_without_rows_or_a_line_end_is_an_empty_table(tmp_path):
     (tmp_path / "e.csv").write_text("user,date")
     assert rows_of(tmp_path / "e.csv").is_empty()
@@ -76,6 +84,7 @@ def test_a_codec_that_is_not_of_text_is_a_usage_error(encoding, read, write):
         read(write("user,date|a,2024-01-01"), encoding=encoding)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("last", ["b,2024-01-01,é", "b,é"])
 def test_a_late_byte_of_another_encoding_is_named(last, read, tmp_path):
     text = "user,date,item\n" + "a,2024-01-01,tv\n" * 5_000 + last + "\n"

@@ -4,14 +4,14 @@ Polars parses a quarter faster, but holds 400 MB ahead of its use and any line h
 takes neither a stray quote nor another encoding.
 """
 
-import codecs
 import csv
 import io
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,13 +20,20 @@ import pyarrow.csv
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.files.layout import Layout, distinct_names
-from ltvtool.ingest.files.sources import Content
-from ltvtool.ingest.files.unpacking import MAX_LINE_BYTES, line_too_long, unpacked
+from ltvtool.ingest.files.sources import Content, spooled
+from ltvtool.ingest.files.unpacking import (
+    MAX_LINE_BYTES,
+    arrow_stream,
+    compression_of,
+    last_line,
+    line_too_long,
+    unpacked,
+)
 
 OVERFLOW = "\0overflow"  # Holds what a row has beyond the header's last column.
 
 _BLOCK_BYTES = MAX_LINE_BYTES  # Pyarrow refuses a row that fills a whole block.
-_BLOCKS_PER_BATCH = 10
+_BLOCKS_PER_BATCH = 7
 
 
 @dataclass(frozen=True)
@@ -36,26 +43,37 @@ class Delimited:
     layout: Layout
     encoding: str
 
+    @cached_property
+    def _utf8(self) -> Content:
+        """Pyarrow reads ahead on a thread that must not call Python, or an exit could abort."""
+        if self.encoding == "utf-8" and compression_of(self.content) != "xz":
+            return self.content
+        with unpacked(self.content) as raw:
+            stream = pyarrow.input_stream(raw)
+            return spooled(pyarrow.transcoding_input_stream(stream, self.encoding, "utf-8"))
+
     def batches(self, columns: Sequence[str], skip: int) -> Iterator[pl.DataFrame]:
         """Every row after the first `skip`. A guessed type would merge the ids 007 and 7."""
         if not self.layout.usual_fields:
             return
         header = distinct_names(self.layout.header)
-        places = {name: header.index(name) for name in columns}
-        rows = _Rows(self, places, skip)
-        with unpacked(self.content) as raw:
-            counted = _CheckedText(raw, self.encoding)
-            try:
-                yield from rows.read(counted)
-            except pyarrow.ArrowInvalid as error:
-                raise line_too_long(self.name) if "straddl" in str(error) else error from None
-        if not counted.ends_with_line_end:
-            rows.check_last_is_whole()
-        if counted.n_lines != rows.next_number - 1:
+        rows = _Rows(self, {name: header.index(name) for name in columns}, skip)
+        try:
+            yield from rows.read(arrow_stream(self._utf8))
+        except pyarrow.ArrowInvalid as error:
+            if "straddl" in str(error):
+                raise line_too_long(self.name) from None
+            if "invalid UTF8" in str(error) or "columns, got" in str(error):
+                raise UnicodeError("some of its bytes are not UTF-8") from None
+            raise
+        unended = last_line(self._utf8)
+        if rows.has_line_ends_in_cells or unended.count(b'"') % 2:
             self._check_quotes()
+        if unended:
+            rows.check_last_is_whole()
 
     def _check_quotes(self) -> None:
-        """Some cells span lines. If a quote was left open, pyarrow has hidden rows in them."""
+        """Pyarrow takes a quote that was left open for the start of a long cell, rows and all."""
         with (
             unpacked(self.content) as raw,
             io.TextIOWrapper(raw, self.encoding, newline="") as text,
@@ -74,16 +92,16 @@ class _Rows:
 
     def __init__(self, file: Delimited, places: dict[str, int], skip: int) -> None:
         self._file, self._layout, self._places, self._skip = file, file.layout, places, skip
-        self.next_number = file.layout.header_line + skip + 1
+        self._next_number = file.layout.header_line + skip + 1
+        self.has_line_ends_in_cells = False
         self._uneven: deque[tuple[int, str]] = deque()
         self._last_widths: deque[tuple[int, int]] = deque(maxlen=2)
 
-    def read(self, stream: io.RawIOBase) -> Iterator[pl.DataFrame]:
+    def read(self, stream: Any) -> Iterator[pl.DataFrame]:
         layout = self._layout
         fields = [str(place) for place in range(layout.usual_fields)]
         wanted = {name: str(place) for name, place in self._places.items()}
         beyond = fields[len(layout.header) :]
-        included = [*wanted.values(), *beyond]
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
@@ -92,7 +110,6 @@ class _Rows:
                 skip_rows=layout.header_line,
                 skip_rows_after_names=self._skip,
                 column_names=fields,
-                encoding=self._file.encoding,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
@@ -101,20 +118,19 @@ class _Rows:
                 invalid_row_handler=self._set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(included, pyarrow.string()),
-                include_columns=included,
-                include_missing_columns=True,
-                check_utf8=False,
+                column_types=dict.fromkeys(fields, pyarrow.string()),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         ) as reader:
             while blocks := list(islice(reader, _BLOCKS_PER_BATCH)):
-                read = pl.DataFrame(pyarrow.Table.from_batches(blocks))
+                self.has_line_ends_in_cells |= any(map(_has_line_ends, blocks))
+                used = sorted({fields[0], *wanted.values(), *beyond}.intersection(fields))
+                read = pl.DataFrame(pyarrow.Table.from_batches(blocks).select(used))
                 if layout.has_padded_quotes:
                     read = read.select(pl.all().str.replace(r'(?s)^ +"(.*)"$', "$1"))
-                even = {name: read[place] for name, place in wanted.items()}
                 blank = pl.Series(dtype=pl.String).clear(read.height)
+                even = {name: read.get_column(at, default=blank) for name, at in wanted.items()}
                 even[OVERFLOW] = read.select(pl.coalesce(beyond)).to_series() if beyond else blank
                 yield self._with_uneven(pl.DataFrame(even))
         while self._uneven:
@@ -122,7 +138,7 @@ class _Rows:
 
     def check_last_is_whole(self) -> None:
         """Refuse a last line that stops short, as an interrupted download's does."""
-        usual, last = self._layout.usual_fields, self.next_number - 1
+        usual, last = self._layout.usual_fields, self._next_number - 1
         before, final = (dict(self._last_widths).get(number, usual) for number in (last - 1, last))
         if 0 < final < min(before, len(self._layout.header)):
             raise InputError(
@@ -138,15 +154,15 @@ class _Rows:
         return "skip"
 
     def _with_uneven(self, even: pl.DataFrame) -> pl.DataFrame:
-        first, taken = self.next_number, []
-        self.next_number += even.height
-        while self._uneven and self._uneven[0][0] <= self.next_number:
+        first, taken = self._next_number, []
+        self._next_number += even.height
+        while self._uneven and self._uneven[0][0] <= self._next_number:
             taken.append(self._uneven.popleft())
-            self.next_number += 1
+            self._next_number += 1
         if not taken:
             return even
         uneven = pl.DataFrame([self._cells(*row) for row in taken], self._schema(), orient="row")
-        is_uneven = np.zeros(self.next_number - first, dtype=bool)
+        is_uneven = np.zeros(self._next_number - first, dtype=bool)
         is_uneven[[number - first for number, _ in taken]] = True
         return pl.concat([even, uneven])[is_uneven.argsort(kind="stable").argsort()]
 
@@ -164,29 +180,10 @@ class _Rows:
         ]
 
 
-class _CheckedText(io.RawIOBase):
-    """The bytes as they are, with their lines counted and their encoding checked."""
-
-    def __init__(self, raw: IO[bytes], encoding: str) -> None:
-        self._raw = raw
-        self._decoder = codecs.getincrementaldecoder(encoding)()
-        self._n_line_ends = 0
-        self.ends_with_line_end = False
-
-    @property
-    def n_lines(self) -> int:
-        return self._n_line_ends + (not self.ends_with_line_end)
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        block = self._raw.read(size)
-        self._decoder.decode(block, final=not block)
-        if block:
-            self._n_line_ends += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            self.ends_with_line_end = block.rstrip(b"\0").endswith((b"\n", b"\r"))
-        return block
+def _has_line_ends(block: Any) -> bool:
+    """In any cell, by the bytes of all: this also takes a tab for one, which costs only time."""
+    texts = (np.frombuffer(cells.buffers()[2], np.uint8) for cells in block.columns)
+    return any(text.min(initial=255) <= ord("\r") for text in texts)
 
 
 def _strictly(lines: Any, layout: Layout) -> Any:

@@ -21,7 +21,7 @@ from ltvtool.ingest.files.json_lines import JsonLines, read_array
 from ltvtool.ingest.files.layout import HEADER_SEARCH_ROWS, Layout, distinct_names, find_layout
 from ltvtool.ingest.files.nested import MAX_COLUMNS, flattened, too_many_columns
 from ltvtool.ingest.files.sources import Content, Source, spooled
-from ltvtool.ingest.files.unpacking import MAX_LINE_BYTES, is_compressed, line_too_long, unpacked
+from ltvtool.ingest.files.unpacking import MAX_LINE_BYTES, compression_of, line_too_long, unpacked
 from ltvtool.options.reading import ReadOptions
 
 _LARGE_PARQUET_BYTES = 20_000_000
@@ -117,7 +117,7 @@ def _parquet(source: Source, content: Content, options: ReadOptions) -> File:
             f"{source.name} needs a --memory-limit of at least 1GB: Parquet is decoded in "
             "whole row groups."
         )
-    if is_compressed(content):
+    if compression_of(content):
         with unpacked(content) as raw:
             content = spooled(raw)
     if not isinstance(content, Path):

@@ -1,11 +1,9 @@
 """A file's bytes, however it is compressed."""
 
-import bz2
-import gzip
 import io
 import lzma
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -18,25 +16,46 @@ from ltvtool.ingest.files.sources import Content
 MAX_LINE_BYTES = 1 << 20
 
 # By their first bytes, since a pipe has no name to go by.
-_CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: io.BufferedReader(pyarrow.CompressedInputStream(raw, "zstd")),
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\xfd7zXZ": "xz",
+    **{b"BZh%d" % level: "bz2" for level in range(1, 10)},
 }
+
+
+def compression_of(content: Content) -> str | None:
+    with _opened(content) as file:
+        start = file.read_at(5, 0)
+    return next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
 
 
 @contextmanager
 def unpacked(content: Content) -> Iterator[IO[bytes]]:
     """The bytes from the file's start. Several readers may be under way at once."""
-    with _opened(content) as raw:
-        start = raw.peek()
-        yield next((it(raw) for magic, it in _CODECS.items() if start.startswith(magic)), raw)
+    with io.BufferedReader(arrow_stream(content)) as raw:
+        if compression_of(content) != "xz":
+            yield raw
+            return
+        with lzma.open(raw) as plain:
+            yield plain
 
 
-def is_compressed(content: Content) -> bool:
-    with _opened(content) as raw:
-        return raw.peek().startswith(tuple(_CODECS))
+def arrow_stream(content: Content) -> Any:
+    """The bytes as pyarrow reads them without Python, unpacked but for xz, which it lacks."""
+    file, codec = _opened(content), compression_of(content)
+    stream = file.get_stream(0, file.size())  # It keeps a position of its own.
+    return stream if codec in (None, "xz") else pyarrow.CompressedInputStream(stream, codec)
+
+
+def last_line(content: Content) -> bytes:
+    """What follows a plain file's last line end. Compressed files mark their own end."""
+    if compression_of(content):
+        return b""
+    with _opened(content) as file:
+        size = min(file.size(), 1 << 16)
+        tail: bytes = file.read_at(size, file.size() - size)
+    return tail.rpartition(b"\n")[2].rpartition(b"\r")[2]
 
 
 def line_too_long(name: str) -> InputError:
@@ -46,25 +65,6 @@ def line_too_long(name: str) -> InputError:
     )
 
 
-def _opened(content: Content) -> io.BufferedReader:
-    return (
-        content.open("rb")
-        if isinstance(content, Path)
-        else io.BufferedReader(_OwnPosition(content))
-    )
-
-
-class _OwnPosition(io.RawIOBase):
-    """Reads a temporary file, which has no name to open again, without moving or closing it."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size = os.preadv(self._file.fileno(), [buffer], self._position)
-        self._position += size
-        return size
+def _opened(content: Content) -> Any:
+    path = content if isinstance(content, Path) else f"/dev/fd/{content.fileno()}"
+    return pyarrow.OSFile(os.fsencode(path))

@@ -14,7 +14,7 @@ from ltvtool.ingest.cells import labels
 from ltvtool.ingest.cells.dates import looks_like_dates
 from ltvtool.ingest.cells.numbers import BLANKS
 from ltvtool.ingest.rows.spellings import USUAL
-from ltvtool.names import find_name, snake_case
+from ltvtool.names import find_name, listed, snake_case
 from ltvtool.options.reading import ReadOptions
 
 PERSONAL = "personal"  # The part that such a column plays in an Audit.
@@ -98,10 +98,19 @@ def names_people(column: str, value: str, id_columns: Iterable[str]) -> bool:
     return is_id or personal_detail(column, pl.Series(value.split(","))) is not None
 
 
+def masked(text: str, heading: str = "") -> str:
+    return HIDDEN if text and personal_detail(heading, pl.Series([text])) else text
+
+
 def quoted(cell: object, heading: str = "") -> str:
     """A cell as a message may show it."""
-    text = "" if cell is None else str(cell)
-    return HIDDEN if text and personal_detail(heading, pl.Series([text])) else repr(text[:40])
+    text = masked("" if cell is None else str(cell), heading)
+    return text if text == HIDDEN else repr(text[:40])
+
+
+def listed_columns(names: Iterable[str]) -> str:
+    """Headings as a message may show them: in a file with no header, they are someone's row."""
+    return listed(map(masked, names))
 
 
 def _without_contacts(values: pl.Series) -> pl.Series:

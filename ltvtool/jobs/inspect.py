@@ -11,7 +11,7 @@ from ltvtool.days import date_of
 from ltvtool.errors import LtvError, UsageError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Inputs, as_list
-from ltvtool.ingest.personal import HIDDEN, personal_detail
+from ltvtool.ingest.personal import HIDDEN, masked, personal_detail
 from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.ingest.tables.kinds import (
     COSTS,
@@ -75,7 +75,7 @@ def _use(kind: Kind, given: Inputs, options: ReadOptions) -> str:
 def _table_report(table: UserTable, kind: str, use: str) -> Report:
     def described(cells: pl.Series) -> dict[str, Any]:
         first = cells.drop_nulls().head(1).to_list()
-        example = str(first[0])[:28] if first else None
+        example = masked(str(first[0]))[:28] if first else None
         if example and personal_detail(cells.name, cells):
             example = HIDDEN
         filled = cells.count() / table.height

@@ -11,19 +11,23 @@ import polars as pl
 from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
 from ltvtool.alive.auto import MIN_REPEATERS
 from ltvtool.days import date_of
+from ltvtool.errors import NotEnoughDataError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Input, identity
 from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.reader import read_and_audit
 from ltvtool.ingest.rows.roles import FLAGGED_ROLES
+from ltvtool.jobs.train_churn import train_churn
 from ltvtool.ltv.training import MIN_PAYERS, MIN_USERS
 from ltvtool.names import snake_case
+from ltvtool.options.churn import TrainChurnOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
 from ltvtool.result import Result
 from ltvtool.wording import counted, shown
 
 _WINDOW, _LTV_HORIZON, _CHURN_HORIZON = 7, 180, 14
+_MOST_USERS_TO_TRY = 500
 
 _PARTS = {
     "user": "user id",
@@ -33,6 +37,11 @@ _PARTS = {
     "quantity": "quantity, times the price",
     "ad_revenue": "ad revenue",
     "refund": "refunded amount",
+    "refund_quantity": "quantity returned",
+    "discount": "discount",
+    "status": "status or kind of transaction",
+    "item": "item of an order",
+    "version": "version of the row",
     "refund_time": "time of refund",
     "currency": "currency",
     "install": "install date",
@@ -146,11 +155,18 @@ def _tables(
         )
     dropped = [
         {"reason": why, "rows": n, "revenue": audit.money_left_out(why)}
-        for why, n in (+audit.dropped).most_common()
+        for why, n in (audit.dropped + audit.uncounted).most_common()
     ]
     if dropped:
         worth = ("revenue", "Revenue", "money")
-        yield table("dropped", "Rows left out", dropped, ("reason", "Why", "text"), count, worth)
+        yield table(
+            "dropped",
+            "Rows, or their money, left out",
+            dropped,
+            ("reason", "Why", "text"),
+            count,
+            worth,
+        )
     support = [
         {"command": name, "supported": is_supported, "detail": detail}
         for name, is_supported, detail in _support(activity, census)
@@ -186,8 +202,21 @@ def _support(activity: Activity, census: _Census) -> Iterator[tuple[str, bool, s
     yield "p-alive", census.repeaters >= MIN_REPEATERS, returned
     if n_days <= 2 * _CHURN_HORIZON:
         yield "train-churn", False, f"{counted(n_days, 'day')} are too few to see users churn"
+    elif census.repeaters < 2 * MIN_REPEATERS:
+        yield "train-churn", False, returned
+    elif census.users <= _MOST_USERS_TO_TRY and not _can_learn_churn(activity):
+        yield "train-churn", False, "too few users were seen both to churn and to stay"
     else:
-        yield "train-churn", census.repeaters >= 2 * MIN_REPEATERS, f"{n_days} days of history"
+        yield "train-churn", True, f"{n_days} days of history"
+
+
+def _can_learn_churn(activity: Activity) -> bool:
+    """Whether a small log has enough of each outcome shows only by trying."""
+    try:
+        train_churn(activity, options=TrainChurnOptions.of({"model": "gbm"}))
+    except NotEnoughDataError:
+        return False
+    return True
 
 
 def _daily_users(activity: Activity) -> Chart:

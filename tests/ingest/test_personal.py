@@ -218,3 +218,16 @@ def test_inspect_hides_them_in_a_tables_examples(write):
     result = ltvtool.inspect(write("user_id,install_date,who|a,2024-01-01,zzmail@example.com"))
     assert result.summary()["kind"] == "users file"
     assert not leaks(shown_by(result))
+
+
+def test_a_file_with_no_header_does_not_show_its_first_row(write):
+    with pytest.raises(InputError, match="Its columns are") as raised:
+        ltvtool.inspect(write("zzmail@example.com,2024-01-01,192.0.2.1|b,2024-01-02,x"))
+    assert not leaks(str(raised.value))
+
+
+def test_notes_do_not_repeat_a_where_that_names_people(read, log):
+    rows = log.with_columns(email="zzmail" + pl.col("user_id") + "@example.com")
+    notes = read(rows, where="email!=zzmail0001@example.com").notes
+    assert "--where" in notes
+    assert not leaks(notes)

@@ -1,12 +1,13 @@
 import tomllib
 from pathlib import Path
 
+import polars as pl
 import pytest
 from ltvtool.cli.main import app
 from typer.testing import CliRunner
 
 import ltvtool
-from ltvtool.errors import ModelFileError
+from ltvtool.errors import ModelFileError, NotEnoughDataError
 
 TESTS = Path(__file__).parents[1]
 LOG = """Player;When;Action;Amount;Country;Session ID
@@ -86,3 +87,12 @@ def test_a_damaged_model_is_not_called_sound(tmp_path):
     (tmp_path / "m.model").write_bytes((TESTS / "alive/saved_v1.model").read_bytes()[:-40])
     with pytest.raises(ModelFileError):
         ltvtool.inspect(tmp_path / "m.model")
+
+
+def test_churn_is_not_offered_where_nobody_is_seen_to_stay():
+    rows = [(user, 19_000 + user % 30 + 30 * month) for user in range(200) for month in range(4)]
+    renewals = pl.DataFrame(rows, ["user_id", "date"], orient="row").cast({"date": pl.Date})
+    commands = ltvtool.inspect(renewals).summary()["tables"]["commands"]
+    assert {"command": "train-churn", "supported": False}.items() <= commands[-1].items()
+    with pytest.raises(NotEnoughDataError):
+        ltvtool.train_churn(renewals)

@@ -9,13 +9,14 @@ import polars as pl
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.files.batches import RawTable
+from ltvtool.ingest.personal import listed_columns
 from ltvtool.ingest.rows.extras import find_extras
 from ltvtool.ingest.rows.money.plan import MoneyPlan, plan_money, plan_vendor_money
 from ltvtool.ingest.rows.people import user_column
 from ltvtool.ingest.rows.sample import Sample, first_values, is_numeric
 from ltvtool.ingest.rows.spellings import USUAL, says
 from ltvtool.ingest.rows.vendors import Field, Fields, Preset, choose_preset
-from ltvtool.names import find_name, listed, snake_case, squeezed
+from ltvtool.names import find_name, snake_case, squeezed
 from ltvtool.options.reading import ReadOptions
 
 FLAGGED_ROLES = (
@@ -133,10 +134,8 @@ def _has_usual(names: list[str], role: str) -> bool:
 
 
 def _missing(table: RawTable, problem: str, role: str) -> InputError:
-    if role == "user" and find_name(table.schema, ["retention"]):
-        return InputError(f"{table.name} is a retention table, not a log.", "Use `fit-retention`.")
     return InputError(
-        f"{table.name} has {problem}. Its columns are {listed(table.schema)}.",
+        f"{table.name} has {problem}. Its columns are {listed_columns(table.schema)}.",
         hint=f"Name the right one with --{role}-col.",
     )
 

@@ -37,7 +37,9 @@ _ATTRIBUTES = {
     "country_code": "country",
     "media_source": "channel",
 }
-_CURRENCY_IN_HEADING = re.compile(r"(?:\s*[(\[]([A-Z]{3})[)\]]|[ _]((?i:usd|eur|gbp)))$")
+_CURRENCY_IN_HEADING = re.compile(
+    r"(?:\s*[(\[\uff08]([A-Z]{3})[)\]\uff09]|[ _]((?i:usd|eur|gbp)))$"
+)
 _A_RESULT = re.compile(
     r"(.*_)?(impr|impressions|clicks|reach|frequency|results?|conv|conversions?|ctr|cp[acim]|cost"
     r"|roas|budget|views|purchases|delivery|status|attribution)(_.*)?"

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from ltvtool.errors import InputError
 from ltvtool.groups import UNKNOWN_GROUP
 from ltvtool.ingest.cells.numbers import looks_numeric
+from ltvtool.ingest.personal import quoted
 from ltvtool.ingest.tables.cohort_headings import Heading, Measure
 from ltvtool.ingest.tables.user_table import UserTable
 from ltvtool.names import find_name, listed
@@ -34,19 +35,8 @@ class RawCells:
     `cells` has `row` (of the file), `period`, `value` (null where unknown), `has_percent_sign`,
     `size` (null if not given), `cohort` (the name of its curve), `start` (the cohort's first day,
     if it is a date) and "by NAME" for each group. A cell that the file leaves empty has no row.
-    `named_as` is what the header calls the values.
+    `named_as` is what the header calls the values. `used` are the columns that are no labels.
     """
-
-    cells: pl.DataFrame
-    unit: str | None
-    named_as: Measure | None
-    unit_if_unstated: str = "period"
-    sizes_count_retained: bool = False
-
-
-@dataclass(frozen=True)
-class _Laid:
-    """Cells with `row`, `period` and the values, and the columns that they came from."""
 
     cells: pl.DataFrame
     used: Sequence[str | None]
@@ -89,10 +79,7 @@ def raw_cells(table: UserTable, by: Sequence[str]) -> RawCells:
         laid = _by_date_headings(table, dated)
     else:
         laid = _long(table)
-    cells = _labelled(table, laid, by)
-    return RawCells(
-        cells, laid.unit, laid.named_as, laid.unit_if_unstated, laid.sizes_count_retained
-    )
+    return replace(laid, cells=_labelled(table, laid, by))
 
 
 def grain_of(days: pl.Series) -> str:
@@ -139,7 +126,7 @@ def _named_as(columns: dict[str, Heading]) -> Measure | None:
     return "counts" if measure == "people" else measure
 
 
-def _wide(table: UserTable, columns: dict[str, Heading]) -> _Laid:
+def _wide(table: UserTable, columns: dict[str, Heading]) -> RawCells:
     units = {heading.unit for heading in columns.values() if heading.unit}
     periods = {heading.numbers[0] for heading in columns.values()}
     if len(units) > 1 or len(periods) < len(columns):
@@ -161,7 +148,7 @@ def _wide(table: UserTable, columns: dict[str, Heading]) -> _Laid:
     )
     # Ad networks write retention_7 for day 7.
     usual = "day" if "retention" in next(iter(columns)).lower() else "period"
-    return _Laid(cells, [*columns, size], min(units, default=None), _named_as(columns), usual)
+    return RawCells(cells, [*columns, size], min(units, default=None), _named_as(columns), usual)
 
 
 def _size_column(table: UserTable) -> str | None:
@@ -175,7 +162,7 @@ def _date_headings(table: UserTable) -> list[str]:
     return [name for name in table.columns if _DATE_HEADING.fullmatch(name)]
 
 
-def _by_date_headings(table: UserTable, columns: list[str]) -> _Laid:
+def _by_date_headings(table: UserTable, columns: list[str]) -> RawCells:
     """Each column is a cohort, if the rows are periods; else a date on which cohorts were seen."""
     period_column, size = _period_column(table), _size_column(table)
     days = table.starts(columns[0], pl.Series(columns))
@@ -188,15 +175,15 @@ def _by_date_headings(table: UserTable, columns: list[str]) -> _Laid:
     if period_column is not None:
         periods, unit = _periods(table, period_column)
         cells = cells.with_columns(period=periods.gather(cells["row"])).rename({"day": "start"})
-        return _Laid(cells, [*columns, period_column, size], unit, None)
+        return RawCells(cells, [*columns, period_column, size], unit, None)
     cohort = _cohort_column(table, columns)
     starts = table.starts(cohort or table.columns[0]).cast(pl.Int32).gather(cells["row"])
     periods, unit = _elapsed(starts, cells["day"])
     cells = cells.with_columns(period=periods).filter(pl.col("period") >= 0).drop("day")
-    return _Laid(cells, [*columns, size], unit, None)
+    return RawCells(cells, [*columns, size], unit, None)
 
 
-def _long(table: UserTable) -> _Laid:
+def _long(table: UserTable) -> RawCells:
     found = _by_measure(table)
     rate = _likeliest(table, found["percents"] + found["rates"])
     count, size, people = (_likeliest(table, found[it]) for it in ("counts", "size", "people"))
@@ -217,7 +204,7 @@ def _long(table: UserTable) -> _Laid:
     cells = _values(table, value, size).with_columns(period=periods).drop_nulls("period")
     named_as = Heading.of(value).measure
     used = [period_column, *(name for measure in found if measure for name in found[measure])]
-    return _Laid(
+    return RawCells(
         cells,
         used,
         unit,
@@ -274,7 +261,7 @@ def _periods(table: UserTable, column: str) -> tuple[pl.Series, str | None]:
     if (is_bad := periods.is_null() & ~table.is_blank(column)).any():
         row = is_bad.arg_true()[0]
         raise InputError(
-            f"{table.place(row)}: {table.text(column)[row][:40]!r} in {column!r} is not a period.",
+            f"{table.place(row)}: {quoted(table.text(column)[row])} in {column!r} is not a period.",
             hint="Periods are whole numbers, counted from 0 at install.",
         )
     in_cells = parts["before"].fill_null(parts["after"]).drop_nulls()
@@ -350,7 +337,7 @@ def _cohort_column(table: UserTable, used: Sequence[str | None]) -> str | None:
     return max((name for name in ranks if any(ranks[name])), key=ranks.__getitem__, default=None)
 
 
-def _labelled(table: UserTable, laid: _Laid, by: Sequence[str]) -> pl.DataFrame:
+def _labelled(table: UserTable, laid: RawCells, by: Sequence[str]) -> pl.DataFrame:
     """A curve is named by its cohort and groups, and by what other columns tell curves apart."""
     cells = laid.cells
     others = [name for name in table.columns if name not in laid.used]

@@ -48,21 +48,15 @@ def unlisted_zeros(cells: pl.DataFrame, listed: pl.DataFrame, unit: str) -> pl.D
     if _is_dense(periods):
         periods = pl.int_range(periods[0], periods[-1] + 1, eager=True).alias("period")
     cohorts = cells.group_by("cohort", maintain_order=True).agg(
-        pl.exclude("period").last(), first=pl.min("period"), last=pl.max("period")
+        pl.exclude("period").last(), last=pl.max("period")
     )
     if cohorts.height * len(periods) > _MOST_CELLS:
         return cells.clear()
     grid = cohorts.join(periods.to_frame(), how="cross")
     grid = grid.join(listed, on=["cohort", "period"], how="anti")
-    is_past = (
-        _days(grid, unit, cells) <= _days(cells, unit).max()
-        if _days(cells, unit).count()
-        else False
-    )
-    period = pl.col("period")
-    grid = grid.filter(
-        (period < pl.col("last")) | (pl.lit(is_past).fill_null(False) & (period > 0)), period > 0
-    )
+    period, last_day = pl.col("period"), pl.lit(_days(cells, unit).max(), pl.Int64)
+    is_past = (pl.lit(_days(grid, unit, cells)) <= last_day).fill_null(False)
+    grid = grid.filter(period > 0, (period < pl.col("last")) | is_past)
     rates = periods.to_frame().join(_pooled(cells), on="period", how="left").sort("period")
     expected = grid.join(rates.with_columns(pl.col("pooled").backward_fill()), on="period")
     returns = pl.col("users") * pl.col("pooled")

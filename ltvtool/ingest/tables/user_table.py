@@ -13,7 +13,7 @@ from ltvtool.ingest.files.batches import FILE, LINE, Slice, open_tables
 from ltvtool.ingest.files.delimited import OVERFLOW
 from ltvtool.ingest.files.formats import File
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources
-from ltvtool.ingest.personal import quoted
+from ltvtool.ingest.personal import listed_columns, quoted
 from ltvtool.names import find_name, listed, snake_case
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
@@ -106,7 +106,7 @@ class UserTable:
         if (found := self.find(*spellings)) is None:
             raise InputError(
                 f"{self.name} has no column {spellings[0]!r}.",
-                hint=f"Its columns are {listed(self.columns)}.",
+                hint=f"Its columns are {listed_columns(self.columns)}.",
             )
         return found
 

@@ -18,7 +18,7 @@ _JOBS = {
     "inspect": "jobs.inspect",
     "p_alive": "jobs.p_alive",
     "predict": "jobs.predict",
-    "read_events": "ingest.reader",
+    "read_events": "ingest.inputs",
     "run": "jobs.run",
     "simulate": "jobs.simulate",
     "train_churn": "jobs.train_churn",

@@ -294,6 +294,7 @@ def p_alive(
     model: str | None = ...,
     event: str | Sequence[str] | Mapping[str, Any] | None = ...,
     period: Literal['day', 'week', 'month'] | None = ...,
+    by: str | Sequence[str] | Mapping[str, Any] | None = ...,
     discount_rate: float | str | None = ...,
     monetary: Literal['mean', 'total'] | None = ...,
     horizon: int | str | None = ...,
@@ -311,6 +312,7 @@ def p_alive(
         model: auto is a blend. Or name one, such as bg-nbd or pareto-nbd. Default: auto.
         event: Count only this event as activity.
         period: The unit of time. Default: day.
+        by: Group by attributes, or install_day, install_week or install_month.
         discount_rate: Discount revenue by this a year, as in 10%.
         monetary: What its money column holds.
         horizon: How far ahead. Default: 30d, or a saved model's.
@@ -389,7 +391,7 @@ def predict(
     """
 
 def read_events(
-    events: Inputs,
+    events: Inputs | Activity,
     needs: Needs = ...,
     **reading: Unpack[_Reading],
 ) -> Activity:

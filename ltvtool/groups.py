@@ -34,6 +34,13 @@ def unknown_groups(columns: Sequence[str], by: Sequence[str]) -> list[str]:
     return [name for name in by if name not in columns and name not in periods]
 
 
+def columns_for(by: Sequence[str], columns: Sequence[str], attributes: Sequence[str]) -> list[str]:
+    """What a table of users must fetch from the log in order to be grouped."""
+    lacking = unknown_groups(columns, by)
+    is_dated = any(name in {*INSTALL_PERIODS, *_SHORTHAND} - {*attributes} for name in lacking)
+    return [name for name in lacking if name in attributes] + ["install_date"] * is_dated
+
+
 def check_group_names(columns: Sequence[str], by: Sequence[str], offered: Sequence[str]) -> None:
     """`offered` are the columns that the error should suggest."""
     if unknown := unknown_groups(columns, by):

@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ltvtool.alive.histories import Forecast, Histories
-from ltvtool.alive.models import MODELS
+from ltvtool.alive.histories import Histories, VisitForecast
+from ltvtool.alive.visit_models.registry import MODELS
 from ltvtool.arrays import FloatArray
 from ltvtool.errors import InputError
 from ltvtool.fitting.special import logit, sigmoid, softplus
@@ -24,7 +24,7 @@ _TRICKLE = 1e-6
 
 
 @dataclass(frozen=True)
-class Member:
+class BlendMember:
     name: str
     weight: Annotated[float, Field(ge=1e-6, le=1)]
     parameters: dict[str, float]
@@ -39,7 +39,7 @@ class Member:
             if not parameter.admits(self.parameters[parameter.name]):
                 raise ValueError(f"{parameter.name} is out of range")
 
-    def forecast(self, histories: Histories, horizon: int) -> Forecast:
+    def forecast(self, histories: Histories, horizon: int) -> VisitForecast:
         model = MODELS[self.name]
         values = np.array([self.parameters[parameter.name] for parameter in model.parameters])
         return model.forecast(values, histories, horizon)
@@ -57,7 +57,9 @@ class Correction:
     returning: tuple[Shift, Shift, Shift, Shift]
     staying_on: Shift
 
-    def apply(self, raw: Mapping[int, Forecast], histories: Histories, horizon: int) -> Forecast:
+    def apply(
+        self, raw: Mapping[int, VisitForecast], histories: Histories, horizon: int
+    ) -> VisitForecast:
         """`raw` has the uncorrected forecasts for both this horizon and the correction's own."""
         own, asked = raw[self.horizon], raw[horizon]
         inputs = signals(own, histories)
@@ -68,15 +70,15 @@ class Correction:
             # The log-odds do not carry over, but the ratio of corrected to raw hazard does.
             p_active = -np.expm1(-hazard * _hazard(asked, horizon) / _hazard(own, self.horizon))
         further = (horizon - 1) * sigmoid(log_odds_of_more(asked, horizon) + self.staying_on)
-        return Forecast(np.maximum(p_alive, p_active), p_active, p_active * (1 + further))
+        return VisitForecast(np.maximum(p_alive, p_active), p_active, p_active * (1 + further))
 
 
 @dataclass(frozen=True)
 class Blend:
-    members: Annotated[tuple[Member, ...], Field(min_length=1, max_length=len(MODELS))]
+    members: Annotated[tuple[BlendMember, ...], Field(min_length=1, max_length=len(MODELS))]
     correction: Correction | None = None
 
-    def forecast(self, histories: Histories, horizon: int, per_period: float = 1) -> Forecast:
+    def forecast(self, histories: Histories, horizon: int, per_period: float = 1) -> VisitForecast:
         """At most `per_period` visits a period, and never a visit likelier than being alive."""
         horizons = {horizon, self.correction.horizon} if self.correction else {horizon}
         usable = [
@@ -104,15 +106,17 @@ def require_usable(name: str, histories: Histories, horizon: int) -> None:
         )
 
 
-def mixed(forecasts: list[Forecast], weights: list[float], most_visits: float) -> Forecast:
+def mixed(
+    forecasts: list[VisitForecast], weights: list[float], most_visits: float
+) -> VisitForecast:
     p_alive = np.minimum(np.average([each.p_alive for each in forecasts], 0, weights), 1)
     p_active = np.average([each.p_active for each in forecasts], 0, weights)
     capped = [np.clip(each.expected, 0, most_visits) for each in forecasts]
     expected = np.minimum(np.average(capped, 0, weights), most_visits)
-    return Forecast(p_alive, np.minimum(p_active, p_alive), expected)
+    return VisitForecast(p_alive, np.minimum(p_active, p_alive), expected)
 
 
-def signals(raw: Forecast, histories: Histories) -> FloatArray:
+def signals(raw: VisitForecast, histories: Histories) -> FloatArray:
     """A row each: 1, the uncorrected log-odds of a visit, log frequency, log silence."""
     log_odds = np.logaddexp(logit(np.clip(raw.p_active, 1e-12, 1 - 1e-6)), _FLOOR_LOG_ODDS)
     silence = histories.age - histories.recency
@@ -120,12 +124,12 @@ def signals(raw: Forecast, histories: Histories) -> FloatArray:
     return np.array([ones, log_odds, np.log1p(histories.frequency), np.log1p(silence)])
 
 
-def log_odds_of_more(raw: Forecast, horizon: int) -> FloatArray:
+def log_odds_of_more(raw: VisitForecast, horizon: int) -> FloatArray:
     """Of each other period in the horizon being active, given that one is."""
     further = raw.expected / np.maximum(raw.p_active, 1e-9) - 1
     return logit(np.clip(further / max(horizon - 1, 1), 1e-4, 0.999))
 
 
-def _hazard(raw: Forecast, horizon: int) -> FloatArray:
+def _hazard(raw: VisitForecast, horizon: int) -> FloatArray:
     """Minus the log chance of no visit, with a steady trickle for users who seem long gone."""
     return -np.log1p(-np.minimum(raw.p_active, 1 - 1e-6)) + _TRICKLE * horizon

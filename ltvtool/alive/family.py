@@ -9,8 +9,8 @@ from ltvtool.activity import Activity, Needs
 from ltvtool.alive.metrics import EXPECTED, OUTCOME, alive_metrics, outcomes
 from ltvtool.alive.model import KIND, AliveModel, parse_horizon
 from ltvtool.alive.scoring import score
-from ltvtool.alive.source import Source, needs_of
-from ltvtool.alive.training import Recipe, counting_of, train
+from ltvtool.alive.training import AliveRecipe, counting_of, train
+from ltvtool.alive.visits import Visits, needs_of
 from ltvtool.evaluation.family import DEFAULT, Candidate, ColumnTypes, Family, Trainer
 from ltvtool.options.alive import DEFAULT_HORIZON, VisitOptions
 from ltvtool.options.fields import FamilyOptions
@@ -48,11 +48,11 @@ def _train(
     visits: VisitOptions, models: dict[str, str], seed: int, activity: Activity, horizon: int
 ) -> dict[str, Candidate]:
     periods = parse_horizon(horizon, visits.period)
-    recipes = {label: Recipe(name, periods, seed=seed) for label, name in models.items()}
-    source = Source.of(activity, counting_of(visits))
+    recipes = {label: AliveRecipe(name, periods, seed=seed) for label, name in models.items()}
+    source = Visits.of(activity, counting_of(visits))
     return {label: partial(_deployed, train(source, each).model) for label, each in recipes.items()}
 
 
 def _deployed(model: AliveModel, activity: Activity, day: int, until: int) -> pl.DataFrame:
-    source = Source.of_log(activity.cut(day), model.counting)
+    source = Visits.of_log(activity.cut(day), model.counting)
     return score(model, source, model.horizon, discount_rate=0)

@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ltvtool.arrays import FloatArray
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.features.rfm import Periods, Summary
-
-IntArray = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -97,15 +95,15 @@ class Histories:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class VisitForecast:
     """For each history: the chances of not having left and of a visit, and expected visits."""
 
     p_alive: FloatArray
     p_active: FloatArray
     expected: FloatArray
 
-    def rows(self, rows: IntArray) -> "Forecast":
-        return Forecast(self.p_alive[rows], self.p_active[rows], self.expected[rows])
+    def rows(self, rows: IntArray) -> "VisitForecast":
+        return VisitForecast(self.p_alive[rows], self.p_active[rows], self.expected[rows])
 
 
 def distinct(*columns: IntArray | FloatArray) -> tuple[IntArray, IntArray]:

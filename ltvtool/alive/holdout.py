@@ -1,4 +1,4 @@
-"""A stretch of the log that is held out: users as they stood before it, and what they did in it."""
+"""A holdout period: users as they stood before it, and what they did in it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from ltvtool.activity import Activity
-from ltvtool.alive.histories import Forecast, Histories, IntArray, summed
-from ltvtool.arrays import FloatArray
+from ltvtool.alive.histories import Histories, VisitForecast, summed
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.evaluation import classification, regression
+from ltvtool.evaluation.splits import Split
 from ltvtool.features.rfm import Counting, observed_shares, summarise, visits_between
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Holdout:
     """`histories` are grouped; `groups` and `visits` have a value for each user."""
 
     histories: Histories
@@ -22,9 +23,9 @@ class Stretch:
     logged_periods: int
 
     @classmethod
-    def of(cls, activity: Activity, counting: Counting, cut: int, periods: int) -> "Stretch":
-        """The periods that follow the day `cut`."""
-        summary = summarise(activity.cut(cut), counting, with_money=False)
+    def of(cls, split: Split[Activity], counting: Counting, periods: int) -> "Holdout":
+        activity, cut = split.data, split.origin
+        summary = summarise(split.past, counting, with_money=False)
         later = visits_between(activity, counting, cut, periods)
         later = summary.users.select("user_id").join(later, on="user_id", maintain_order="left")
         return cls(
@@ -41,11 +42,11 @@ class Stretch:
     def visits_by_group(self) -> FloatArray:
         return summed(self.groups, self.visits)
 
-    def bias(self, forecast: Forecast) -> float:
-        """Of the total of visits, in a stretch that had some."""
+    def bias(self, forecast: VisitForecast) -> float:
+        """Of the total of visits, in a period that had some."""
         return float(self.histories.weight @ forecast.expected / self.visits.sum() - 1)
 
-    def scores(self, forecast: Forecast) -> dict[str, Any]:
+    def scores(self, forecast: VisitForecast) -> dict[str, Any]:
         """How a forecast for the groups did."""
         each, returned = forecast.rows(self.groups), self.visits > 0
         return {

@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from ltvtool.alive.blend import MAX_HORIZON_DAYS, Blend
-from ltvtool.alive.histories import Forecast, Histories
-from ltvtool.alive.spend import Stream
+from ltvtool.alive.histories import Histories, VisitForecast
+from ltvtool.alive.spend import Spend
 from ltvtool.arrays import FloatArray
 from ltvtool.days import DAYS_PER_PERIOD, Period, parse_duration
+from ltvtool.economics.net_revenue import discount_factors
 from ltvtool.errors import UsageError
 from ltvtool.features.rfm import Counting
 from ltvtool.modelfile import Model
@@ -32,7 +33,7 @@ class AliveModel(Model):
     counting: Counting
     horizon: int
     blend: Blend
-    streams: Annotated[tuple[Stream, ...], Field(max_length=2)]
+    streams: Annotated[tuple[Spend, ...], Field(max_length=2)]
     discount_rate: Annotated[float, Field(ge=0, le=MAX_DISCOUNT_RATE)]
     trained_through: date | None
 
@@ -40,7 +41,7 @@ class AliveModel(Model):
         if not 1 <= self.horizon <= MAX_HORIZON_DAYS / DAYS_PER_PERIOD[self.counting.period]:
             raise ValueError("the horizon is out of range")
 
-    def forecast(self, histories: Histories, horizon: int) -> Forecast:
+    def forecast(self, histories: Histories, horizon: int) -> VisitForecast:
         # A table in fractional weeks still counts active days, of which a week can hold seven.
         per_period = 1 if histories.is_discrete else DAYS_PER_PERIOD[self.counting.period]
         return self.blend.forecast(histories, horizon, per_period)
@@ -51,8 +52,8 @@ class AliveModel(Model):
             return np.ones(len(histories))
         # Steps are shorter early on, where most visits fall.
         edges = np.unique(np.round(horizon * np.linspace(0, 1, _DISCOUNT_STEPS + 1) ** 2))
-        years = (edges[:-1] + edges[1:]) / 2 * DAYS_PER_PERIOD[self.counting.period] / 365.25
-        factors = (1 + rate) ** -years
+        days = (edges[:-1] + edges[1:]) / 2 * DAYS_PER_PERIOD[self.counting.period]
+        factors = discount_factors(days, rate)
         plain = Blend(self.blend.members)
         so_far = [plain.forecast(histories, int(edge), np.inf).expected for edge in edges[1:]]
         visits = np.diff(so_far, axis=0, prepend=0).clip(1e-300)

@@ -1,17 +1,23 @@
 """The table of predictions: a row per user."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from ltvtool.alive.model import AliveModel
 from ltvtool.alive.segments import rfm_scores, segment
-from ltvtool.alive.source import Source
+from ltvtool.alive.visits import Visits
 from ltvtool.errors import NotEnoughDataError
+from ltvtool.features.attributes import with_attributes
 from ltvtool.features.small_logs import is_small
+from ltvtool.groups import columns_for, with_groups
 
 EVENT_SEPARATOR = "|"
 
+_SOMETIMES_WRITTEN = ("weight", "period", "event", "discount_rate", "in_sample", "veteran")
 
-def score(model: AliveModel, source: Source, horizon: int, discount_rate: float) -> pl.DataFrame:
+
+def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float) -> pl.DataFrame:
     users = source.summary.users
     if users.is_empty():
         raise NotEnoughDataError(f"No user had been active by {source.as_of}.")
@@ -36,12 +42,23 @@ def score(model: AliveModel, source: Source, horizon: int, discount_rate: float)
     )
 
 
-def missing_streams(model: AliveModel, source: Source) -> list[str]:
+def with_groups_and_attributes(
+    table: pl.DataFrame, source: Visits, by: Sequence[str]
+) -> pl.DataFrame:
+    """The table with every attribute that was read, and a column for each name of `by`."""
+    attributes = source.activity.attributes if source.activity else ()
+    if source.activity:
+        names = [*attributes, *columns_for(by, [*table.columns, *attributes], ())]
+        table = with_attributes(table, source.activity, names, _SOMETIMES_WRITTEN)
+    return with_groups(table, by, ["segment", *attributes])
+
+
+def missing_streams(model: AliveModel, source: Visits) -> list[str]:
     columns = source.summary.users.columns
     return [each.name for each in model.streams if f"{each.name}_amount" not in columns]
 
 
-def can_price(model: AliveModel, source: Source) -> bool:
+def can_price(model: AliveModel, source: Visits) -> bool:
     """Whether the model knows revenue, and the source has every stream of it, bar by chance."""
     by_chance = source.activity is not None and is_small(source.activity)
     return bool(model.streams) and (by_chance or not missing_streams(model, source))
@@ -54,9 +71,9 @@ def _with_nothing_earned(users: pl.DataFrame, streams: list[str]) -> pl.DataFram
 
 
 def _provenance(
-    model: AliveModel, source: Source, horizon: int, discount_rate: float
+    model: AliveModel, source: Visits, horizon: int, discount_rate: float
 ) -> dict[str, pl.Expr]:
-    """What `evaluate` needs to judge the table later. Settings at their defaults are left out."""
+    """What `evaluate` needs of the table later. Settings at their defaults are left out."""
     columns = {
         "as_of": pl.lit(source.as_of, pl.Date),
         "horizon": pl.lit(horizon, pl.Int32),

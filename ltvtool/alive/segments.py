@@ -17,11 +17,6 @@ SEGMENTS = (
     "lost",
     "one-time",
 )
-LEGEND = (
-    "New: first seen this week. One-time: never came back. Slipping: P(alive) from 25% to 75%; "
-    "lost: below. Champions score 5 for frequency or money. Occasional: alive, but unlikely to "
-    "come within the horizon."
-)
 
 _NEW_DAYS = 7
 _ALIVE, _LOST = 0.75, 0.25

@@ -1,6 +1,11 @@
 """Revenue per visit: the chance that a visit earns anything, times what it earns if it does.
 
 The chance is beta-binomial across users, and the amount Gamma-Gamma (Fader, Hardie and Lee 2005).
+For a user who paid a total of z on k of n visits:
+
+    P(a visit pays) = (pays + k) / (pays + passes + n)
+    E[amount] = (z + w mean) / (k + w), where w = (q - 1) / p
+
 Purchases and ads are each such a stream. Where every visit is a purchase, the chance is 1.
 """
 
@@ -11,8 +16,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from ltvtool.alive.histories import IntArray
-from ltvtool.arrays import FloatArray
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.features.rfm import STREAMS, StreamName
 from ltvtool.fitting.likelihood import Fit, LogLikelihood, Parameter, maximise
 from ltvtool.fitting.special import digamma, log_gamma, rising
@@ -23,7 +27,7 @@ _MAX_PAYERS_FITTED = 20_000
 _LEAST_Q = 1.05
 # Near q = 1 the model's mean payer is far from anything that was paid.
 _MAX_MEAN_OVER_OBSERVED = 1.25
-_SHOP_SHARE_PAID = 0.95
+_SHARE_PAID = 0.95
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Payments:
 
 
 @dataclass(frozen=True)
-class Stream:
+class Spend:
     """The chance of earning is Beta(pays, passes). `mean` is an unseen payer's amount."""
 
     name: StreamName
@@ -72,13 +76,13 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class StreamFit:
-    stream: Stream
+class SpendFit:
+    stream: Spend
     amounts: Fit
     uses_observed_mean: bool
 
 
-def fit_streams(users: pl.DataFrame, textbook: bool) -> list[StreamFit]:
+def fit_streams(users: pl.DataFrame, textbook: bool) -> list[SpendFit]:
     """A fit for each stream that earned.
 
     The first visit is evidence like any other. `textbook` leaves it out of a log of purchases,
@@ -86,19 +90,19 @@ def fit_streams(users: pl.DataFrame, textbook: bool) -> list[StreamFit]:
     """
     fits = []
     for name in (name for name in STREAMS if f"{name}_amount" in users.columns):
-        counts_first = not (textbook and name == "purchase" and _is_shop(users))
+        counts_first = not (textbook and name == "purchase" and _every_visit_pays(users))
         payments = Payments.of(users, name, counts_first)
         if payments.paid.any():
             fits.append(_fit_stream(name, counts_first, payments))
     return fits
 
 
-def _is_shop(users: pl.DataFrame) -> bool:
+def _every_visit_pays(users: pl.DataFrame) -> bool:
     repeats = Payments.of(users, "purchase", counts_first=False)
-    return bool(repeats.paid.sum() >= _SHOP_SHARE_PAID * repeats.visits.sum())
+    return bool(repeats.paid.sum() >= _SHARE_PAID * repeats.visits.sum())
 
 
-def _fit_stream(name: StreamName, counts_first: bool, seen: Payments) -> StreamFit:
+def _fit_stream(name: StreamName, counts_first: bool, seen: Payments) -> SpendFit:
     shapes = [Parameter("pays"), Parameter("passes")]
     pays, passes = maximise(beta_binomial(seen.paid, seen.visits), shapes, [[1.0, 1.0]]).values
     payers = np.flatnonzero(seen.paid)
@@ -110,8 +114,8 @@ def _fit_stream(name: StreamName, counts_first: bool, seen: Payments) -> StreamF
     implied = p * gamma / (q - 1)
     unreliable = q < _LEAST_Q * 1.001 or implied > _MAX_MEAN_OVER_OBSERVED * observed
     mean = observed if unreliable else implied
-    stream = Stream(name, counts_first, float(pays), float(passes), p, q, mean)
-    return StreamFit(stream, amounts, unreliable)
+    stream = Spend(name, counts_first, float(pays), float(passes), p, q, mean)
+    return SpendFit(stream, amounts, unreliable)
 
 
 def fit_gamma_gamma(counts: IntArray, means: FloatArray) -> Fit:

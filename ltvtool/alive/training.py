@@ -1,15 +1,16 @@
-"""From a source to a fitted model, with what the report should say of the fit."""
+"""From visits to a fitted model, with the evidence on its errors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from ltvtool.alive import auto
-from ltvtool.alive.auto import AUTO, MIN_REPEATERS, Trial
-from ltvtool.alive.blend import Blend, Member, require_usable
+from ltvtool.alive import stacking
+from ltvtool.alive.blend import Blend, BlendMember, require_usable
 from ltvtool.alive.model import AliveModel
-from ltvtool.alive.models import MODELS, fit_model
-from ltvtool.alive.source import Source
-from ltvtool.alive.spend import StreamFit, fit_streams
+from ltvtool.alive.spend import SpendFit, fit_streams
+from ltvtool.alive.stacking import AUTO, MIN_REPEATERS, Fold, FoldErrors
+from ltvtool.alive.visit_models.registry import MODELS, fit_model
+from ltvtool.alive.visits import Visits
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.rfm import Counting
 from ltvtool.fitting.likelihood import Fit
@@ -17,7 +18,7 @@ from ltvtool.options.alive import VisitOptions
 
 
 @dataclass(frozen=True)
-class Recipe:
+class AliveRecipe:
     name: str
     horizon: int
     discount_rate: float = 0.0
@@ -30,36 +31,41 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Trained:
+class AliveFit:
     model: AliveModel
     fits: Mapping[str, Fit]
-    spend: Sequence[StreamFit]
-    trials: Sequence[Trial]
+    spend: Sequence[SpendFit]
+    folds: Sequence[Fold]
+
+    @cached_property
+    def errors(self) -> FoldErrors | None:
+        """Of the default model, where the log allowed a holdout period. It fits every model."""
+        return stacking.compare_on_folds(self.folds, list(self.fits)) if self.folds else None
 
 
 def counting_of(visits: VisitOptions) -> Counting:
     return Counting(visits.period, tuple(sorted({name.strip().lower() for name in visits.event})))
 
 
-def train(source: Source, recipe: Recipe) -> Trained:
+def train(source: Visits, recipe: AliveRecipe) -> AliveFit:
     histories = source.grouped[0]
     if (n_repeaters := histories.n_repeaters if len(histories) else 0) < MIN_REPEATERS:
         raise NotEnoughDataError(
             f"Only {n_repeaters} of {histories.weight.sum():,.0f} users were active in more than "
-            f"one {source.counting.period}; telling who is still around takes {MIN_REPEATERS}.",
+            f"one {source.counting.period}; telling who is alive takes {MIN_REPEATERS}.",
             hint="Pass a longer log, or one with more users.",
         )
-    trials: list[Trial] = []
+    folds: list[Fold] = []
     if recipe.name == AUTO:
-        horizon = auto.horizon_to_learn(recipe.horizon, source.counting)
-        members = auto.usable_members(histories, horizon)
-        if log := source.activity:
-            trials = auto.run_trials(log, source.counting, horizon, members, recipe.seed)
-        blend, fits = auto.fit_blend(histories, horizon, auto.learn(trials, members))
+        horizon = stacking.horizon_to_learn(recipe.horizon, source.counting)
+        members = stacking.usable_members(histories, horizon)
+        log, counting = source.activity, source.counting
+        folds = stacking.rolling_folds(log, counting, horizon, members, recipe.seed) if log else []
+        blend, fits = stacking.fit_blend(histories, horizon, stacking.fit_stacking(folds, members))
     else:
         require_usable(recipe.name, histories, recipe.horizon)
         fits = {recipe.name: fit_model(recipe.name, histories)}
-        blend = Blend((Member(recipe.name, 1.0, dict(fits[recipe.name].parameters)),))
+        blend = Blend((BlendMember(recipe.name, 1.0, dict(fits[recipe.name].parameters)),))
     spend = fit_streams(source.summary.users, textbook=recipe.name != AUTO)
     model = AliveModel(
         recipe.name,
@@ -71,4 +77,4 @@ def train(source: Source, recipe: Recipe) -> Trained:
         source.as_of,
         reading=source.activity.reading if source.activity else {},
     )
-    return Trained(model, fits, spend, trials)
+    return AliveFit(model, fits, spend, folds)

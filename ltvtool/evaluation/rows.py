@@ -1,14 +1,14 @@
 """The rows of a prediction table that make a fair test."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import polars as pl
 
-from ltvtool.activity import Activity, Shard
+from ltvtool.activity import Activity
 from ltvtool.errors import InputError
 from ltvtool.evaluation.family import Family
-from ltvtool.groups import COHORT, group_label, unknown_groups, with_groups
+from ltvtool.features.attributes import with_attributes
+from ltvtool.groups import COHORT, columns_for, group_label, with_groups
 
 
 def without_marked(rows: pl.DataFrame, marks: Sequence[str]) -> tuple[pl.DataFrame, dict[str, int]]:
@@ -58,15 +58,9 @@ def in_groups(
     if not by:
         return rows
     texts = rows.select(pl.col(pl.String).exclude(*family.key, "model_id", "^reason_.*$")).columns
-    logged = activity.attributes if activity and "user_id" in rows.columns else ()
-    if activity and (
-        wanted := [name for name in unknown_groups(rows.columns, by) if name in logged]
-    ):
-        attributes = activity.reduce(partial(_attributes, wanted))
-        rows = rows.join(attributes, on="user_id", how="left", maintain_order="left")
+    logged: Sequence[str] = ()
+    if activity and "user_id" in rows.columns:
+        logged = activity.attributes
+        rows = with_attributes(rows, activity, columns_for(by, rows.columns, logged))
     offered = list(dict.fromkeys([*texts, *logged]))
     return with_groups(rows, by, offered).with_columns(group_label(by).alias(COHORT))
-
-
-def _attributes(names: Sequence[str], shard: Shard) -> pl.DataFrame:
-    return shard.users.select("user_id", **{name: f"attribute:{name}" for name in names})

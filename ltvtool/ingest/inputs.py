@@ -69,6 +69,13 @@ def read_input(
     )
 
 
+def read_events(
+    events: Inputs | Activity, needs: Needs = EVERYTHING, *, options: ReadOptions
+) -> Activity:
+    """Read files, folders, globs, URLs, frames or a store, once for many jobs."""
+    return read_input(events, options, needs)
+
+
 def read_cohorts(source: Inputs | Activity, options: ReadOptions, layout: CohortLayout) -> Cohorts:
     """Counted from a log, or as a retention table has them."""
     data = read_input(source, options, cohort_needs(layout.by), layout)

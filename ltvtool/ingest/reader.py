@@ -34,11 +34,6 @@ from ltvtool.wording import counted
 EVERYTHING = Needs()
 
 
-def read_events(events: Inputs, needs: Needs = EVERYTHING, *, options: ReadOptions) -> Activity:
-    """Read files, folders, globs, URLs, frames or a store, once for many jobs."""
-    return read_and_audit(events, needs, options)[0]
-
-
 def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[Activity, Audit]:
     check_zone(options.timezone)
     engine = engine_for(options)

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
-from ltvtool.alive.auto import MIN_REPEATERS
+from ltvtool.alive.stacking import MIN_REPEATERS
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.ingest.audit import Audit

@@ -3,7 +3,7 @@
 from ltvtool.days import Period
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
-from ltvtool.options.shared import Discounting
+from ltvtool.options.shared import Discounting, Grouping
 from ltvtool.options.tables import SummaryOptions
 from ltvtool.options.values import Duration, Names, seed_option
 
@@ -22,7 +22,7 @@ class VisitOptions(Options):
     period: Period = option(ALIVE, "", "The unit of time.", "day")
 
 
-class PredictAliveOptions(SummaryOptions, Discounting):
+class PredictAliveOptions(SummaryOptions, Discounting, Grouping):
     horizon: Duration | None = option(
         ALIVE, "N", f"How far ahead. Default: {DEFAULT_HORIZON}d, or a saved model's."
     )

@@ -97,10 +97,10 @@ def test_another_games_log_is_refused(crowd):
 
 
 def test_backtest_agrees_with_a_holdout_on_the_same_date(crowd):
-    trials = backtest(crowd, for_="p-alive", dates=2, model="bg-bb").table
-    assert set(trials["model"]) == {"default", "bg-nbd", "mbg-nbd", "pareto-nbd", "frozen"}
+    folds = backtest(crowd, for_="p-alive", dates=2, model="bg-bb").table
+    assert set(folds["model"]) == {"default", "bg-nbd", "mbg-nbd", "pareto-nbd", "frozen"}
     holdout = p_alive(crowd, model="bg-bb", holdout=30).summary()["holdout"]
-    assert trials.filter(model="default")["bias"][-1] == pytest.approx(holdout["bias"])
+    assert folds.filter(model="default")["bias"][-1] == pytest.approx(holdout["bias"])
 
 
 def test_evaluate_groups_by_an_attribute_that_only_the_log_has(crowd, fitted):

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from ltvtool import p_alive, predict
-from ltvtool.alive.auto import lasting_error
+from ltvtool.alive.stacking import lasting_error
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
 from ltvtool.simulation import simulate_game
 
@@ -197,4 +197,19 @@ def test_the_totals_come_with_how_far_off_they_have_been(fitted):
     assert len(biases) == 4
     assert biases[-1] == pytest.approx(summary["tables"]["comparison"][0]["bias"])
     for bias in (min(biases), max(biases)):
-        assert f"{abs(bias):.1%} too {'high' if bias > 0 else 'low'}" in summary["answers"][0]
+        assert f"{abs(bias):.1%} too {'high' if bias > 0 else 'low'}" in summary["answers"][-1]
+
+
+def test_groups_add_up_and_the_table_carries_the_attributes():
+    game = simulate_game(players=1_500, days=60, seed=2, details=())
+    users = game.users.with_columns(period=pl.col("channel"))
+    result = p_alive(game.events, users=users, model="mbg-nbd", by="channel,install_month")
+    assert {"channel", "attribute_period", "install_month"} <= set(result.table.columns)
+    summary = result.summary()
+    groups = pl.DataFrame(summary["tables"]["groups"])
+    assert groups["users"].sum() == summary["users"]
+    assert groups["expected_revenue"].sum() == pytest.approx(summary["expected_revenue"])
+    first = result.table.filter(channel="organic", install_month=date(2024, 1, 1))
+    assert groups.filter(group="organic / 2024-01-01")["p_alive"][0] == pytest.approx(
+        first["p_alive"].mean()
+    )

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import special
 
-from ltvtool.alive.blend import Blend, Member
+from ltvtool.alive.blend import Blend, BlendMember
 from ltvtool.alive.histories import Histories
-from ltvtool.alive.models import MODELS, fit_model, with_log_normal_prior
+from ltvtool.alive.visit_models.registry import MODELS, fit_model, with_log_normal_prior
 
 ORDINARY = {
     "bg-nbd": [1.2, 6.0, 0.8, 5.0],
@@ -93,13 +93,13 @@ def test_gradients_match_finite_differences(name, knows_visit_ages):
 def test_no_valid_history_gives_an_invalid_forecast(name):
     rng = np.random.default_rng(2)
     parameters = MODELS[name].parameters
-    for trial in range(30):
-        histories = random_histories(rng, 60, 3650 if trial % 5 == 0 else 300)
-        reach = 14 if trial % 2 else 3
+    for fold in range(30):
+        histories = random_histories(rng, 60, 3650 if fold % 5 == 0 else 300)
+        reach = 14 if fold % 2 else 3
         drawn = np.array(ORDINARY[name]) * np.exp(rng.uniform(-reach, reach, len(parameters)))
         named = {p.name: np.clip(v, p.low, p.high) for p, v in zip(parameters, drawn, strict=True)}
         horizon = int(rng.choice([1, 30, 365]))
-        forecast = Blend((Member(name, 1.0, named),)).forecast(histories, horizon)
+        forecast = Blend((BlendMember(name, 1.0, named),)).forecast(histories, horizon)
         assert (forecast.p_active >= 0).all(), named
         assert (forecast.p_active <= forecast.p_alive).all(), named
         assert (forecast.p_alive <= 1).all(), named

@@ -133,6 +133,6 @@ def test_one_id_too_large_for_memory_is_refused_by_name_and_can_be_ignored(
 
 def test_a_job_that_cannot_fit_the_limit_is_refused_before_it_starts(log, monkeypatch):
     assert p_alive(log, memory_limit="500MB", model="bg-nbd").table.height == 120
-    monkeypatch.setattr("ltvtool.alive.source._BYTES_PER_USER", 10**7)
+    monkeypatch.setattr("ltvtool.alive.visits._BYTES_PER_USER", 10**7)
     with pytest.raises(LtvError, match=r"about 1\.[45]GB, which is over --memory-limit"):
         p_alive(log, memory_limit="500MB", model="bg-nbd")

@@ -1,10 +1,13 @@
 """`predict` for P(alive): every user's row, or one user's history."""
 
+import polars as pl
+
 from ltvtool.activity import Activity
 from ltvtool.alive.family import AliveFamily
 from ltvtool.alive.model import KIND, AliveModel, parse_horizon
-from ltvtool.alive.scoring import score
-from ltvtool.alive.source import Source, needs_of
+from ltvtool.alive.scoring import score, with_groups_and_attributes
+from ltvtool.alive.views import history_of_user
+from ltvtool.alive.visits import Visits, needs_of
 from ltvtool.errors import UsageError
 from ltvtool.features.rfm import Counting
 from ltvtool.ingest.files.sources import Inputs
@@ -14,11 +17,8 @@ from ltvtool.jobs.families import FamilyJobs
 from ltvtool.options.alive import PredictAliveOptions
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.reading import ReadOptions
-from ltvtool.options.tables import Monetary
-from ltvtool.report.pages.alive.journey import journey
 from ltvtool.report.pages.alive.metrics import PAGES
-from ltvtool.report.pages.alive.overview import overview
-from ltvtool.report.sections import joined
+from ltvtool.report.pages.alive.page import alive_page
 from ltvtool.result import Result
 
 
@@ -28,31 +28,34 @@ def predict(
     options = given.chosen(PredictAliveOptions, KIND)
     if source is None:
         raise UsageError("A P(alive) model scores a log or a summary: name it after the model.")
-    horizon = model.horizon if options.horizon is None else options.horizon
-    periods = parse_horizon(horizon, model.counting.period)
+    given_horizon = model.horizon if options.horizon is None else options.horizon
+    horizon = parse_horizon(given_horizon, model.counting.period)
+    visits = read_visits(source, model.counting, options, reading)
+    table = scored(model, visits, horizon, options)
+    return Result(alive_page(model, visits, table, horizon, options), table, model)
+
+
+def read_visits(
+    source: Inputs | Activity,
+    counting: Counting,
+    options: PredictAliveOptions,
+    reading: ReadOptions,
+) -> Visits:
+    """The models use no attribute, so those are read only where the options ask for some."""
+    wants_attributes = bool(options.by or reading.attribute) or reading.users is not None
+    needs = needs_of(counting, wants_attributes)
+    data = read_input(source, reading, needs, RfmReader(counting, options.monetary))
+    return Visits.of(data, counting)
+
+
+def scored(
+    model: AliveModel, visits: Visits, horizon: int, options: PredictAliveOptions
+) -> pl.DataFrame:
+    if options.user is not None:
+        options.refuse_all_but({"user", "horizon", "discount_rate"}, "with --user")
+        return history_of_user(model, visits, options.user, horizon)
     rate = model.discount_rate if options.discount_rate is None else options.discount_rate
-    read = read_source(source, model.counting, reading, options.monetary)
-    return applied(model, read, periods, rate, options.user)
-
-
-def read_source(
-    source: Inputs | Activity, counting: Counting, reading: ReadOptions, monetary: Monetary | None
-) -> Source:
-    data = read_input(source, reading, needs_of(counting), RfmReader(counting, monetary))
-    return Source.of(data, counting)
-
-
-def applied(
-    model: AliveModel, source: Source, horizon: int, discount_rate: float, user: str | None
-) -> Result:
-    """Every user's row and what they add up to, or one user's history."""
-    if user is None:
-        table = score(model, source, horizon, discount_rate)
-        title, section = "Who is still around", overview(model, source, table, horizon)
-    else:
-        table, section = journey(model, source, str(user), horizon)
-        title = "P(alive) of one user"
-    return Result(joined(title, source.as_of, [section], source.notes), table, model)
+    return with_groups_and_attributes(score(model, visits, horizon, rate), visits, options.by)
 
 
 JOBS = FamilyJobs(AliveFamily(), PAGES, AliveModel.from_file, predict)

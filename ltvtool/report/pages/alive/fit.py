@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ltvtool.alive import auto
-from ltvtool.alive.auto import AUTO
-from ltvtool.alive.models import MODELS
-from ltvtool.alive.source import Source
-from ltvtool.alive.spend import StreamFit
-from ltvtool.alive.training import Trained
+from ltvtool.alive.spend import SpendFit
+from ltvtool.alive.stacking import AUTO
+from ltvtool.alive.training import AliveFit
+from ltvtool.alive.visit_models.registry import MODELS
+from ltvtool.alive.visits import Visits
 from ltvtool.fitting.likelihood import Fit
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Column, Figure, Headline, Report, Table
@@ -18,7 +17,7 @@ from ltvtool.wording import counted, shown
 _FEW_REPEATERS = 100
 
 
-def fit_report(trained: Trained, source: Source) -> Report:
+def fit_report(trained: AliveFit, source: Visits) -> Report:
     is_auto = trained.model.name == AUTO
     sections = [_blend(trained, source) if is_auto else _single(trained)]
     sections += [_spend(fit, in_terminal=not is_auto) for fit in trained.spend]
@@ -29,7 +28,7 @@ def fit_report(trained: Trained, source: Source) -> Report:
     return joined("", None, sections, notes)
 
 
-def _single(trained: Trained) -> Report:
+def _single(trained: AliveFit) -> Report:
     ((name, fit),) = trained.fits.items()
     label = MODELS[name].label
     notes = []
@@ -45,7 +44,7 @@ def _single(trained: Trained) -> Report:
     return Report("", None, (), blocks, notes, _described(fit))
 
 
-def _blend(trained: Trained, source: Source) -> Report:
+def _blend(trained: AliveFit, source: Visits) -> Report:
     weights = {member.name: member.weight for member in trained.model.blend.members}
     members = {
         name: {"weight": weights[name], "parameters": dict(fit.parameters)}
@@ -57,18 +56,12 @@ def _blend(trained: Trained, source: Source) -> Report:
         for name, fit in trained.fits.items()
         if not fit.converged
     ]
-    if not trained.trials:
+    if (errors := trained.errors) is None:
         why = "the log is too short" if source.activity else "a summary table has no dates"
         notes.append(Note(f"The model is {recipe}, unchecked: {why} to hold any out."))
         return Report("", None, notes=notes, values={"members": members})
 
-    trials, period = trained.trials, source.counting.period
-    stretch = trials[-1].stretch
-    replays = [auto.replayed(trials[: index + 1], list(weights)) for index in range(len(trials))]
-    biases = [trial.stretch.bias(each) for trial, each in zip(trials, replays, strict=True)]
-    forecasts = {AUTO: replays[-1], **auto.single_models(trials[-1])}
-    rows = [{"model": name, **stretch.scores(forecast)} for name, forecast in forecasts.items()]
-    length = stretch.logged_periods
+    period, length, biases = source.counting.period, errors.n_periods, errors.biases
     last = f"the last {period if length == 1 else counted(length, period)}"
     columns = [
         Column("model", "Model", "text"),
@@ -79,25 +72,24 @@ def _blend(trained: Trained, source: Source) -> Report:
         Column("brier", "Brier", "score"),
     ]
     caption = (
-        f"{counted(len(stretch.groups), 'user')}, each model fitted to earlier data only. AUC and "
-        "Brier judge p_active: higher and lower are better. Today's auto is "
-        f"{recipe}, corrected for its errors on {counted(len(trials), 'such test')}."
+        f"{counted(errors.n_users, 'user')}, each model fitted to earlier data only. AUC and "
+        "Brier score p_active: higher and lower are better. Today's auto is "
+        f"{recipe}, corrected for its errors on {counted(len(biases), 'such test')}."
     )
-    answer = (
-        f"Tried on {last} without seeing {'it' if length == 1 else 'them'}, this method's total of "
-        f"active {period}s was {too_high_or_low(biases[-1])}"
-    )
+    answer = f"On {last}, held out, its total of active {period}s was {too_high_or_low(biases[-1])}"
     if len(biases) > 1:
-        lowest, highest = map(too_high_or_low, (min(biases), max(biases)))
-        answer += f"; over {len(biases)} such tests it ran from {lowest} to {highest}"
-    table = Table("comparison", f"Models compared on {last}", columns, rows, caption)
+        worst = shown(max(map(abs, biases)), "percent")
+        answer += f" ({worst} off at worst, over {len(biases)} such tests)"
+    table = Table(
+        "comparison", f"Models compared on {last}", columns, errors.by_model.to_dicts(), caption
+    )
     values = {"members": members, "held_out_biases": biases}
     return Report(
         "", None, [f"{answer}."], [table], notes, values, headline=Headline(error=[f"{answer}."])
     )
 
 
-def _spend(fit: StreamFit, in_terminal: bool) -> Report:
+def _spend(fit: SpendFit, in_terminal: bool) -> Report:
     stream = fit.stream
     key = "gamma_gamma" if stream.name == "purchase" else "ad_gamma_gamma"
     title = f"Gamma-Gamma parameters of {stream.name} revenue"

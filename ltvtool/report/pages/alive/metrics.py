@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from ltvtool.alive.metrics import EXPECTED, OUTCOME, frequency_bands
+from ltvtool.alive.metrics import EXPECTED, OUTCOME, alive_metrics, frequency_bands
 from ltvtool.evaluation import classification, regression
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Chart, Column, Report, Series, Table
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
 from ltvtool.report.pages.calibration import calibration_chart, decile_table
 from ltvtool.report.pages.metrics import Label, MetricPages
 from ltvtool.wording import counted, shown
@@ -42,6 +42,31 @@ def forecast_against_actual(rows: pl.DataFrame, period: str) -> str:
         f"{predicted} active {period}s against an actual {actual} ({shown(bias, 'change')}), and "
         f"{returners} against {(rows[OUTCOME] > 0).sum():,}."
     )
+
+
+def holdout_section(rows: pl.DataFrame, period: str) -> Report:
+    periods = rows["horizon"][0]
+    length = counted(periods, period)
+    figures = PAGES.figures(alive_metrics(rows))
+    answer = (
+        f"Fitted without the last {length}, the model forecast "
+        f"{forecast_against_actual(rows, period)}"
+    )
+    totals = {
+        "as_of": rows["as_of"][0],
+        "periods": periods,
+        "predicted": rows[EXPECTED].sum(),
+        "actual": rows[OUTCOME].sum(),
+    }
+    blocks: list[Block] = [
+        *(
+            Figure(f"holdout_{each.key}", f"Held out: {each.label}", each.value, each.unit)
+            for each in figures
+        ),
+        *by_frequency(rows, f"The held-out {length}, by earlier frequency"),
+    ]
+    values = {"holdout": totals | {figure.key: figure.value for figure in figures}}
+    return Report("", None, [answer], blocks, values=values)
 
 
 def by_frequency(rows: pl.DataFrame, title: str) -> tuple[Table, Chart]:

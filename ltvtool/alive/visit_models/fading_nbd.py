@@ -2,15 +2,17 @@
 
 Players cool off long before they leave, which the steady-rate models read as more visits to come
 than there are. On a clock that runs at the faded rate this is MBG/NBD again, so a user's forecast
-still needs only frequency, recency and age.
+still needs only frequency, recency and age. That clock reads, at age t,
+
+    tau(t) = c ((1 + t / c)^(1 - k) - 1) / (1 - k)
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ltvtool.alive.bg_nbd import BgNbd
-from ltvtool.alive.histories import Forecast, Histories, distinct
+from ltvtool.alive.histories import Histories, VisitForecast, distinct
+from ltvtool.alive.visit_models.bg_nbd import BgNbd
 from ltvtool.arrays import FloatArray
 from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 
@@ -49,7 +51,7 @@ class FadingNbd:
 
         return log_likelihood
 
-    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> Forecast:
+    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> VisitForecast:
         recency, age, end = (
             _faded_time(values[4:], times)[0]
             for times in (histories.recency, histories.age, histories.age + horizon)

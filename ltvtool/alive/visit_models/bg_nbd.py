@@ -1,15 +1,21 @@
 """BG/NBD (Fader, Hardie and Lee 2005) and its two fixes for users seen only once.
 
 A user visits at a steady rate ~ Gamma(r, alpha), and after each repeat visit leaves with a chance
-~ Beta(a, b). MBG/NBD offers that chance after the first visit too. The zero-inflated form has a
-share pi who leave at once.
+~ Beta(a, b). With x repeat visits, the last at t_x, and an age of T:
+
+    L = Gamma(r + x) / Gamma(r) * alpha^r / (alpha + T)^(r + x) * B(a, b + x) / B(a, b) * (1 + odds)
+    odds = a / (b + x - 1) * ((alpha + T) / (alpha + t_x))^(r + x), or 0 where x = 0
+    P(alive) = 1 / (1 + odds)
+
+MBG/NBD offers the chance to leave after the first visit too, so b + x becomes b + x + 1. The
+zero-inflated form has a share pi who leave at once.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ltvtool.alive.histories import Forecast, Histories, distinct
+from ltvtool.alive.histories import Histories, VisitForecast, distinct
 from ltvtool.arrays import FloatArray
 from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 from ltvtool.fitting.special import beta_quadrature, rising, sigmoid, softplus
@@ -77,7 +83,7 @@ class BgNbd:
 
     def forecast(
         self, values: FloatArray, histories: Histories, horizon: float | FloatArray
-    ) -> Forecast:
+    ) -> VisitForecast:
         """The horizon may differ with age."""
         r, alpha, a, b = values[:4]
         p_alive = sigmoid(-self._log_odds_of_leaving(values, histories)[0])
@@ -86,7 +92,7 @@ class BgNbd:
         reach = (horizon / (alpha + histories.age))[rows]
         returns = -np.expm1(-(r + x) * np.log1p(reach))
         visits = _visits_if_alive(r + x, reach, a, b + x + self.first_tries)
-        return Forecast(p_alive, p_alive * returns[groups], p_alive * visits[groups])
+        return VisitForecast(p_alive, p_alive * returns[groups], p_alive * visits[groups])
 
     def _log_odds_of_leaving(
         self, values: FloatArray, histories: Histories

@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ltvtool.alive.bg_bb import BgBb
-from ltvtool.alive.bg_nbd import BgNbd
-from ltvtool.alive.fading_nbd import FadingNbd
-from ltvtool.alive.histories import Forecast, Histories
-from ltvtool.alive.pareto_nbd import ParetoNbd
+from ltvtool.alive.histories import Histories, VisitForecast
+from ltvtool.alive.visit_models.bg_bb import BgBb
+from ltvtool.alive.visit_models.bg_nbd import BgNbd
+from ltvtool.alive.visit_models.fading_nbd import FadingNbd
+from ltvtool.alive.visit_models.pareto_nbd import ParetoNbd
 from ltvtool.arrays import FloatArray
 from ltvtool.fitting.likelihood import Fit, LogLikelihood, Parameter, maximise
 
@@ -34,7 +34,9 @@ class VisitModel(Protocol):
 
     def likelihood(self, histories: Histories) -> LogLikelihood: ...
 
-    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> Forecast: ...
+    def forecast(
+        self, values: FloatArray, histories: Histories, horizon: float
+    ) -> VisitForecast: ...
 
 
 MODELS: dict[str, VisitModel] = {

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ltvtool.alive.histories import Forecast, Histories, IntArray, distinct
-from ltvtool.arrays import FloatArray
+from ltvtool.alive.histories import Histories, VisitForecast, distinct
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 from ltvtool.fitting.special import beta_quadrature, rising
 
@@ -69,7 +69,7 @@ class ParetoNbd:
 
         return log_likelihood
 
-    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> Forecast:
+    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> VisitForecast:
         r, alpha, s, beta = values
         points = _Points.of(histories)
         x, t = points.frequency, points.time
@@ -82,7 +82,7 @@ class ParetoNbd:
         span = np.log1p(horizon / (beta + t))
         lifetime = (beta + t) * (span if s == 1 else -np.expm1((1 - s) * span) / (s - 1))
         visits = (r + x) / (alpha + t) * lifetime
-        return Forecast(p_alive, p_alive * returns[points.now], p_alive * visits[points.now])
+        return VisitForecast(p_alive, p_alive * returns[points.now], p_alive * visits[points.now])
 
 
 @dataclass(frozen=True)

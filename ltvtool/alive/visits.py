@@ -1,4 +1,4 @@
-"""The input of `p-alive`: a log, or a table that is already summarised as lifetimes does it."""
+"""What P(alive) is fitted to: each user's visits, from a log or from a summary table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from datetime import date
 from functools import cached_property
 
 from ltvtool.activity import Activity, Needs
-from ltvtool.alive.histories import Histories, IntArray
+from ltvtool.alive.histories import Histories
+from ltvtool.arrays import IntArray
 from ltvtool.errors import UsageError
 from ltvtool.features.rfm import Counting, Summary, require_events, summarise
 from ltvtool.features.rfm_table import RfmTable
@@ -17,7 +18,7 @@ _BYTES_PER_USER = 250
 
 
 @dataclass(frozen=True)
-class Source:
+class Visits:
     """`activity` is None for a summary table."""
 
     summary: Summary
@@ -27,7 +28,7 @@ class Source:
     notes: Sequence[Note] = ()
 
     @classmethod
-    def of(cls, data: Activity | RfmTable, counting: Counting) -> "Source":
+    def of(cls, data: Activity | RfmTable, counting: Counting) -> "Visits":
         if isinstance(data, RfmTable):
             return cls(data.summary, counting, data.as_of, notes=data.notes)
         require_events(data, counting)
@@ -35,7 +36,7 @@ class Source:
         return cls.of_log(data, counting)
 
     @classmethod
-    def of_log(cls, activity: Activity, counting: Counting) -> "Source":
+    def of_log(cls, activity: Activity, counting: Counting) -> "Visits":
         summary, notes = summarise(activity, counting), list(activity.notes)
         if counting.events and (left_out := activity.n_users - summary.users.height):
             events = " or ".join(counting.events)
@@ -52,5 +53,5 @@ class Source:
         return self.activity
 
 
-def needs_of(counting: Counting) -> Needs:
-    return Needs(attributes=False, event_counts=bool(counting.events), numerics=False)
+def needs_of(counting: Counting, attributes: bool = False) -> Needs:
+    return Needs(attributes=attributes, event_counts=bool(counting.events), numerics=False)

@@ -1,17 +1,22 @@
 """BG/BB (Fader, Hardie and Shang 2010), for users who can visit at most once a period.
 
 Before each period a user leaves with a chance ~ Beta(gamma, delta); one who stays visits with a
-chance ~ Beta(alpha, beta). The likelihood sums over the periods in which a user might have left.
-That sum is shared between users through one table, by period and frequency, of the chance of
-leaving before the next visit, so its cost does not grow with users times periods.
+chance ~ Beta(alpha, beta). With x visits in n periods, the last in period t_x:
+
+    L = V(n) B(gamma, delta + n) / B(gamma, delta)
+        + sum over t = t_x .. n - 1 of V(t) B(gamma + 1, delta + t) / B(gamma, delta)
+    V(t) = B(alpha + x, beta + t - x) / B(alpha, beta)
+
+The sum is over the periods after which the user might have left. It is shared between users through
+one table, by period and frequency, so its cost does not grow with users times periods.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ltvtool.alive.histories import Forecast, Histories, IntArray, summed
-from ltvtool.arrays import FloatArray
+from ltvtool.alive.histories import Histories, VisitForecast, summed
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.fitting.likelihood import LogLikelihood, Parameter
 from ltvtool.fitting.special import rising
 
@@ -78,7 +83,7 @@ class BgBb:
 
         return log_likelihood
 
-    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> Forecast:
+    def forecast(self, values: FloatArray, histories: Histories, horizon: float) -> VisitForecast:
         """P(alive) is that of the next period, as the paper tabulates it."""
         alpha, beta, gamma, delta = values
         ahead = int(horizon)
@@ -99,7 +104,7 @@ class BgBb:
         beyond = np.exp(survival[age + ahead] - survival[age]) * remaining[age + ahead]
         visits = (alpha + x) / (alpha + beta + age) * (remaining[age] - beyond)
         p_alive = p_here * (1 - leaves[age, 0])
-        return Forecast(p_alive, p_here * np.maximum(returns, 0), p_here * visits)
+        return VisitForecast(p_alive, p_here * np.maximum(returns, 0), p_here * visits)
 
 
 class _Table:

@@ -21,10 +21,10 @@ from ltvtool.features.installs import find_installs
 from ltvtool.ingest.inputs import read_cohorts
 from ltvtool.ingest.tables.retention import CohortLayout
 from ltvtool.options.reading import ReadOptions
-from ltvtool.retention.curves import FORMULAS, Trials
-from ltvtool.retention.earnings import ltv_of
-from ltvtool.retention.forecast import fit_curve, with_sampling_noise
-from ltvtool.retention.points import Points
+from ltvtool.retention.curve import with_sampling_noise
+from ltvtool.retention.forecast import fit_curve
+from ltvtool.retention.formulas import FORMULAS, Trials
+from ltvtool.retention.observations import Points
 from ltvtool.retention.training import Training
 from ltvtool.simulation import simulate_game
 
@@ -169,7 +169,7 @@ def small_groups(activity, installs):
     few = cohorts_of(activity.sample(activity.n_users // 20), installs, "day", by)
     training = Training.of(few, 7)
     model = training.model("auto", 30)
-    for curve in model.spec.groups:
+    for curve in model.groups:
         actual = Points.pooled(truth[curve.group]).between(8, 30)
         own = Points.pooled(training.cohorts.groups[curve.group])
         if actual.size >= 1_000:
@@ -189,9 +189,9 @@ def ltv_trials(source, activity, installs, unit, through, last, span):
         if cells.is_empty():
             continue
         model = Training.of(Cohorts(cells, unit), through).model("auto", last)
-        predicted, lower, upper = ltv_of(model.forecast(last), model.spec.whole.earnings).at(last)
+        predicted, lower, upper = model.whole.arpdau.ltv(model.forecast(last)).last
         earned = cells.filter(pl.col("period") <= last).select(MONEY).to_numpy().sum()
-        actual = earned / model.spec.whole.users
+        actual = earned / model.whole.users
         yield {
             "source": f"{source}, {unit} {through} to {last}",
             "bias": predicted / actual - 1,

@@ -17,6 +17,12 @@ def digamma(values: FloatArray) -> FloatArray:
     return np.asarray(psi(values))
 
 
+def normal_quantile(probabilities: FloatArray) -> FloatArray:
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri(probabilities))
+
+
 def sigmoid(log_odds: FloatArray) -> FloatArray:
     """In numpy, so that scoring with a saved model need not wait for scipy."""
     with np.errstate(over="ignore"):

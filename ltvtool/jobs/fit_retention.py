@@ -9,18 +9,12 @@ from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
 from ltvtool.ingest.tables.schedule import read_installs
 from ltvtool.options.reading import WITHOUT_A_LOG
 from ltvtool.options.retention import FitRetentionOptions
-from ltvtool.report.pages.retention.fit import fit_sections
-from ltvtool.report.pages.retention.outlook import outlook_sections
-from ltvtool.report.sections import joined
+from ltvtool.report.pages.retention.fit import fit_page
 from ltvtool.result import Result
-from ltvtool.retention.comparison import Comparison
-from ltvtool.retention.decisions import Terms, parse_periods
-from ltvtool.retention.points import Points
+from ltvtool.retention.model import check_model_name
 from ltvtool.retention.projection import Projection
-from ltvtool.retention.training import Training, check_choices
-
-_DEFAULT_HORIZONS = {"day": 180, "week": 52, "month": 24}
-_LEAST_OTHER_HORIZON = 12
+from ltvtool.retention.review import CurveCautions, ModelComparison
+from ltvtool.retention.training import Training, default_horizon
 
 
 def fit_retention(
@@ -31,45 +25,27 @@ def fit_retention(
     The table has a row per period from 0 to the horizon, for each group of `by`. Without
     `revenue`, the log's own is left out.
     """
-    check_choices(options.model, options.kind)
+    check_model_name(options.model)
+    cohorts = _read(events, options)
+    plan = read_installs(options.decisions.installs, cohorts.unit)
+    through = options.fit_through_in(cohorts.unit)
+    horizon = options.horizon_in(cohorts.unit) or default_horizon(cohorts, through)
+
+    training = Training.of(cohorts, through, options.kind)
+    model = training.model(options.model, horizon, revenue=options.revenue)
+    projection = Projection(model, cohorts, horizon, options.decisions, plan)
+    comparison = ModelComparison.of(training, cohorts, horizon)
+    report = fit_page(projection, cohorts, training, comparison, CurveCautions.of(training, model))
+    return Result(report, projection.table, model)
+
+
+def _read(events: Inputs | Activity | None, options: FitRetentionOptions) -> Cohorts:
+    if (events is None) == (options.points is None):
+        raise UsageError("Give either EVENTS (a log or a retention table) or --points.")
     layout = CohortLayout(
         options.period, options.by, options.burn_in, options.values, options.cohort_size
     )
-    if (events is None) == (options.points is None):
-        raise UsageError("Give either EVENTS (a log or a retention table) or --points.")
     if events is None:
         options.reading.refuse_all_but(WITHOUT_A_LOG, "with --points")
-        cohorts = typed_cohorts(options.points, layout)
-    else:
-        cohorts = read_cohorts(events, options.reading, layout)
-    unit, fit_through, horizon, kind = (
-        cohorts.unit,
-        options.fit_through,
-        options.horizon,
-        options.kind,
-    )
-    terms = Terms.of(options.decisions, read_installs(options.decisions.installs, unit))
-    through = None if fit_through is None else parse_periods(fit_through, "--fit-through", unit)
-    last = (
-        _default_horizon(cohorts, through)
-        if horizon is None
-        else parse_periods(horizon, "--horizon", unit)
-    )
-
-    training = Training.of(cohorts, through, kind)
-    fitted = training.model(options.model, last, revenue=options.revenue)
-    projection = Projection(fitted, cohorts, last, terms)
-    comparison = Comparison.of(training, cohorts, last)
-    sections = [
-        *outlook_sections(projection),
-        *fit_sections(fitted.spec, training, comparison, cohorts, stated_kind=kind is not None),
-    ]
-    report = joined("Retention", cohorts.as_of, sections, cohorts.notes)
-    return Result(report, projection.table(), fitted)
-
-
-def _default_horizon(cohorts: Cohorts, through: int | None) -> int:
-    """The usual one, or far enough to show all of a table and something held out."""
-    known = int(Points.pooled(cohorts.cells).periods.max(initial=0))
-    usual = _DEFAULT_HORIZONS.get(cohorts.unit, max(_LEAST_OTHER_HORIZON, min(2 * known, 180)))
-    return usual if cohorts.is_log and (through or 0) < usual else max(usual, known)
+        return typed_cohorts(options.points, layout)
+    return read_cohorts(events, options.reading, layout)

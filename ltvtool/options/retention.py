@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from ltvtool.days import Period
+from ltvtool.days import DAYS_PER_PERIOD, Period, parse_duration
 from ltvtool.errors import UsageError
 from ltvtool.options.fields import option
 from ltvtool.options.reading import ReadOptions
@@ -61,6 +61,9 @@ class PredictRetentionOptions(BurnIn):
     )
     decisions: DecisionOptions
 
+    def horizon_in(self, unit: str) -> int | None:
+        return _in_periods(self.horizon, "--horizon", unit)
+
 
 class FitRetentionOptions(PredictRetentionOptions, Grouping, CurveOptions):
     points: Any = option(CURVE, "LIST", "In place of a file, as in 1=40%,2=31%,7=19%.")
@@ -75,3 +78,20 @@ class FitRetentionOptions(PredictRetentionOptions, Grouping, CurveOptions):
     )
     revenue: bool = option(DECISIONS, "", "Work out LTV from the log's own revenue.", True)
     reading: ReadOptions
+
+    def fit_through_in(self, unit: str) -> int | None:
+        return _in_periods(self.fit_through, "--fit-through", unit)
+
+
+def _in_periods(given: int | str | None, flag: str, unit: str) -> int | None:
+    """A duration in the curve's periods: a bare number, where their length is unknown."""
+    if given is None:
+        return None
+    if unit in DAYS_PER_PERIOD:
+        return parse_duration(given, flag, unit)
+    if not str(given).strip().isdecimal():
+        raise UsageError(
+            f"{flag} {given} must be a bare number, as this table counts {unit}s.",
+            hint="Say how long a period is with --period." if unit == "period" else None,
+        )
+    return parse_duration(given, flag)

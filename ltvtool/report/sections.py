@@ -32,10 +32,14 @@ def too_high_or_low(bias: float) -> str:
     return f"{shown(abs(bias), 'percent')} too {'high' if bias > 0 else 'low'}"
 
 
+def interval(lower: float, upper: float, unit: Unit) -> str:
+    return f"80% interval {shown(lower, unit)} to {shown(upper, unit)}"
+
+
 def with_interval(value: float, lower: float, upper: float, unit: Unit, noun: str = "") -> str:
     """As in "12.5 days (80% interval 11.0 to 14.2)"."""
     figure = f"{shown(value, unit)} {noun}".rstrip()
-    return f"{figure} (80% interval {shown(lower, unit)} to {shown(upper, unit)})"
+    return f"{figure} ({interval(lower, upper, unit)})"
 
 
 def revenue_basis(store_fee: float) -> str:

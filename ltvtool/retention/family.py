@@ -1,6 +1,5 @@
 """Retention as `evaluate` and `backtest` see it."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
@@ -10,26 +9,18 @@ import polars as pl
 from ltvtool.activity import Activity, Needs
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of, day_number
 from ltvtool.errors import UsageError
-from ltvtool.evaluation.family import DEFAULT, Candidate, Family, Metrics, Trainer
-from ltvtool.evaluation.regression import bias, mape, weighted_mape
+from ltvtool.evaluation.family import DEFAULT, Candidate, Family, Trainer
 from ltvtool.features.cohorts import Scope, cohort_needs, cohorts_of, count_cells
 from ltvtool.features.installs import Installs, find_installs
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.retention import CurveOptions
 from ltvtool.retention import projection
-from ltvtool.retention.forecast import with_sampling_noise
-from ltvtool.retention.model import KIND, RetentionModel
-from ltvtool.retention.training import Training, check_choices
-
-OUTCOME = "observed"
+from ltvtool.retention.curve import with_sampling_noise
+from ltvtool.retention.metrics import OUTCOME, retention_metrics
+from ltvtool.retention.model import KIND, RetentionModel, check_model_name
+from ltvtool.retention.training import Training
 
 _BASELINES = ("power", "sbg")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RetentionMetrics(Metrics):
-    weighted_mape: float | None
-    coverage: float | None
 
 
 def outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:
@@ -59,22 +50,6 @@ def outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:
     return rows.with_columns(in_sample=False)
 
 
-def retention_metrics(rows: pl.DataFrame) -> RetentionMetrics:
-    """Period 0 is left out, as it is not a forecast. Periods weigh as many users as they count."""
-    rows = rows.filter(pl.col("period") > 0)
-    users = rows["users"].fill_null(1) if "users" in rows.columns else 1
-    actual, predicted = rows[OUTCOME] * users, rows["predicted"] * users
-    coverage = None
-    if {"lower", "upper"} <= set(rows.columns):
-        coverage = rows.select(pl.col(OUTCOME).is_between("lower", "upper").mean()).item()
-    return RetentionMetrics(
-        bias=bias(actual, predicted),
-        mape=mape(actual, predicted),
-        weighted_mape=weighted_mape(actual, predicted),
-        coverage=coverage,
-    )
-
-
 class RetentionFamily(Family):
     name = KIND
     columns = projection.COLUMNS
@@ -88,7 +63,7 @@ class RetentionFamily(Family):
 
     def trainer(self, options: FamilyOptions, seed: int, baselines: bool) -> Trainer:
         own = options.chosen(CurveOptions, self.name)
-        check_choices(own.model, None)
+        check_model_name(own.model)
         return Trainer(cohort_needs(()), partial(_train, own), own.period or "day")
 
     def needs(self, predictions: pl.DataFrame) -> Needs:
@@ -99,7 +74,7 @@ def _train(options: CurveOptions, activity: Activity, horizon: int) -> dict[str,
     model, unit = options.model, options.period or "day"
     installs = find_installs(activity, options.burn_in)
     training = Training.of(cohorts_of(activity, installs, unit))
-    rivals = {name: name for name in _BASELINES if name != model and name in training.estimates}
+    rivals = {name: name for name in _BASELINES if name != model and name in training.formula_fits}
     return {
         label: partial(_deployed, training.model(name, horizon), installs)
         for label, name in {DEFAULT: model, **rivals}.items()
@@ -110,13 +85,12 @@ def _deployed(
     model: RetentionModel, installs: Installs, activity: Activity, day: int, until: int
 ) -> pl.DataFrame:
     """The curve for those who install after `day`, with the range for as many as they are."""
-    spec = model.spec
     arrivals = count_cells(activity, installs, "day", (), Scope(day, until))
     curve = with_sampling_noise(
-        model.forecast(spec.horizon), arrivals["users"].to_numpy().max(initial=1)
+        model.forecast(model.horizon), arrivals["users"].to_numpy().max(initial=1)
     )
-    return pl.DataFrame({"period": np.arange(spec.horizon + 1), **vars(curve)}).with_columns(
-        unit=pl.lit(spec.unit),
+    return pl.DataFrame({"period": np.arange(model.horizon + 1), **vars(curve)}).with_columns(
+        unit=pl.lit(model.unit),
         as_of=date_of(day),
         installed_through=until,
         burn_in=installs.burn_in_end - installs.log_start,

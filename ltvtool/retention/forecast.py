@@ -1,11 +1,18 @@
-"""The default forecast: an average of many plausible curves, weighted by how well each fits.
+"""The default model: a mixture of Gaussian processes, one around each shape of the prior.
 
-No formula is taken to be exact. Each shape may also be shifted, tilted and gently bent toward the
-points (a Gaussian process around it), so the average follows the data where there is data, and
-beyond it does what the shapes that look alike go on to do. Their disagreement is the doubt.
+With h the log cumulative hazard at the knots, m a shape, K the prior covariance around it, and
+y = A h + noise the observed points, whose noise has covariance N:
+
+    V = A K A' + N
+    weight of m       Normal(y; A m, V), the marginal likelihood
+    posterior of h    mean m + K A' V^-1 (y - A m), covariance K - K A' V^-1 A K
+
+The forecast is the mixture's mean and variance. So it follows the data where there is data, and
+beyond that does what the shapes that look alike go on to do. These are the formulas of Gaussian
+process regression: Rasmussen and Williams, Gaussian Processes for Machine Learning, chapter 2.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -14,79 +21,26 @@ from numpy.typing import ArrayLike
 
 from ltvtool.arrays import FloatArray
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.retention.evidence import Evidence
-from ltvtool.retention.points import Points
-from ltvtool.retention.shapes import KNOTS, at_periods, loyal_shapes, plausible_shapes, retention_of
+from ltvtool.retention import hyperparameters as hyper
+from ltvtool.retention.curve import KNOTS, CurveForecast, HazardCurve
+from ltvtool.retention.observations import BinnedPoints, Points
+from ltvtool.retention.prior import loyal_shapes, usual_shapes
 
-ERRORS_FOR_80_PERCENT = 1.2816
-PASSES = 3  # Each takes the noise at the last one's curve.
+LINEARISATIONS = 3  # Each is at the curve that the last one gave.
 
-# How far a curve may depart from its shape, as standard deviations of the loss.
-_SHIFT = 0.2
-_TILT = 0.02
-_BEND = 0.02
-_FIRST_PERIOD = 0.05  # Trials and first impressions make it unlike the rest.
-# Weekdays, seasons and promotions move whole cohorts, and some products have far more of them.
-_JITTERS = {0.008: 0.75, 0.032: 0.25}  # Each with its chance.
-_JITTER_MEMORY = 0.7  # In log age.
-_TIMES_THE_ASSUMED_USERS = (1, 25)
-_NEGLIGIBLE_WEIGHT = 1e-3
-# The shapes vary more than measured curves do: their 80% range held nearly 90% of those.
-_NARROWING = 0.85
+_NEGLIGIBLE_WEIGHT = 1e-3  # Of the largest.
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """Retention from period 0 on, and the range that holds it four times in five."""
-
-    predicted: FloatArray
-    lower: FloatArray
-    upper: FloatArray
-
-    def mapped(self, change: Callable[[FloatArray], FloatArray]) -> "Forecast":
-        """A running total, say. A curve that is low in one period is low in all, so ends add up."""
-        predicted, *ends = map(change, (self.predicted, self.lower, self.upper))
-        return Forecast(predicted, np.min([predicted, *ends], 0), np.max([predicted, *ends], 0))
-
-    def at(self, period: int) -> tuple[float, float, float]:
-        return float(self.predicted[period]), float(self.lower[period]), float(self.upper[period])
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A curve's loss at each knot, and the standard deviation of that."""
-
-    loss: FloatArray
-    doubt: FloatArray
-
-    def widened(self, spread: float) -> "Curve":
-        return Curve(self.loss, np.hypot(self.doubt, spread))
-
-    def falling_from(self, period: float) -> "Curve":
-        """The same curve, but never rising after that period."""
-        first = max(int(np.searchsorted(KNOTS, period, side="right")) - 1, 0)
-        loss = np.concatenate([self.loss[:first], np.maximum.accumulate(self.loss[first:])])
-        return Curve(loss, self.doubt)
-
-    def through(self, horizon: int, start: float = 1.0, knots: FloatArray = KNOTS) -> Forecast:
-        periods = np.arange(1.0, horizon + 1)
-        loss, doubt = (at_periods(values, periods, knots) for values in (self.loss, self.doubt))
-        reach = ERRORS_FOR_80_PERCENT * doubt
-        return Forecast(
-            *(np.append(start, retention_of(line)) for line in (loss, loss + reach, loss - reach))
-        )
-
-
-@dataclass(frozen=True)
-class Updated:
-    """Candidate curves after they have met the data: a row of `losses` for each `log_weights`."""
+class ShapePosteriors:
+    """A row of `means` for each of `log_weights`. All have the same `variance` at each knot."""
 
     log_weights: FloatArray
-    losses: FloatArray
+    means: FloatArray
     variance: FloatArray
 
 
-def forecast_retention(active: ArrayLike, users: ArrayLike, horizon: int) -> Forecast:
+def forecast_retention(active: ArrayLike, users: ArrayLike, horizon: int) -> CurveForecast:
     """Forecast from counts by period, from period 0; `users` is 0 where a period is unknown."""
     retained, counted = np.asarray(active, float), np.asarray(users, float)
     known = counted > 0
@@ -94,24 +48,28 @@ def forecast_retention(active: ArrayLike, users: ArrayLike, horizon: int) -> For
     return fit_curve(points).through(horizon, points.start)
 
 
-def fit_curve(points: Points, *, sized: bool = True) -> Curve:
+def fit_curve(points: Points, *, sized: bool = True) -> HazardCurve:
     """Where the users are assumed, not `sized`, smooth points may show that there are more."""
     check_enough(points)
-    evidence = Evidence.of(points)
-    regimes = list(product(_JITTERS, (1,) if sized else _TIMES_THE_ASSUMED_USERS))
-    shapes = np.vstack([plausible_shapes(), loyal_shapes()])
-    at_blocks = shapes @ evidence.reading.T
-    guess = evidence.rough_losses
-    for _ in range(PASSES):
-        observed, luck = evidence.near(guess)
-        misses = observed - at_blocks
-        candidates = []
+    bins = BinnedPoints.of(points)
+    regimes = list(product(hyper.JITTER_SDS, (1,) if sized else hyper.ASSUMED_USERS_TIMES))
+    shapes = np.vstack([usual_shapes(), loyal_shapes()])
+    expected = shapes @ bins.design.T
+    guess = bins.raw_log_hazards
+    for _ in range(LINEARISATIONS):
+        observed, sampling_noise = bins.linearised(guess)
+        residuals = observed - expected
+        posteriors = []
         for jitter, times in regimes:
-            noise = luck / times + np.diag((jitter / evidence.steadiness) ** 2 / evidence.lengths)
-            candidates.append(update(shapes, misses, _freedom(evidence, jitter), noise, evidence))
-        curve = average(candidates, (_JITTERS[jitter] for jitter, _ in regimes))
-        guess = evidence.reading @ curve.loss
-    return Curve(curve.loss, _NARROWING * curve.doubt).falling_from(points.periods[-1])
+            prior = _prior_covariance(bins, jitter)
+            noise = sampling_noise / times + np.diag(
+                (jitter / bins.sensitivity) ** 2 / bins.lengths
+            )
+            posteriors.append(posterior(shapes, residuals, prior, noise, bins.design))
+        curve = mixture(posteriors, (hyper.JITTER_SDS[jitter] for jitter, _ in regimes))
+        guess = bins.design @ curve.log_hazard
+    calibrated = HazardCurve(curve.log_hazard, hyper.STANDARD_ERROR_SCALE * curve.standard_error)
+    return calibrated.falling_from(points.periods[-1])
 
 
 def check_enough(points: Points) -> None:
@@ -125,57 +83,51 @@ def check_enough(points: Points) -> None:
         raise NotEnoughDataError("Nobody came back after period 0, so there is no curve to fit.")
 
 
-def update(
+def posterior(
     shapes: FloatArray,
-    misses: FloatArray,
-    freedom: FloatArray,
+    residuals: FloatArray,
+    prior: FloatArray,
     noise: FloatArray,
-    evidence: Evidence,
-) -> Updated:
-    """Weigh each shape by its misses, and move it toward the data as far as `freedom` allows."""
-    linked = evidence.reading @ freedom
-    precision = np.linalg.inv(linked @ evidence.reading.T + noise)
-    pulls = misses @ precision
-    log_weights = (np.linalg.slogdet(precision)[1] - np.einsum("ij,ij->i", pulls, misses)) / 2
+    design: FloatArray,
+) -> ShapePosteriors:
+    """Of each shape, given its residuals y - A m. `prior` is K, `noise` N and `design` A."""
+    cross_covariance = design @ prior
+    precision = np.linalg.inv(cross_covariance @ design.T + noise)
+    solved = residuals @ precision
+    log_weights = (np.linalg.slogdet(precision)[1] - np.einsum("ij,ij->i", solved, residuals)) / 2
     kept = log_weights >= log_weights.max() + np.log(_NEGLIGIBLE_WEIGHT)
-    explained = np.einsum("ij,ij->j", linked, precision @ linked)
-    return Updated(
+    explained = np.einsum("ij,ij->j", cross_covariance, precision @ cross_covariance)
+    return ShapePosteriors(
         log_weights[kept],
-        shapes[kept] + pulls[kept] @ linked,
-        np.maximum(np.diag(freedom) - explained, 0),
+        shapes[kept] + solved[kept] @ cross_covariance,
+        np.maximum(np.diag(prior) - explained, 0),
     )
 
 
-def average(candidates: Sequence[Updated], chances: Iterable[float]) -> Curve:
-    """The mean and spread of all the candidates, given each set's chance before the data."""
-    log_weights = np.concatenate(
-        [one.log_weights + np.log(chance) for one, chance in zip(candidates, chances, strict=True)]
-    )
+def mixture(posteriors: Sequence[ShapePosteriors], probabilities: Iterable[float]) -> HazardCurve:
+    """The mean and standard deviation over all of them, given each set's prior probability."""
+    pairs = zip(posteriors, probabilities, strict=True)
+    log_weights = np.concatenate([one.log_weights + np.log(prior) for one, prior in pairs])
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()
-    losses = np.vstack([one.losses for one in candidates])
-    within = np.vstack([np.broadcast_to(one.variance, one.losses.shape) for one in candidates])
-    loss = weights @ losses
-    return Curve(loss, np.sqrt(weights @ ((losses - loss) ** 2 + within)))
+    means = np.vstack([one.means for one in posteriors])
+    within = np.vstack([np.broadcast_to(one.variance, one.means.shape) for one in posteriors])
+    mean = weights @ means
+    return HazardCurve(mean, np.sqrt(weights @ ((means - mean) ** 2 + within)))
 
 
-def with_sampling_noise(forecast: Forecast, users: float) -> Forecast:
-    """The range of what so many users will be seen to do, which luck widens."""
-    rate = forecast.predicted
-    luck = ERRORS_FOR_80_PERCENT * np.sqrt(rate * (1 - rate) / users)
-    lower = rate - np.hypot(rate - forecast.lower, luck)
-    upper = rate + np.hypot(forecast.upper - rate, luck)
-    return Forecast(rate, lower.clip(0, 1), upper.clip(0, 1))
-
-
-def _freedom(evidence: Evidence, jitter: float) -> FloatArray:
-    """The covariance of a curve's departure from its shape: least near the last point."""
-    age = np.log(KNOTS) - evidence.log_ages[-1]
+def _prior_covariance(bins: BinnedPoints, jitter: float) -> FloatArray:
+    """Of a curve's departure from its shape, which is least near the last point."""
+    age = np.log(KNOTS) - bins.log_ages[-1]
     nearer, farther = np.minimum.outer(abs(age), abs(age)), np.maximum.outer(abs(age), abs(age))
-    # A slope that wanders at random, forward and back.
-    bend = (np.outer(age, age) > 0) * nearer**2 * (farther / 2 - nearer / 6)
-    waves = np.exp(-abs(age[:, None] - age) / _JITTER_MEMORY)
-    wiggle = _TILT**2 * np.outer(age, age) + _BEND**2 * bend + jitter**2 * waves
-    freedom = _SHIFT**2 + wiggle / evidence.steadiness**2
-    freedom[0, 0] += _FIRST_PERIOD**2
-    return np.asarray(freedom)
+    # A slope that takes a random walk, forward and back: an integrated Wiener process.
+    walk = (np.outer(age, age) > 0) * nearer**2 * (farther / 2 - nearer / 6)
+    autoregressive = np.exp(-abs(age[:, None] - age) / hyper.JITTER_LENGTH_SCALE)
+    in_shape = (
+        hyper.SLOPE_SD**2 * np.outer(age, age)
+        + hyper.SLOPE_WALK_SD**2 * walk
+        + jitter**2 * autoregressive
+    )
+    covariance = hyper.LEVEL_SD**2 + in_shape / bins.sensitivity**2
+    covariance[0, 0] += hyper.FIRST_PERIOD_SD**2
+    return np.asarray(covariance)

@@ -11,18 +11,17 @@ import polars as pl
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
 from ltvtool.features.cohorts import Cohorts
 from ltvtool.progress import track
-from ltvtool.retention.curves import FORMULAS, Estimate, Trials
-from ltvtool.retention.earnings import earnings_of, group_earnings
-from ltvtool.retention.forecast import Curve, check_enough, fit_curve
-from ltvtool.retention.model import AUTO, MODELS, Earnings, FittedCurve, RetentionModel, Spec
-from ltvtool.retention.points import Points
-from ltvtool.retention.pooling import cohort_spread, group_curves
-from ltvtool.retention.shapes import KNOTS, at_periods, retention_of
+from ltvtool.retention.arpdau import Arpdau
+from ltvtool.retention.curve import KNOTS, HazardCurve, at_periods, retention_of
+from ltvtool.retention.forecast import check_enough, fit_curve
+from ltvtool.retention.formulas import FORMULAS, FormulaFit, Trials
+from ltvtool.retention.hyperparameters import GROUP_PSEUDO_COUNTS
+from ltvtool.retention.model import AUTO, FittedCurve, RetentionModel
+from ltvtool.retention.observations import Points
+from ltvtool.retention.pooling import cohort_sd, group_curves
 
-KINDS = ("active", "survival")
-
-# A formula fitted to a group also sees this many imagined users, who follow its pooled curve.
-_IMAGINED_USERS = 200.0
+_DEFAULT_HORIZONS = {"day": 180, "week": 52, "month": 24}
+_OTHER_HORIZONS = (12, 180)  # In any other unit, twice the periods known, within these.
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Training:
 
     cohorts: Cohorts
     survival: bool
+    stated_kind: str | None
 
     @classmethod
     def of(cls, cohorts: Cohorts, through: int | None = None, kind: str | None = None) -> Self:
@@ -38,7 +38,7 @@ class Training:
             fitted = pl.col("period") <= through
             groups = {group: cells.filter(fitted) for group, cells in cohorts.groups.items()}
             cohorts = replace(cohorts, cells=cohorts.cells.filter(fitted), groups=groups)
-        training = cls(cohorts, _is_survival(cohorts, kind))
+        training = cls(cohorts, _is_survival(cohorts, kind), kind)
         check_enough(training.points)
         return training
 
@@ -47,38 +47,40 @@ class Training:
         return Points.pooled(self.cohorts.cells)
 
     @cached_property
-    def curve(self) -> Curve:
+    def curve(self) -> HazardCurve:
         return self._shaped(fit_curve(self.points, sized=self.cohorts.sized))
 
     @cached_property
-    def spread(self) -> float:
-        return cohort_spread(self.cohorts.cells)
+    def between_cohorts(self) -> float:
+        return cohort_sd(self.cohorts.cells)
 
     @cached_property
-    def estimates(self) -> dict[str, Estimate]:
+    def formula_fits(self) -> dict[str, FormulaFit]:
         """Of each formula that can be fitted."""
-        estimates = {}
+        fits = {}
         trials = self._trials(self.cohorts.cells)
         for name, formula in FORMULAS.items():
             with suppress(NotEnoughDataError):
-                estimates[name] = formula.fit(self.points, trials)
-        return estimates
+                fits[name] = formula.fit(self.points, trials)
+        return fits
 
-    def estimate(self, name: str) -> Estimate:
-        """Of one formula, or the reason why there is none."""
-        known = self.estimates.get(name)
-        return known or FORMULAS[name].fit(self.points, self._trials(self.cohorts.cells))
+    @property
+    def has_standard_errors(self) -> bool:
+        """Under the composite likelihood of activity, the curvature understates them."""
+        return self.survival and self.cohorts.sized
 
     def model(
         self, name: str, horizon: int, *, grouped: bool = True, revenue: bool = True
     ) -> RetentionModel:
         cohorts = self.cohorts
-        earnings = earnings_of(cohorts.cells) if revenue and cohorts.is_log else None
-        parameters = {} if name == AUTO else dict(self.estimate(name).parameters)
-        whole = _fitted((), cohorts.cells, self.curve.widened(self.spread), parameters, earnings)
-        groups = self._groups(name, earnings) if grouped and cohorts.groups else ()
-        spec = Spec(
-            model=name,
+        arpdau = Arpdau.measured(cohorts.cells) if revenue and cohorts.is_log else None
+        parameters = {} if name == AUTO else dict(self._formula_fit(name).parameters)
+        whole = _fitted(
+            (), cohorts.cells, self.curve.widened(self.between_cohorts), parameters, arpdau
+        )
+        groups = self._groups(name, arpdau) if grouped and cohorts.groups else ()
+        return RetentionModel(
+            name=name,
             unit=cast(Any, cohorts.unit),
             retention_kind="survival" if self.survival else "active",
             horizon=horizon,
@@ -88,31 +90,42 @@ class Training:
             by=cohorts.by if groups else (),
             whole=whole,
             groups=groups,
+            is_shop=cohorts.is_shop,
+            reading=cohorts.reading,
         )
-        return RetentionModel(spec, reading=cohorts.reading)
 
-    def _groups(self, name: str, earnings: Earnings | None) -> tuple[FittedCurve, ...]:
+    def _formula_fit(self, name: str) -> FormulaFit:
+        """Of one formula, or the reason why there is none."""
+        known = self.formula_fits.get(name)
+        return known or FORMULAS[name].fit(self.points, self._trials(self.cohorts.cells))
+
+    def _groups(self, name: str, arpdau: Arpdau | None) -> tuple[FittedCurve, ...]:
         groups = self.cohorts.groups
         curves = group_curves([Points.pooled(cells) for cells in groups.values()], self.curve)
         fitted = []
         pairs = zip(groups.items(), map(self._shaped, curves), strict=True)
         for (group, cells), curve in track(pairs, "Fitting groups", len(groups)):
-            spread = cohort_spread(cells) if "cohort" in cells.columns else self.spread
+            sd = cohort_sd(cells) if "cohort" in cells.columns else self.between_cohorts
             parameters = {} if name == AUTO else self._group_parameters(name, cells, curve)
-            own = earnings and group_earnings(cells, earnings, float(self.points.active.sum()))
-            fitted.append(_fitted(group, cells, curve.widened(spread), parameters, own))
+            own = arpdau and arpdau.of_group(cells, float(self.points.active.sum()))
+            fitted.append(_fitted(group, cells, curve.widened(sd), parameters, own))
         return tuple(fitted)
 
-    def _group_parameters(self, name: str, cells: pl.DataFrame, pooled: Curve) -> dict[str, float]:
+    def _group_parameters(
+        self, name: str, cells: pl.DataFrame, pooled: HazardCurve
+    ) -> dict[str, float]:
         periods = self.points.between(1).periods
-        imagined = pl.DataFrame(
+        pseudo_counts = pl.DataFrame(
             {
                 "period": periods.astype(np.int64),
-                "active": _IMAGINED_USERS * retention_of(at_periods(pooled.loss, periods)),
+                "active": GROUP_PSEUDO_COUNTS
+                * retention_of(at_periods(pooled.log_hazard, periods)),
             }
-        ).with_columns(users=_IMAGINED_USERS, cohort=pl.lit(""))
-        both = pl.concat(part.select("period", "active", "users") for part in (cells, imagined))
-        trials = self._trials(cells).joined(self._trials(imagined))
+        ).with_columns(users=GROUP_PSEUDO_COUNTS, cohort=pl.lit(""))
+        both = pl.concat(
+            part.select("period", "active", "users") for part in (cells, pseudo_counts)
+        )
+        trials = self._trials(cells).joined(self._trials(pseudo_counts))
         return dict(FORMULAS[name].fit(Points.pooled(both), trials).parameters)
 
     def _trials(self, cells: pl.DataFrame) -> Trials:
@@ -120,15 +133,15 @@ class Training:
             Trials.of_survival(cells) if self.survival else Trials.of_activity(Points.pooled(cells))
         )
 
-    def _shaped(self, curve: Curve) -> Curve:
+    def _shaped(self, curve: HazardCurve) -> HazardCurve:
         return curve.falling_from(1) if self.survival else curve
 
 
-def check_choices(model: str, kind: str | None) -> None:
-    if model not in MODELS:
-        raise UsageError(f"--model {model} is not one of {', '.join(MODELS)}.")
-    if kind not in (None, *KINDS):
-        raise UsageError(f"--kind {kind} is not active or survival.")
+def default_horizon(cohorts: Cohorts, through: int | None) -> int:
+    """The usual one, or far enough to show all of a table and something held out."""
+    known = int(Points.pooled(cohorts.cells).periods.max(initial=0))
+    usual = _DEFAULT_HORIZONS.get(cohorts.unit, int(np.clip(2 * known, *_OTHER_HORIZONS)))
+    return usual if cohorts.is_log and (through or 0) < usual else max(usual, known)
 
 
 def _is_survival(cohorts: Cohorts, kind: str | None) -> bool:
@@ -155,9 +168,9 @@ def _is_survival(cohorts: Cohorts, kind: str | None) -> bool:
 def _fitted(
     group: tuple[str, ...],
     cells: pl.DataFrame,
-    curve: Curve,
+    curve: HazardCurve,
     parameters: dict[str, float],
-    earnings: Earnings | None,
+    arpdau: Arpdau | None,
 ) -> FittedCurve:
     points = Points.pooled(cells)
     return FittedCurve(
@@ -165,8 +178,8 @@ def _fitted(
         users=max(points.size, 1),
         start=min(points.start, 1),
         # Rounded, so that the last bits of a matrix product cannot change the model's id.
-        loss=tuple(curve.loss.round(7).tolist()),
-        doubt=tuple(curve.doubt.round(7).tolist()),
+        log_hazard=tuple(curve.log_hazard.round(7).tolist()),
+        standard_error=tuple(curve.standard_error.round(7).tolist()),
         parameters=parameters,
-        earnings=earnings,
+        arpdau=arpdau,
     )

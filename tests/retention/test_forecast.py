@@ -4,7 +4,9 @@ import pytest
 
 from ltvtool import fit_retention
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.retention.forecast import forecast_retention, with_sampling_noise
+from ltvtool.retention.curve import with_sampling_noise
+from ltvtool.retention.forecast import forecast_retention
+from ltvtool.retention.prior import loyal_shapes, usual_shapes
 
 
 def players(seed, users=20_000, days=60):
@@ -107,3 +109,15 @@ def test_held_out_periods_cannot_change_the_forecast(subscribers, model):
         fit_retention(one, model=model, fit_through=7).table for one in (table, spoiled)
     )
     assert first.drop("observed").equals(second.drop("observed"))
+
+
+def test_the_prior_does_not_rest_on_numpys_generator(monkeypatch):
+    monkeypatch.setattr(np, "random", None, raising=False)
+    for shapes in (usual_shapes, loyal_shapes):
+        shapes.cache_clear()
+    forecast = forecast_retention(
+        [1000, 400, 310, 270, 0, 0, 0, 190], [1000] * 4 + [0] * 3 + [1000], 180
+    )
+    assert forecast.at(180) == pytest.approx(
+        (0.0239019, 0.007453, 0.0580964), rel=1e-3
+    )  # As version 0.1 gave.

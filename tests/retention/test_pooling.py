@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from ltvtool import fit_retention
-from ltvtool.retention.pooling import cohort_spread
+from ltvtool.retention.pooling import cohort_sd
 
 DAYS = np.arange(1, 15)
 
@@ -48,13 +48,13 @@ def test_a_young_group_keeps_its_own_level_and_borrows_the_shape():
 
 
 @pytest.mark.parametrize("spread", [0, 0.1])
-def test_cohort_spread_is_recovered_net_of_luck(spread):
+def test_cohort_sd_is_recovered_net_of_luck(spread):
     rng = np.random.default_rng(2)
     rates = (0.4 * DAYS**-0.5) ** np.exp(rng.normal(0, spread, (300, 1)))
     # One draw per user for all days, as correlated as periods can be.
     active = (rng.random((300, 200, 1)) < rates[:, None]).sum(axis=1)
     cells = pl.DataFrame({"period": np.tile(DAYS, 300), "active": active.ravel(), "users": 200.0})
-    assert cohort_spread(cells) == pytest.approx(spread, abs=0.025)
+    assert cohort_sd(cells) == pytest.approx(spread, abs=0.025)
 
 
 def test_cohorts_that_differ_widen_the_range():

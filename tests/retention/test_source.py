@@ -7,7 +7,7 @@ from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.inputs import read_cohorts
 from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
 from ltvtool.options.reading import ReadOptions
-from ltvtool.retention.points import Points
+from ltvtool.retention.observations import Points
 
 
 def curve(cohorts):

@@ -9,11 +9,10 @@ class Nouns(NamedTuple):
     an_install: str
     installs_heading: str
     cpi: str
-    visit: str
 
 
-_GAME = Nouns("user", "install", "an install", "Installs", "CPI", "visit")
-_SHOP = Nouns("customer", "new customer", "a new customer", "Customers", "CAC", "order")
+_GAME = Nouns("user", "install", "an install", "Installs", "CPI")
+_SHOP = Nouns("customer", "new customer", "a new customer", "Customers", "CAC")
 
 
 def nouns_for(is_shop: bool) -> Nouns:

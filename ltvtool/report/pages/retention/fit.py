@@ -1,174 +1,189 @@
-"""The part of a retention report that tells of the fit: the models compared, and the cohorts."""
+"""The report of `fit-retention`: the outlook, then the models compared and the cohorts."""
 
-import numpy as np
 import polars as pl
 
 from ltvtool.features.cohorts import Cohorts
 from ltvtool.notes import Note
-from ltvtool.report.content import Block, Column, Figure, HeatMap, Report, Table
-from ltvtool.retention.comparison import Comparison
-from ltvtool.retention.curves import FORMULAS
-from ltvtool.retention.evidence import Evidence
-from ltvtool.retention.model import AUTO, Spec
+from ltvtool.report.content import Block, Column, Figure, Headline, HeatMap, Report, Table
+from ltvtool.report.pages.nouns import nouns_for
+from ltvtool.report.pages.retention.outlook import outlook_sections
+from ltvtool.report.sections import joined
+from ltvtool.retention.model import AUTO, RetentionModel
+from ltvtool.retention.projection import Projection
+from ltvtool.retention.review import CurveCautions, ModelComparison
 from ltvtool.retention.training import Training
 from ltvtool.wording import Value, counted, shown
 
-_FAR = 10  # Times the last fitted period.
-_FEW_RETURNS = 30
-_JAGGED = 10
 _HEAT_MAP_ROWS, _HEAT_MAP_COLUMNS = 24, 24
 
+_TITLES = {
+    "exponential": "exponential trendline",
+    "power": "power trendline",
+    "geometric": "shifted geometric",
+    "sbg": "shifted-beta-geometric",
+    "bdw": "beta-discrete-Weibull",
+    "weibull": "Weibull",
+}
+_MEANINGS = {
+    "c0": "the log of where the line starts",
+    "c1": "each {unit} multiplies retention by exp(c1)",
+    "k": "retention in {unit} 1",
+    "e": "twice the age, 2^e times the retention",
+    "theta": "everyone's chance of leaving in any {unit}",
+    "alpha": "first churn is alpha / (alpha + beta)",
+    "beta": "small alpha + beta: users differ widely",
+    "c": "below 1, users settle in; above, they tire",
+    "lambda": "retention in {unit} 1 is exp(-lambda)",
+}
 
-def fit_sections(
-    spec: Spec, training: Training, comparison: Comparison, cohorts: Cohorts, stated_kind: bool
-) -> list[Report]:
-    notes = _cautions(spec, training, stated_kind)
-    return [
-        _compared(spec, training, comparison),
-        _parameters(spec, training),
+
+def fit_page(
+    projection: Projection,
+    cohorts: Cohorts,
+    training: Training,
+    comparison: ModelComparison,
+    cautions: CurveCautions,
+) -> Report:
+    model = projection.model
+    notes = [*_kind_notes(model, training), *_caution_notes(model, cautions)]
+    sections = [
+        *outlook_sections(projection),
+        _compared(model, training, comparison),
+        _parameters(model, training),
         Report("", None, blocks=_heat_map(cohorts), notes=notes),
     ]
+    return joined("Retention", cohorts.as_of, sections, cohorts.notes)
 
 
-def _compared(spec: Spec, training: Training, comparison: Comparison) -> Report:
-    unit, held_out = spec.unit, comparison.held_out
-    rows: list[dict[str, Value]] = []
-    for name, fit in comparison.in_sample.items():
-        later, estimate = held_out.get(name), training.estimates.get(name)
-        rows.append(
-            {
-                "model": name,
-                "in_sample_mape": fit.mape,
-                "held_out_mape": later.mape if later else None,
-                "held_out_error": later.error if later else None,
-                "held_out_bias": later.bias if later else None,
-                "log_likelihood": estimate.log_likelihood if estimate else None,
-                **(estimate.parameters if estimate else {}),
-            }
-        )
-    columns = [
-        Column("model", "Model", "text"),
-        Column("in_sample_mape", "In-sample MAPE", "percent"),
-    ]
-    own = held_out.get(spec.model)
+def _compared(model: RetentionModel, training: Training, comparison: ModelComparison) -> Report:
+    own = comparison.held_out.get(model.name)
     values = {
-        "in_sample_mape": comparison.in_sample[spec.model].mape,
+        "in_sample_mape": comparison.in_sample[model.name].mape,
         "held_out_after": comparison.split if own else None,
         **{
             f"held_out_{key}": getattr(own, key, None)
             for key in ("mape", "error", "bias", "coverage")
         },
     }
-    answers, caption = [], "Too few periods to hold any out. A close fit alone proves little."
-    if held_out:
+    answers = []
+    if own and own.error is not None:
+        answers.append(
+            f"With the {model.unit}s after {comparison.split} held out, the retention forecast was "
+            f"{shown(own.error, 'percent')} off."
+        )
+    users = f"{nouns_for(model.is_shop).user.capitalize()}s"
+    label = users if training.cohorts.sized else f"{users} (assumed)"
+    blocks: list[Block] = [
+        Figure("users", label, model.whole.users, "count"),
+        _models_table(model.unit, training, comparison),
+    ]
+    return Report("", None, answers, blocks, values=values, headline=Headline(error=answers))
+
+
+def _models_table(unit: str, training: Training, comparison: ModelComparison) -> Table:
+    rows: list[dict[str, Value]] = []
+    for name, errors in comparison.in_sample.items():
+        later, fit = comparison.held_out.get(name), training.formula_fits.get(name)
+        rows.append(
+            {
+                "model": name,
+                "in_sample_mape": errors.mape,
+                "held_out_mape": later.mape if later else None,
+                "held_out_error": later.error if later else None,
+                "held_out_bias": later.bias if later else None,
+                "log_likelihood": fit.log_likelihood if fit else None,
+                **(fit.parameters if fit else {}),
+            }
+        )
+    columns = [
+        Column("model", "Model", "text"),
+        Column("in_sample_mape", "In-sample MAPE", "percent"),
+    ]
+    caption = "Too few periods to hold any out. A close fit alone proves little."
+    if comparison.held_out:
         columns += [
             Column("held_out_mape", "Held-out MAPE", "percent"),
             Column("held_out_error", "Error", "percent"),
             Column("held_out_bias", "Bias", "change"),
         ]
-        span = f"{unit} {comparison.last}"
         caption = (
-            f"Held out: fitted through {unit} {comparison.split}, judged on the rest to {span}. "
-            "Error is the sum of absolute errors over the sum of actuals."
+            f"Held out: fitted through {unit} {comparison.split}, and tested on the rest to "
+            f"{unit} {comparison.last}. Error is the sum of absolute errors over that of actuals."
         )
-        if own and own.error is not None:
-            power = held_out.get("power") if spec.model != "power" else None
-            rival = f" (a power trendline: {shown(power.error, 'percent')})" if power else ""
-            answers.append(
-                f"Fitted only through {unit} {comparison.split}, this method was "
-                f"{shown(own.error, 'percent')} off on the rest, to {span}{rival}."
-            )
-    blocks: list[Block] = [
-        Figure(
-            "users",
-            "Users" if training.cohorts.sized else "Users (assumed)",
-            spec.whole.users,
-            "count",
-        ),
-        Table("models", "The models compared", columns, rows, caption),
-    ]
-    return Report("", None, answers, blocks, values=values)
+    return Table("models", "The models compared", columns, rows, caption)
 
 
-def _parameters(spec: Spec, training: Training) -> Report:
+def _parameters(model: RetentionModel, training: Training) -> Report:
     """Of the chosen formula. The default has none of its own, so it lists all the formulas'."""
-    names = list(training.estimates) if spec.model == AUTO else [spec.model]
-    # Under the composite likelihood of activity, the curvature understates the error.
-    has_errors = training.survival and training.cohorts.sized
+    is_auto, has_errors = model.name == AUTO, training.has_standard_errors
+    fits = training.formula_fits if is_auto else {model.name: training.formula_fits[model.name]}
     rows: list[dict[str, Value]] = [
         {
             "model": name,
             "parameter": parameter,
             "value": value,
-            "standard_error": estimate.standard_errors.get(parameter) if has_errors else None,
-            "meaning": FORMULAS[name].meanings[parameter].format(unit=spec.unit),
+            "standard_error": fit.standard_errors.get(parameter) if has_errors else None,
+            "meaning": _MEANINGS[parameter].format(unit=model.unit),
         }
-        for name, estimate in zip(names, map(training.estimate, names), strict=True)
-        for parameter, value in estimate.parameters.items()
+        for name, fit in fits.items()
+        for parameter, value in fit.parameters.items()
     ]
     columns = [
-        *([Column("model", "Model", "text")] if spec.model == AUTO else []),
+        *([Column("model", "Model", "text")] if is_auto else []),
         Column("parameter", "Parameter", "text"),
         Column("value", "Value"),
-        *([Column("standard_error", "Std. error")] if has_errors and spec.model != AUTO else []),
+        *([Column("standard_error", "Std. error")] if has_errors and not is_auto else []),
         Column("meaning", "Meaning", "text"),
     ]
-    if spec.model == AUTO:
-        return Report(
-            "", None, blocks=[Table("parameters", "The formulas' parameters", columns, rows)]
-        )
-    formula, estimate = FORMULAS[spec.model], training.estimate(spec.model)
+    if is_auto:
+        table = Table("parameters", "The formulas' parameters", columns, rows)
+        return Report("", None, blocks=[table])
+    fit = fits[model.name]
     blocks: list[Block] = [
-        Figure("log_likelihood", "Log-likelihood", estimate.log_likelihood),
-        Table("parameters", f"Parameters of the {formula.title}", columns, rows),
+        Figure("log_likelihood", "Log-likelihood", fit.log_likelihood),
+        Table("parameters", f"Parameters of the {_TITLES[model.name]}", columns, rows),
     ]
-    notes = [Note(estimate.problem, problem=True)] if estimate.problem else []
-    if formula.trendline and (n_zeros := int((training.points.active == 0).sum())):
-        text = f"The trendline leaves out {counted(n_zeros, spec.unit)} of zero, so it runs high."
-        notes.append(Note(text, problem=True))
-    first, second = formula.at(estimate.parameters, training.points.periods[-1] + np.arange(2))
-    if second > first:
-        notes.append(
-            Note("The trendline rises, so it is no forecast: use --model auto.", problem=True)
-        )
+    notes = [Note(fit.problem, problem=True)] if fit.problem else []
     return Report("", None, blocks=blocks, notes=notes)
 
 
-def _cautions(spec: Spec, training: Training, stated_kind: bool) -> list[Note]:
-    notes = []
-    points = training.points.between(1)
-    if training.survival and not stated_kind and spec.model != AUTO:
-        notes.append(
-            Note(
-                "The curve never rises, so it is fitted as survival. If users who miss a "
-                f"{spec.unit} may come back, pass --kind active."
-            )
-        )
-    if training.survival and stated_kind and spec.unit == "day":
-        notes.append(
-            Note(
-                "Survivors are not all active every day. Active days, LTV and DAU here count "
-                "every day until a user leaves, so give --arpdau per survivor.",
-                problem=True,
-            )
-        )
-    if spec.horizon > _FAR * spec.fitted_through:
-        notes.append(
-            Note(
-                f"The forecast runs to {spec.unit} {spec.horizon} from data through "
-                f"{spec.unit} {spec.fitted_through}: go by its range."
-            )
-        )
-    if Evidence.of(points).jaggedness > _JAGGED:
+def _kind_notes(model: RetentionModel, training: Training) -> list[Note]:
+    if training.survival and training.stated_kind is None and model.name != AUTO:
         text = (
-            f"Retention jumps from {spec.unit} to {spec.unit} far more than luck explains, and the "
+            "The curve never rises, so it is fitted as survival. If users who miss a "
+            f"{model.unit} may come back, pass --kind active."
+        )
+        return [Note(text)]
+    if training.stated_kind == "survival" and model.unit == "day":
+        text = (
+            "Survivors are not all active every day. Active days, LTV and DAU here count every "
+            "day until a user leaves, so give --arpdau per survivor."
+        )
+        return [Note(text, problem=True)]
+    return []
+
+
+def _caution_notes(model: RetentionModel, cautions: CurveCautions) -> list[Note]:
+    unit, notes = model.unit, []
+    if cautions.zeros_skipped:
+        zeros = counted(cautions.zeros_skipped, unit)
+        notes.append(Note(f"The trendline leaves out {zeros} of zero, so it runs high.", True))
+    if cautions.rises:
+        notes.append(Note("The trendline rises, so it is no forecast: use --model auto.", True))
+    if cautions.reaches_far:
+        text = (
+            f"The forecast runs to {unit} {model.horizon} from data through {unit} "
+            f"{model.fitted_through}: go by its interval."
+        )
+        notes.append(Note(text))
+    if cautions.is_overdispersed:
+        text = (
+            f"Retention jumps from {unit} to {unit} far more than sampling noise explains, and the "
             "forecast smooths that out. A longer --period may suit it better."
         )
         notes.append(Note(text))
-    if len(points) == 2 or points.active.sum() < _FEW_RETURNS:
-        text = (
-            "So little data hardly shows the curve's shape, and the forecast leans on typical ones."
-        )
+    if cautions.has_little_data:
+        text = "So little data hardly shows the curve's shape, and the forecast leans on the prior."
         notes.append(Note(text))
     return notes
 
@@ -181,23 +196,10 @@ def _heat_map(cohorts: Cohorts) -> list[Block]:
         return []
     later = later.filter(pl.col("cohort").is_in(names))
     periods = later["period"].unique().sort().head(_HEAT_MAP_COLUMNS).to_list()
-    shown_cells = later.filter(pl.col("period") <= np.max(periods))
-    rates = {
-        (cohort, period): active / users
-        for cohort, period, active, users in shown_cells.select(
-            "cohort", "period", "active", "users"
-        ).rows()
-    }
+    later = later.filter(pl.col("period").is_in(periods))
+    rates = dict(
+        zip(later["cohort", "period"].rows(), later["active"] / later["users"], strict=True)
+    )
     cells = [[rates.get((name, period)) for period in periods] for name in names]
-    columns = [str(period) for period in periods]
-    return [
-        HeatMap(
-            "cohorts",
-            "Retention by cohort",
-            names,
-            columns,
-            cells,
-            "Cohort",
-            cohorts.unit.capitalize(),
-        )
-    ]
+    columns, unit = list(map(str, periods)), cohorts.unit.capitalize()
+    return [HeatMap("cohorts", "Retention by cohort", names, columns, cells, "Cohort", unit)]

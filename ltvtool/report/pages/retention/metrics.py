@@ -4,7 +4,7 @@ import polars as pl
 
 from ltvtool.report.content import Chart, Report, Series
 from ltvtool.report.pages.metrics import Label, MetricPages
-from ltvtool.retention.family import OUTCOME, retention_metrics
+from ltvtool.retention.metrics import OUTCOME, RetentionMetrics, pooled_curve, retention_metrics
 from ltvtool.wording import shown
 
 _LABELS = {
@@ -16,13 +16,7 @@ _LABELS = {
 
 
 def details(rows: pl.DataFrame) -> Report:
-    users = pl.col("users").fill_null(1) if "users" in rows.columns else pl.col("period") * 0 + 1
-    curve = (
-        rows.filter(pl.col("period") > 0)
-        .group_by("period")
-        .agg((pl.col("predicted", OUTCOME) * users).sum() / users.sum())
-        .sort("period")
-    )
+    curve = pooled_curve(rows)
     periods = curve["period"].to_list()
     series = [
         Series("forecast", periods, curve["predicted"].to_list()),
@@ -32,11 +26,10 @@ def details(rows: pl.DataFrame) -> Report:
     chart = Chart(
         "retention", title, series, "Period", "Retention", y_unit="percent", in_terminal=True
     )
-    return Report("", None, [error_sentence(rows)], [chart] if periods else [])
+    return Report("", None, [error_sentence(retention_metrics(rows))], [chart] if periods else [])
 
 
-def error_sentence(rows: pl.DataFrame) -> str:
-    metrics = retention_metrics(rows)
+def error_sentence(metrics: RetentionMetrics) -> str:
     return (
         f"The forecast is {shown(metrics.weighted_mape, 'percent')} off the retention observed, "
         f"with a bias of {shown(metrics.bias, 'change')}."

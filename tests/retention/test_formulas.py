@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, special
 
 from ltvtool import fit_retention
-from ltvtool.retention.curves import FORMULAS
+from ltvtool.retention.formulas import FORMULAS
 
 # Fader and Hardie (2007) print sBG and the exponential; the rest were computed independently.
 REFERENCE = [
@@ -74,7 +74,7 @@ def test_standard_errors_and_held_out_mape_match_the_reference(subscribers):
 @pytest.mark.parametrize("name", FORMULAS)
 def test_gradients_match_finite_differences(name):
     formula, periods = FORMULAS[name], np.array([1.0, 2, 7, 90])
-    values = np.array([0.4, 1.3, 0.8])[: len(formula.meanings)]
+    values = np.array([0.4, 1.3, 0.8])[: len(formula.parameters)]
     slopes = formula.log_curve(values, periods)[1]
     numeric = optimize.approx_fprime(values, lambda at: formula.log_curve(at, periods)[0], 1e-7)
     assert pytest.approx(numeric, rel=1e-4, abs=1e-5) == slopes.T

@@ -1,4 +1,17 @@
-"""The named formulas for retention S(t), and how each is fitted."""
+"""The named formulas for retention S(t), and how each is fitted.
+
+    exponential   exp(c0 + c1 t)                          least squares on ln S
+    power         k t^e                                   least squares on ln S
+    geometric     (1 - theta)^t                           the rest by maximum likelihood
+    sbg           B(alpha, beta + t) / B(alpha, beta)
+    bdw           B(alpha, beta + t^c) / B(alpha, beta)
+    weibull       exp(-lambda t^c)
+
+Those who stay from period s to period t are binomial, with probability S(t) / S(s).
+
+sBG is from Fader and Hardie (2007), "How to Project Customer Retention", and BdW from its sequel
+(Fader et al. 2018). Both are as in the manual of the R package foretell.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +24,7 @@ from ltvtool.arrays import FloatArray
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.fitting.likelihood import Parameter, maximise
 from ltvtool.fitting.special import digamma, log_gamma
-from ltvtool.retention.points import Points
+from ltvtool.retention.observations import Points
 
 # Parameters and periods in; ln S and its derivative by each parameter out.
 LogCurve = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
@@ -59,7 +72,7 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class FormulaFit:
     parameters: Mapping[str, float]
     log_likelihood: float
     standard_errors: Mapping[str, float | None]
@@ -68,13 +81,9 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Formula:
-    """`meanings` explain the parameters, in their order; `{unit}` stands for day, week or month.
+    """A `trendline` is drawn by least squares; the others are `searched` for by likelihood."""
 
-    A `trendline` is drawn by least squares; the others are `searched` for by likelihood.
-    """
-
-    title: str
-    meanings: Mapping[str, str]
+    parameters: Sequence[str]
     log_curve: LogCurve
     searched: Sequence[Parameter] = ()
     starts: Sequence[Sequence[float]] = ()
@@ -87,31 +96,31 @@ class Formula:
         )
 
     def at(self, parameters: Mapping[str, float], periods: FloatArray) -> FloatArray:
-        values = np.array([parameters[name] for name in self.meanings])
+        values = np.array([parameters[name] for name in self.parameters])
         with np.errstate(all="ignore"):
             logs = self.log_curve(values, periods)[0]
         return np.asarray(np.exp(np.minimum(np.nan_to_num(logs, nan=-np.inf), 0)))
 
-    def fit(self, points: Points, trials: Trials) -> Estimate:
+    def fit(self, points: Points, trials: Trials) -> FormulaFit:
         periods, places = np.unique(np.append(trials.since, trials.until), return_inverse=True)
         since, until = places.reshape(2, -1)
         left = trials.entered - trials.stayed
 
         def log_likelihood(values: FloatArray) -> tuple[float, FloatArray]:
-            logs, slopes = (
+            logs, gradients = (
                 np.insert(part, 0, 0, -1) for part in self.log_curve(values, periods[1:])
             )
             step = np.minimum(logs[until] - logs[since], _NEARLY_ALL)
-            height = trials.stayed @ step + left @ np.log(-np.expm1(step))
-            pull = trials.stayed - left * np.exp(step) / -np.expm1(step)
-            return float(height), (slopes[:, until] - slopes[:, since]) @ pull
+            total = trials.stayed @ step + left @ np.log(-np.expm1(step))
+            by_step = trials.stayed - left * np.exp(step) / -np.expm1(step)
+            return float(total), (gradients[:, until] - gradients[:, since]) @ by_step
 
         if self.trendline is not None:
             values = self.trendline(points)
-            parameters = dict(zip(self.meanings, values.tolist(), strict=True))
-            return Estimate(parameters, log_likelihood(values)[0], {})
+            parameters = dict(zip(self.parameters, values.tolist(), strict=True))
+            return FormulaFit(parameters, log_likelihood(values)[0], {})
         fit = maximise(log_likelihood, self.searched, self.starts)
-        return Estimate(fit.parameters, fit.log_likelihood, fit.standard_errors, fit.problem)
+        return FormulaFit(fit.parameters, fit.log_likelihood, fit.standard_errors, fit.problem)
 
 
 def _exponential(values: FloatArray, t: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -130,12 +139,11 @@ def _geometric(values: FloatArray, t: FloatArray) -> tuple[FloatArray, FloatArra
 
 
 def _sbg(values: FloatArray, t: FloatArray) -> tuple[FloatArray, FloatArray]:
-    logs, slopes = _bdw(np.append(values, 1), t)
-    return logs, slopes[:2]
+    logs, gradients = _bdw(np.append(values, 1), t)
+    return logs, gradients[:2]
 
 
 def _bdw(values: FloatArray, t: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """S = B(alpha, beta + t^c) / B(alpha, beta)."""
     alpha, beta, c = values
     aged = t**c
     own = beta + np.append(0, aged)
@@ -143,8 +151,8 @@ def _bdw(values: FloatArray, t: FloatArray) -> tuple[FloatArray, FloatArray]:
     gammas, digammas = log_gamma(arguments), digamma(arguments)
     logs, by_own = gammas[0] - gammas[1], digammas[0] - digammas[1]
     by_alpha = digammas[1, 0] - digammas[1, 1:]
-    slopes = [by_alpha, by_own[1:] - by_own[0], by_own[1:] * aged * np.log(t)]
-    return logs[1:] - logs[0], np.array(slopes)
+    gradients = [by_alpha, by_own[1:] - by_own[0], by_own[1:] * aged * np.log(t)]
+    return logs[1:] - logs[0], np.array(gradients)
 
 
 def _weibull(values: FloatArray, t: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -171,53 +179,15 @@ def _line_through_logs(x: FloatArray, rates: FloatArray) -> FloatArray:
     return np.polyfit(x[rates > 0], np.log(rates[rates > 0]), 1)[::-1]
 
 
-_BETA_MEANINGS = {
-    "alpha": "first churn is alpha / (alpha + beta)",
-    "beta": "small alpha + beta: users differ widely",
-}
+# The bounds and starts only steer the search.
 _BETA = [Parameter("alpha", 1e-4, 1e4), Parameter("beta", 1e-4, 1e5)]
 _AGEING = Parameter("c", 0.01, 3)
-_AGEING_MEANING = {"c": "below 1, users settle in; above, they tire"}
 
 FORMULAS = {
-    "exponential": Formula(
-        "exponential trendline",
-        {
-            "c0": "the log of where the line starts",
-            "c1": "each {unit} multiplies retention by exp(c1)",
-        },
-        _exponential,
-        trendline=_exponential_trendline,
-    ),
-    "power": Formula(
-        "power trendline",
-        {
-            "k": "retention in {unit} 1",
-            "e": "twice the age, 2^e times the retention",
-        },
-        _power,
-        trendline=_power_trendline,
-    ),
-    "geometric": Formula(
-        "shifted geometric",
-        {"theta": "everyone's chance of leaving in any {unit}"},
-        _geometric,
-        [Parameter.probability("theta")],
-        [[0.1]],
-    ),
-    "sbg": Formula("shifted-beta-geometric", _BETA_MEANINGS, _sbg, _BETA, [[0.7, 1]]),
-    "bdw": Formula(
-        "beta-discrete-Weibull",
-        _BETA_MEANINGS | _AGEING_MEANING,
-        _bdw,
-        [*_BETA, _AGEING],
-        [[0.7, 1, 1], [5, 5, 0.4]],
-    ),
-    "weibull": Formula(
-        "Weibull",
-        {"lambda": "retention in {unit} 1 is exp(-lambda)"} | _AGEING_MEANING,
-        _weibull,
-        [Parameter("lambda"), _AGEING],
-        [[0.5, 0.5]],
-    ),
+    "exponential": Formula(("c0", "c1"), _exponential, trendline=_exponential_trendline),
+    "power": Formula(("k", "e"), _power, trendline=_power_trendline),
+    "geometric": Formula(("theta",), _geometric, [Parameter.probability("theta")], [[0.1]]),
+    "sbg": Formula(("alpha", "beta"), _sbg, _BETA, [[0.7, 1]]),
+    "bdw": Formula(("alpha", "beta", "c"), _bdw, [*_BETA, _AGEING], [[0.7, 1, 1], [5, 5, 0.4]]),
+    "weibull": Formula(("lambda", "c"), _weibull, [Parameter("lambda"), _AGEING], [[0.5, 0.5]]),
 }

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ltvtool.activity import Activity, Shard
 from ltvtool.days import date_of, parse_duration
 from ltvtool.notes import Note
-from ltvtool.outages import Outages
+from ltvtool.outages import Outages, Stream
 
 _FOLLOW_UP_DAYS = 35  # Long enough to see a monthly habit.
 _OPENING_USERS = 200  # Enough to tell how the log's first users behave.
@@ -33,17 +33,16 @@ class Installs:
     def is_veteran(self) -> pl.Expr:
         return ~pl.col("install_known") & (pl.col("install_day") < self.burn_in_end)
 
-    def is_logged(self, through_age: int = 0) -> pl.Expr:
-        """The log covers the user's days 0 to `through_age`: it had begun, and lost none."""
-        spoiled = {
-            lost - age for lost in self.outages.activity.days for age in range(through_age + 1)
-        }
+    def is_logged(self, through_age: int, *streams: Stream) -> pl.Expr:
+        """The log had begun by the user's day 0, and these streams lost no day to `through_age`."""
+        lost_days = self.outages.missing(*streams).days
+        spoiled = {lost - age for lost in lost_days for age in range(through_age + 1)}
         install_day = pl.col("install_day")
         return (install_day >= self.log_start) & ~install_day.is_in(sorted(spoiled))
 
-    def is_new(self, through_age: int = 0) -> pl.Expr:
-        """A real install whose first days are in the log: fit to learn from."""
-        return self.is_logged(through_age) & ~self.is_veteran()
+    def is_new(self) -> pl.Expr:
+        """A real install whose first day is in the log."""
+        return self.is_logged(0, "activity") & ~self.is_veteran()
 
 
 def find_installs(activity: Activity, burn_in: int | str | None = None) -> Installs:

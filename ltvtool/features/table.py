@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard, renumbering
 from ltvtool.days import date_of
@@ -18,6 +19,9 @@ from ltvtool.features.window_spec import FeatureSpec
 from ltvtool.notes import Note
 from ltvtool.outages import Outages
 from ltvtool.sampling import stable_draw
+
+# Chosen: with fewer whole windows than this, partly lost ones are what a model will mostly score.
+_LEAST_WHOLE = 0.25
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class FeatureTable:
         or to as-of where that is sooner. Days without money have no row.
     visits: user, age; the active days over the same ages.
     Revenue and visits on the days in `outages` are unknown, not zero.
+    `peers`, where this is part of a table with outages, is the whole table or a sample of it.
     """
 
     spec: FeatureSpec
@@ -41,18 +46,45 @@ class FeatureTable:
     outages: Outages = field(default_factory=Outages)
     reading: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[Note] = ()
+    peers: "FeatureTable | None" = None
 
     @property
     def as_of_date(self) -> date:
         return date_of(self.as_of)
 
-    def actual(self, age: int) -> pl.Series:
-        """Each user's revenue on days 0 to `age`; null until that day has passed."""
+    def earned(self, age: int) -> pl.Series:
+        """Each user's logged revenue on days 0 to `age`; null until that day has passed."""
         earned = self.revenue.filter(pl.col("age") <= age)
         millionths = np.rint(earned["revenue"].to_numpy() * MONEY_SCALE)
         total = np.bincount(earned["user"].to_numpy(), millionths, self.users.height) / MONEY_SCALE
         is_known = self.users["install_day"].to_numpy() + age <= self.as_of
         return pl.Series("actual_ltv", np.where(is_known, total, np.nan), nan_to_null=True)
+
+    def actual(self, age: int) -> pl.Series:
+        """That revenue as an outcome: null too where the log lost much of it."""
+        install_days = self.users["install_day"].to_numpy()
+        is_whole = self.outages.missing("purchases", "ads").covers(install_days, install_days + age)
+        return self.earned(age).set(pl.Series(~is_whole), None)
+
+    def in_outage(self, window: ArrayLike, users: pl.Series) -> pl.Series:
+        """Whether any stream lost one of these users' days 0 to `window`."""
+        install_days = self.users["install_day"].gather(users).to_numpy()
+        lost = self.outages.missing().lost(install_days, np.add(install_days, window))
+        return pl.Series("in_outage", lost > 0)
+
+    def with_whole_windows(self) -> "FeatureTable":
+        """The users to learn from: less those in an outage, unless that is nearly everyone."""
+        if not self.outages.missing():
+            return self
+        whole = {
+            window: rows.filter(~self.in_outage(window, rows["user"]))
+            for window, rows in self.features.items()
+        }
+        features = {
+            window: whole[window] if whole[window].height >= _LEAST_WHOLE * rows.height else rows
+            for window, rows in self.features.items()
+        }
+        return replace(self, features=features).with_features()
 
     def keep_users(self, keep: pl.Expr | pl.Series) -> "FeatureTable":
         """Only the users that pass a test on `users`, numbered anew."""
@@ -66,6 +98,7 @@ class FeatureTable:
             features={window: renumber(rows) for window, rows in self.features.items()},
             revenue=renumber(self.revenue),
             visits=renumber(self.visits),
+            peers=self.peers or (self if self.outages.missing() else None),
         )
 
     def cut(self, day: int) -> "FeatureTable":
@@ -83,6 +116,7 @@ class FeatureTable:
             revenue=lived(self.revenue, pl.col("age")),
             visits=lived(self.visits, pl.col("age")),
             outages=self.outages.cut(day),
+            peers=None,
         ).with_features()
 
     def with_features(self) -> "FeatureTable":
@@ -127,7 +161,7 @@ def shard_table(spec: FeatureSpec, installs: Installs, shard: Shard) -> FeatureT
 
 
 def _has_finished(window: int, installs: Installs, shard: Shard) -> pl.Expr:
-    return installs.is_logged(window) & (pl.col("install_day") + window <= shard.as_of)
+    return pl.col("install_day").is_between(installs.log_start, shard.as_of - window)
 
 
 def _features(spec: FeatureSpec, shard: Shard, window: int) -> pl.DataFrame:
@@ -166,6 +200,7 @@ def stack_tables(tables: Sequence[FeatureTable]) -> FeatureTable:
         },
         revenue=stack(table.revenue for table in tables),
         visits=stack(table.visits for table in tables),
+        peers=None,
     )
 
 
@@ -186,7 +221,7 @@ def _count_users(spec: FeatureSpec, installs: Installs, shard: Shard) -> pl.Data
         veterans=(kept & installs.is_veteran()).sum(),
         before_log=before_log.sum(),
         too_young=too_young.sum(),
-        in_outage=(~kept & ~before_log & ~too_young).sum(),
+        in_outage=(kept & ~installs.is_logged(window)).sum(),
     )
 
 
@@ -194,7 +229,6 @@ def left_out_notes(counts: Counter[str], spec: FeatureSpec) -> list[Note]:
     reasons = {
         "too_young": f"they have not finished day {spec.windows[0]}",
         "before_log": "they installed before the log starts, so their first days are not in it",
-        "in_outage": f"the log lost a day between their install and day {spec.windows[0]}",
     }
     return [
         Note(f"{counts[key]:,} users are left out: {reason}.")

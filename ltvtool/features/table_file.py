@@ -65,6 +65,7 @@ def to_frame(table: FeatureTable) -> pl.DataFrame:
     def rows_of(window: int, features: pl.DataFrame) -> pl.DataFrame:
         user = features["user"] if features.height < who.height else slice(None)
         return pl.concat([who[user], features, outcomes[user]], how="horizontal").with_columns(
+            table.in_outage(window, features["user"]),
             window=pl.lit(window, pl.Int32),
             horizon=pl.lit(spec.horizon, pl.Int32),
             as_of=table.as_of_date,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import polars as pl
@@ -30,6 +30,7 @@ from ltvtool.options.ltv import AgeOptions
 T = TypeVar("T")
 
 _TRAINING_BYTES_PER_CELL = 18
+_MOST_PEERS = 100_000  # Enough for a few thousand payers.
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,28 @@ class TablePlan:
 
     @property
     def notes(self) -> list[Note]:
-        return [*self.activity.notes, *self.installs.notes, *left_out_notes(self.counts, self.spec)]
+        notes = [*self.activity.notes, *self.installs.notes]
+        if n_users := self.counts["in_outage"]:
+            text = (
+                f"The log lost some of days 0 to {self.spec.windows[0]} of {n_users:,} users. They "
+                "are marked in_outage, and predicted from the days that were seen."
+            )
+            notes.append(Note(text))
+        return [*notes, *left_out_notes(self.counts, self.spec)]
 
-    def map(self, work: Callable[[FeatureTable], T | None]) -> Iterator[T]:
+    @cached_property
+    def peers(self) -> FeatureTable | None:
+        """The same sample for every piece, from which to predict the users in an outage."""
+        if not self.activity.missing():
+            return None
+        sample = self.activity.sample(_MOST_PEERS)
+        return stack_tables(list(sample.map(partial(shard_table, self.spec, self.installs))))
+
+    def map(
+        self, work: Callable[[FeatureTable], T | None], peers: FeatureTable | None = None
+    ) -> Iterator[T]:
         """The work's result on each piece of the table, in user_id order, unless it is None."""
-        step = partial(_on_piece, work, self.spec, self.installs, self.activity.reading)
+        step = partial(_on_piece, work, self.spec, self.installs, self.activity.reading, peers)
         return (result for result in self.activity.map(step) if result is not None)
 
     def build(self, max_users: int | None = None, seed: int = 0) -> FeatureTable:
@@ -84,9 +102,10 @@ def _on_piece(
     spec: FeatureSpec,
     installs: Installs,
     reading: Mapping[str, Any],
+    peers: FeatureTable | None,
     shard: Shard,
 ) -> T | None:
-    piece = replace(shard_table(spec, installs, shard), reading=reading)
+    piece = replace(shard_table(spec, installs, shard), reading=reading, peers=peers)
     return work(piece) if piece.users.height else None
 
 
@@ -135,7 +154,7 @@ def map_table(
         activity = with_blank_numerics(data, spec.numerics)
         _check_inputs(spec, activity.attributes, activity.numerics)
         plan = TablePlan.of(activity, spec.with_attributes(also, activity.attributes), burn_in)
-        return plan.map(work), [*plan.notes, *_unseen_events(spec, activity)]
+        return plan.map(work, plan.peers), [*plan.notes, *_unseen_events(spec, activity)]
     saved = _with_burn_in(data, burn_in)
     windows = tuple(window for window in spec.windows if window in saved.spec.windows)
     if not windows:

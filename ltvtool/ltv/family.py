@@ -28,7 +28,7 @@ class LtvFamily(Family):
     columns: ClassVar[ColumnTypes] = {
         **dict.fromkeys(("install_date", "as_of", "trained_through"), pl.Date),
         **dict.fromkeys(("window", "horizon"), pl.Int32),
-        **dict.fromkeys(("in_sample", "veteran"), pl.Boolean),
+        **dict.fromkeys(("in_sample", "veteran", "in_outage"), pl.Boolean),
         **dict.fromkeys(
             ("observed_revenue", "predicted_future", "predicted_ltv", "actual_ltv"), pl.Float64
         ),

@@ -136,7 +136,9 @@ def open_ledger(table: FeatureTable, window: int, source: Source, recipe: Recipe
     money = table.revenue.select("user", "age", amount(source)).filter(pl.col("amount") != 0)
     money = money.filter(row_of_user[money["user"].to_numpy()] >= 0)
     unit = float(np.abs(money["amount"].to_numpy()).mean())
-    money = money.filter(pl.col("age") > window)
+    missing = missing_days(table, source)
+    paid_on = table.users["install_day"].gather(money["user"]) + money["age"]
+    money = money.filter(pl.col("age") > window, ~missing.is_lost(paid_on))
     row = row_of_user[money["user"].to_numpy()]
     payment = (money["amount"].to_numpy() / unit).round(9)
 
@@ -155,7 +157,7 @@ def open_ledger(table: FeatureTable, window: int, source: Source, recipe: Recipe
         edges=band_edges(window, table.spec.horizon),
         as_of=table.as_of,
         first_install=int(days[0]),
-        lived=(calendar_day <= table.as_of) & ~missing_days(table, source).is_lost(calendar_day),
+        lived=(calendar_day <= table.as_of) & ~missing.is_lost(calendar_day),
         features=in_units(rows.filter(kept).drop("user"), money_columns, unit),
         cohort=install_day - days[0],
         # Without young cohorts to follow, fading is the level's only way to keep up.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.window_spec import FeatureSpec
 from ltvtool.ltv.explain import reasons
+from ltvtool.ltv.incomplete import with_lost_days
 from ltvtool.ltv.ledger import Floats
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.stream import WindowModel
@@ -53,13 +55,22 @@ class LtvModel(Model):
         Each of `ages`, and each horizon but the last, adds the column predicted_ltv_dAGE.
         """
         ages = sorted({*ages, *self.horizons[:-1]})
-        so_far = {age: table.actual(age) for age in ages if age <= self.windows[-1]}
+        rows = with_lost_days(partial(self._as_logged, ages=ages, explain=explain), table)
+        tier = np.zeros(rows.height, dtype=np.int64)
+        for window, model in self.by_window.items():
+            is_own = rows["window"].to_numpy() == window
+            tier[is_own] = np.searchsorted(model.tier_bounds, rows["predicted_ltv"].filter(is_own))
+        rows = rows.with_columns(value_tier=pl.Series(VALUE_TIERS).gather(tier))
+        return as_predictions(table, rows, self.trained_through)
+
+    def _as_logged(self, table: FeatureTable, ages: Sequence[int], explain: bool) -> pl.DataFrame:
+        so_far = {age: table.earned(age) for age in ages if age <= self.windows[-1]}
         pieces = []
         for window, rows in longest_windows(table, self.windows):
             for chunk in rows.iter_slices(_USERS_AT_ONCE):
                 seen = {age: so_far[age].gather(chunk["user"]) for age in ages if age <= window}
                 pieces.append(self._predicted(table, window, chunk, ages, seen, explain))
-        return as_predictions(table, pl.concat(pieces), self.trained_through)
+        return pl.concat(pieces)
 
     def _predicted(
         self,
@@ -80,7 +91,6 @@ class LtvModel(Model):
             return np.asarray(sum(made.by_band @ own.payback.reached(age) for own, made in both))
 
         whole = future(self.horizons[-1])
-        tier = np.searchsorted(model.tier_bounds, observed + whole)
         made = rows.select(
             "user",
             *table.spec.attribute_columns.values(),
@@ -93,7 +103,7 @@ class LtvModel(Model):
                 for age in ages
             },
             p_pay=forecasts[0].chance,
-            value_tier=pl.Series(VALUE_TIERS).gather(tier),
+            value_tier=None,
             predicted_future_ads=sum(own.ad_share * made.total for own, made in both),
             future_variance=sum(made.variance for made in forecasts),
             shared_error=np.sqrt(sum(made.shared_error**2 for made in forecasts)),

@@ -33,7 +33,8 @@ def with_outcomes(predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame
     age = pl.min_horizontal(activity.as_of - install_day, "horizon")
     is_logged = install_day + pl.col("window") + 1 >= activity.first_day
     earned_since = pl.when(is_logged & (age > pl.col("window"))).then(since)
-    actual: pl.Expr = pl.when(age == pl.col("horizon")).then(
+    is_whole = activity.missing("purchases", "ads").covers(spans["seen"] + 1, spans["last"])
+    actual: pl.Expr = pl.when(age == pl.col("horizon"), is_whole).then(
         pl.col("observed_revenue") + earned_since
     )
     if "actual_ltv" in predictions.columns:

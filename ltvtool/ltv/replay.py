@@ -76,7 +76,7 @@ def replay(table: FeatureTable, recipe: Recipe) -> Replay | None:
 
     Where too few users have reached the horizon, the check is of a shorter one.
     """
-    table = table.keep_users(~pl.col("veteran"))
+    table = table.with_whole_windows().keep_users(~pl.col("veteran"))
     if table.users.height < MIN_USERS:
         return None
     oldest = table.as_of - int(np.quantile(table.users["install_day"].to_numpy(), 0.01))
@@ -90,12 +90,13 @@ def replay(table: FeatureTable, recipe: Recipe) -> Replay | None:
 
 def _replay(table: FeatureTable, recipe: Recipe) -> Replay | None:
     horizon, install_day = table.spec.horizon, pl.col("install_day")
-    mature = table.users["install_day"].filter(table.users["install_day"] + horizon <= table.as_of)
+    is_mature = table.actual(horizon).is_not_null()
+    mature = table.users["install_day"].filter(is_mature)
     if len(mature) < 2 * MIN_USERS or mature.n_unique() < 2:
         return None
     buyer_share = max(later_buyers(table, table.spec.windows[0]), 1) / table.users.height
     day, could_be_strict = _last_day_to_train(mature.sort().to_numpy(), horizon, buyer_share)
-    held = table.keep_users(install_day.is_between(day + 1, table.as_of - horizon))
+    held = table.keep_users(is_mature & (table.users["install_day"] > day))
     for is_strict in (True, False) if could_be_strict else (False,):
         known = table.cut(day) if is_strict else table.keep_users(install_day <= day)
         with suppress(NotEnoughDataError):

@@ -35,7 +35,7 @@ def train(
 
     Of several windows, those too long for the data to support are left out.
     """
-    recipe = recipe or Recipe()
+    recipe, table = recipe or Recipe(), table.with_whole_windows()
     by_window: dict[int, WindowModel] = {}
     for window in track(table.spec.windows, "Training", len(table.spec.windows)):
         try:

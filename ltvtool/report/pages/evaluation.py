@@ -21,6 +21,7 @@ from ltvtool.wording import Value, counted
 _LEFT_OUT = {
     "in_sample": "the model was trained on their dates, so they would flatter it",
     "veteran": "they are veterans, not installs",
+    "in_outage": "the log lost some of their first days, so their outcome is not known",
 }
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Stream = Literal["activity", "purchases", "ads"]
 STREAMS: tuple[Stream, ...] = get_args(Stream)
+MONEY_STREAMS = STREAMS[1:]
 
 # Chosen so that a month may lose three days, and a week none: one day is too much of a week.
 _MOST_LOST_SHARE = 0.1
@@ -90,6 +91,10 @@ class Outages:
         return MissingDays.of(
             day for name in streams or STREAMS for day in getattr(self, name).days
         )
+
+    def alone(self, *streams: Stream) -> MissingDays:
+        """The days that these streams lost while activity went on: visits without their money."""
+        return MissingDays.of(set(self.missing(*streams).days) - set(self.activity.days))
 
     def cut(self, day: int) -> "Outages":
         return Outages(*(self.missing(stream).cut(day) for stream in STREAMS))

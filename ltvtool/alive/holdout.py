@@ -10,7 +10,13 @@ from ltvtool.alive.histories import Histories, VisitForecast, summed
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.evaluation import classification, regression
 from ltvtool.evaluation.splits import Split
-from ltvtool.features.rfm import Counting, observed_shares, summarise, visits_between
+from ltvtool.features.rfm import (
+    Counting,
+    missing_visits,
+    observed_shares,
+    summarise,
+    visits_between,
+)
 
 
 @dataclass(frozen=True)
@@ -61,4 +67,4 @@ class Holdout:
 def logged_periods(activity: Activity, counting: Counting, after: int, periods: int) -> int:
     """How many periods' worth of days were logged, of the periods after a day."""
     ends = counting.last_days(after, np.arange(periods + 1))
-    return round(float(observed_shares(activity, ends).sum()))
+    return round(float(observed_shares(missing_visits(activity, counting), ends).sum()))

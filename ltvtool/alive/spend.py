@@ -47,6 +47,10 @@ class Payments:
         elif not counts_first:
             first = users["first_purchase"].to_numpy()
             visits, paid, amount = visits - 1, paid - (first > 0), amount - first
+        if f"{stream}_unseen" in users.columns:
+            visits = np.maximum(
+                visits - users[f"{stream}_unseen"].to_numpy(), np.minimum(paid, visits)
+            )
         # Those refunded in full did not pay. Revenue between visits is put on the visits.
         paid = np.where(amount > 0, np.minimum(paid, visits), 0)
         return cls(visits, paid, np.where(paid > 0, amount, 0.0))

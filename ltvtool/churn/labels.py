@@ -115,11 +115,14 @@ class Careers:
         return np.where(reachable & (closes <= self.shard.as_of), churned, np.nan)
 
     def later_revenue(self, at: Snapshots) -> Floats:
-        """Revenue over the same days as `churned`."""
+        """Revenue over the same days as `churned`; NaN where its own feeds lost much of them."""
         days = self.shard.days
         paying = days.select("user", "day", "revenue").filter(days["revenue"] != 0)
+        opens, closes = self._window(at)
         timeline = Timeline(paying, at, self.outages.activity)
-        return timeline.total_between(paying["revenue"].to_numpy(), *self._window(at)) / MONEY_SCALE
+        earned = timeline.total_between(paying["revenue"].to_numpy(), opens, closes) / MONEY_SCALE
+        is_whole = self.outages.alone("purchases", "ads").covers(opens + 1, closes)
+        return np.where(is_whole, earned, np.nan)
 
     def stay(self, at: Snapshots) -> tuple[Floats, Floats]:
         """The days until the user left, and the most days for which that can be known yet.

@@ -100,7 +100,7 @@ class Worth:
     @classmethod
     def fit(cls, past: Past) -> Self:
         """By Poisson likelihood. The total is the stayers' net revenue."""
-        stayers = past.filter(pl.col("churned") == 0)
+        stayers = past.filter((pl.col("churned") == 0) & pl.col("later_revenue").is_not_null())
         terms, recency = _worth_terms(stayers.features), stayers["weight"]
         gross = recency * stayers["later_revenue"].clip(min=0)
         net = max(float((recency * stayers["later_revenue"]).sum()), 0.0)

@@ -55,7 +55,7 @@ def evaluate_tables(
     in_sample: bool,
 ) -> dict[str, Evaluation]:
     """Outcomes come from the log, or without one from the tables themselves."""
-    marks = ["veteran"] if in_sample else ["in_sample", "veteran"]
+    marks = ["in_sample"] * (not in_sample) + ["veteran", "in_outage"]
     fair, left_out = {}, {}
     for label, rows in tables.items():
         rows, left_out[label] = without_marked(_with_outcomes(rows, family, activity, label), marks)

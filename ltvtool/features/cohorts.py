@@ -14,7 +14,7 @@ from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.features.installs import Installs
 from ltvtool.groups import UNKNOWN_GROUP, check_group_count, check_group_names, install_period
 from ltvtool.notes import Note
-from ltvtool.outages import MissingDays
+from ltvtool.outages import MONEY_STREAMS, Outages, Stream
 
 IntArray = NDArray[np.int64]
 Group = tuple[str, ...]
@@ -27,8 +27,10 @@ MONEY = ("purchase_revenue", "ad_revenue")
 class Cohorts:
     """Cells: a row per `cohort` and finished `period`, with `users` and how many were `active`.
 
-    From a log they also have MONEY, and `squared_purchases`: summed through any period, that is
-    the sum of the squares of what each user had spent. `groups` has cells for each group of `by`.
+    From a log they also have each of MONEY, brought by the `MONEY_active` users for whose period
+    its feed was whole, and `squared_purchases`: summed through any period, that is
+    the sum of the squares of what each user had spent.
+    `groups` has cells for each group of `by`.
     Where not `sized`, the source gave only rates and the users are assumed.
     """
 
@@ -91,12 +93,12 @@ def count_cells(
     check_group_names(["install_date", *attributes], by, [*attributes, "cohort"])
     labels = [_label(name, period, attributes) for name in by] or [pl.lit("").alias("all")]
     names = [label.meta.output_name() for label in labels]
-    calendar = _Calendar(period, activity.as_of, activity.missing("activity"), scope)
+    calendar = _Calendar(period, activity.as_of, activity.outages, scope)
     pieces = list(activity.map(partial(_count_shard, installs, calendar, labels)))
     counted = pl.concat(pieces).group_by(*names, "period").sum().sort(*names, "period")
     return counted.with_columns(
         pl.col(MONEY) / MONEY_SCALE,
-        pl.col("users", "active").cast(pl.Float64),
+        pl.col("users", "active", *(f"{name}_active" for name in MONEY)).cast(pl.Float64),
         pl.col("squared_purchases").cast(pl.Float64) / MONEY_SCALE**2,
     ).drop([] if by else names)
 
@@ -121,24 +123,31 @@ def period_start(install_days: IntArray, periods: IntArray, period: Period) -> I
 class _Calendar:
     period: Period
     as_of: int
-    missing: MissingDays
+    outages: Outages
     scope: Scope
 
     def known(self, install_days: IntArray) -> NDArray[np.bool_]:
         """For each install day and period, whether it is over, in the log and in scope."""
-        oldest = self.as_of - install_days.min(initial=self.as_of)
-        periods = np.arange(min(int(oldest / DAYS_PER_PERIOD[self.period]) + 1, MAX_PERIOD) + 2)
-        installed = install_days[:, None]
-        edges = period_start(installed, periods, self.period)
+        installed, edges = install_days[:, None], self._edges(install_days)
+        periods = np.arange(edges.shape[1])
         last_days = edges[:, 1:] - 1
         scope = self.scope
         return np.asarray(
             (last_days <= self.as_of)
-            & self.missing.covers(edges[:, :-1], last_days)
+            & self.outages.activity.covers(edges[:, :-1], last_days)
             & (installed > scope.installed_after)
             & (installed <= scope.installed_through)
             & ((last_days > scope.seen_by_day) | (periods[:-1] > scope.seen_through_period))
         )
+
+    def has_money(self, install_days: IntArray, stream: Stream) -> NDArray[np.bool_]:
+        edges = self._edges(install_days)
+        return self.outages.missing(stream).covers(edges[:, :-1], edges[:, 1:] - 1)
+
+    def _edges(self, install_days: IntArray) -> IntArray:
+        oldest = self.as_of - install_days.min(initial=self.as_of)
+        periods = np.arange(min(int(oldest / DAYS_PER_PERIOD[self.period]) + 1, MAX_PERIOD) + 2)
+        return period_start(install_days[:, None], periods, self.period)
 
     def period_of(self, install_days: IntArray, days: IntArray) -> IntArray:
         if self.period != "month":
@@ -162,8 +171,17 @@ def _count_shard(
 
     user = shard.days["user"].to_numpy()
     age = calendar.period_of(installed[user], shard.days["day"].to_numpy().astype(np.int64))
-    is_known = (age < n_periods) & known[row[user], np.minimum(age, n_periods - 1)]
-    days = shard.days.select("user", "events", "revenue", "ad_revenue")
+    place = row[user] * n_periods + np.minimum(age, n_periods - 1)
+    is_known = (age < n_periods) & known.take(place)
+    days = shard.days.select(
+        *("user", "events", "revenue", "ad_revenue"),
+        **{
+            f"{name}_active": calendar.has_money(install_days, stream).take(place)
+            if calendar.outages.alone(stream)
+            else True
+            for name, stream in zip(MONEY, MONEY_STREAMS, strict=True)
+        },
+    )
     visits = _visits(days.with_columns(cell=group[user] * n_periods + age).filter(is_known))
 
     cell = np.flatnonzero(users)
@@ -189,15 +207,17 @@ def _visits(days: pl.DataFrame) -> pl.DataFrame:
     """Totals by cell. Days are in order, so a user's days in one period are neighbours."""
     user, cell = pl.col("user"), pl.col("cell")
     is_first = user.ne_missing(user.shift()) | cell.ne_missing(cell.shift())
-    active = days.select(user, cell).filter(days["events"] > 0).filter(is_first)
+    has_money = [f"{name}_active" for name in MONEY]
+    active = days.select(user, cell, *has_money).filter(days["events"] > 0).filter(is_first)
     paid = days.filter((pl.col("revenue") != 0) | (pl.col("ad_revenue") != 0))
     paid = paid.with_columns(purchase_revenue=pl.col("revenue") - pl.col("ad_revenue"))
+    paid = paid.with_columns(pl.col(name) * pl.col(f"{name}_active") for name in MONEY)
     spent = pl.col("purchase_revenue").cast(pl.Int128)
     squares = paid.filter(spent != 0).select(
         cell, squared_purchases=spent * (2 * spent.cum_sum().over(user) - spent)
     )
     totals = [
-        active.group_by(cell).agg(active=pl.len().cast(pl.Int64)),
+        active.group_by(cell).agg(pl.col(has_money).sum(), active=pl.len().cast(pl.Int64)),
         paid.group_by(cell).agg(pl.col(MONEY).sum()),
         squares.group_by(cell).sum(),
     ]

@@ -1,6 +1,6 @@
 """Activity as recency, frequency and money: a row per user, in days, weeks or months."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -13,6 +13,7 @@ from ltvtool.activity import MONEY_SCALE, Activity, Shard
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of
 from ltvtool.errors import InputError
 from ltvtool.names import listed, squeezed
+from ltvtool.outages import MONEY_STREAMS, MissingDays, Stream
 
 Integers = NDArray[np.int64]
 
@@ -59,7 +60,7 @@ class Periods:
         n_periods = int(len(days) / DAYS_PER_PERIOD[counting.period]) + 2
         ends = counting.last_days(activity.as_of, np.arange(1 - n_periods, 1))
         ago = (n_periods - 1 - np.searchsorted(ends, days)).astype(np.int32)
-        shares = observed_shares(activity, ends)[::-1][: ago[0]]
+        shares = observed_shares(missing_visits(activity, counting), ends)[::-1][: ago[0]]
         return cls(activity.first_day, ago, np.rint(np.append(0, shares.cumsum())).astype(np.int64))
 
     @property
@@ -70,21 +71,41 @@ class Periods:
     def has_lost(self) -> bool:
         return bool(self.logged_since[-1] < self.n_periods - 1)
 
+    def lost_shares(self, missing: MissingDays) -> NDArray[np.float64]:
+        """By periods ago: the share of its days that are missing."""
+        days = self.first_day + np.arange(len(self.ago_by_day))
+        return np.bincount(self.ago_by_day, missing.is_lost(days)) / np.bincount(self.ago_by_day)
+
     def ago(self, days: pl.Series) -> NDArray[np.int32]:
         return np.asarray(self.ago_by_day.take(days.to_numpy() - self.first_day, mode="clip"))
 
 
-def observed_shares(activity: Activity, ends: Integers) -> NDArray[np.float64]:
-    """Of each period between these last days, the share on which visits were logged."""
-    return np.asarray(
-        activity.missing("activity").observed(ends[:-1] + 1, ends[1:]) / np.diff(ends)
+def observed_shares(missing: MissingDays, ends: Integers) -> NDArray[np.float64]:
+    """Of each period between these last days, the share that was logged."""
+    return np.asarray(missing.observed(ends[:-1] + 1, ends[1:]) / np.diff(ends))
+
+
+def missing_visits(activity: Activity, counting: Counting) -> MissingDays:
+    """The days without visits. Where a visit is, say, a purchase, its feed's outages count too."""
+    streams: list[Stream] = ["activity"]
+    if counting.events and activity.outages.alone(*MONEY_STREAMS):
+        counted = activity.reduce(partial(_paid_visits, counting)).sum()
+        streams += [it for it in MONEY_STREAMS if 2 * counted[it].item() > counted["len"].item()]
+    return activity.missing(*streams)
+
+
+def _paid_visits(counting: Counting, shard: Shard) -> pl.DataFrame:
+    visits = _active_days(counting, shard).join(shard.days, on=["user", "day"])
+    return visits.select(
+        pl.len(), (pl.col("purchases") > 0).sum(), ads=(pl.col("ad_revenue") > 0).sum()
     )
 
 
 @dataclass(frozen=True)
 class Summary:
     """`users` has user_id, frequency, recency and age. With revenue it has `first_purchase` (the
-    amount in the first visit) and, for each stream, `STREAM_periods` and `STREAM_amount` (net).
+    amount in the first visit) and, for each stream, `STREAM_periods` and `STREAM_amount` (net);
+    where the stream had outages of its own, also `STREAM_unseen`: the visits that fell in them.
 
     `visit_ages[n]` counts the repeat visits made n logged periods after a user's first. A summary
     that was read from a table has neither that nor `periods`.
@@ -98,15 +119,20 @@ class Summary:
 def summarise(activity: Activity, counting: Counting, with_money: bool = True) -> Summary:
     """A user who installed and was never active counts as seen once, on that day."""
     periods = Periods.of(activity, counting)
-    streams = _streams_of(activity) if with_money else ()
+    streams = _streams_of(activity) if with_money else {}
     pieces = list(activity.map(partial(_summarised, counting, periods, streams)))
     users = pl.concat(users for users, _ in pieces)
     return Summary(users, np.sum([ages for _, ages in pieces], axis=0), periods)
 
 
-def _streams_of(activity: Activity) -> tuple[str, ...]:
+def _streams_of(activity: Activity) -> dict[str, MissingDays]:
+    """Each stream that earned, with the days on which it alone was lost."""
     earned = activity.calendar.select((pl.col("purchases", "ad_revenue") > 0).any()).row(0)
-    return tuple(stream for stream, has in zip(STREAMS, earned, strict=True) if has)
+    return {
+        name: activity.outages.alone(stream)
+        for name, stream, has in zip(STREAMS, MONEY_STREAMS, earned, strict=True)
+        if has
+    }
 
 
 def require_events(activity: Activity, counting: Counting) -> None:
@@ -161,7 +187,7 @@ def _opens_period(user: NDArray[np.integer], period: NDArray[np.integer]) -> NDA
 
 
 def _summarised(
-    counting: Counting, periods: Periods, streams: Sequence[str], shard: Shard
+    counting: Counting, periods: Periods, streams: Mapping[str, MissingDays], shard: Shard
 ) -> tuple[pl.DataFrame, Integers]:
     active = _active_days(counting, shard)
     user, ago = active["user"].to_numpy(), periods.ago(active["day"])
@@ -184,12 +210,16 @@ def _summarised(
         "recency": first - last,
         "age": first,
     }
+    for stream, missing in streams.items():
+        if missing:
+            unseen = np.bincount(user, periods.lost_shares(missing)[ago], shard.users.height)
+            columns[f"{stream}_unseen"] = np.rint(unseen).astype(np.int32)
     users = shard.users.select("user_id", **columns, **_money(shard, periods, streams, first))
     return users.filter(seen) if counting.events else users, visit_ages
 
 
 def _money(
-    shard: Shard, periods: Periods, streams: Sequence[str], first: NDArray[np.int32]
+    shard: Shard, periods: Periods, streams: Collection[str], first: NDArray[np.int32]
 ) -> dict[str, pl.Series]:
     def by_user(rows: pl.DataFrame, amount: pl.Expr) -> NDArray[np.float64]:
         amounts = rows.select(amount).to_series().to_numpy()

@@ -56,7 +56,7 @@ def snapshot_features(
     columns |= _narrowed(_gaps(visits) | _visits(visits, days_lived))
     columns |= _narrowed(_usage(visits, usage.to_numpy(), days_lived))
     if spec.has_revenue:
-        columns |= _narrowed(_spend(days, at, outages.missing("purchases", "ads")))
+        columns |= _narrowed(_spend(days, at, outages))
     if subscriptions is not None:
         columns |= _subscription(Timeline(subscriptions, at, MissingDays()))
     counts = of_wanted(shard.event_counts)
@@ -127,23 +127,39 @@ def _usage(visits: Timeline, usage: NDArray[Any], days_lived: NDArray[Any]) -> C
     }
 
 
-def _spend(days: pl.DataFrame, at: Snapshots, missing: MissingDays) -> Columns:
+def _spend(days: pl.DataFrame, at: Snapshots, outages: Outages) -> Columns:
     rows = days.filter((pl.col("revenue") != 0) | (pl.col("purchases") > 0))
-    money = Timeline(rows, at, missing)
+    money = Timeline(rows, at, outages.purchases)
     revenue, refunds = rows["revenue"].to_numpy(), rows["refunds"].to_numpy()
     spent = money.total(revenue - refunds - rows["ad_revenue"].to_numpy())
     purchases = money.total(rows["purchases"].to_numpy())
-    # Renewals fall due by the calendar, so these days are counted through any outage.
-    paid = Timeline(rows.select("user", "day").filter(rows["purchases"] > 0), at, MissingDays())
+    # Renewals fall due by the calendar, so only a feed that died while users went on stops these.
+    paid = Timeline(
+        rows.select("user", "day").filter(rows["purchases"] > 0), at, outages.alone("purchases")
+    )
+    if outages.ads == outages.purchases:
+        recent = _recent_revenue(money, revenue)
+    else:
+        ads = rows["ad_revenue"].to_numpy()
+        of_ads = _recent_revenue(Timeline(rows, at, outages.ads), ads)
+        recent = {
+            key: it + of_ads[key] for key, it in _recent_revenue(money, revenue - ads).items()
+        }
     return {
         "revenue": money.total(revenue) / MONEY_SCALE,
-        "revenue_30d": money.total(revenue, RECENT_DAYS) / MONEY_SCALE,
-        **_decayed("revenue", money, revenue / MONEY_SCALE, REVENUE_HALF_LIVES),
+        **recent,
         "purchases": purchases,
         "mean_purchase": spent / purchases.clip(1) / MONEY_SCALE,
         "days_since_purchase": paid.days_since_last(),
         "days_to_next_purchase": paid.last(paid.gaps) - paid.days_since_last(),
         "refunds": money.total(refunds) / MONEY_SCALE,
+    }
+
+
+def _recent_revenue(money: Timeline, revenue: NDArray[Any]) -> Columns:
+    return {
+        "revenue_30d": money.total(revenue, RECENT_DAYS) / MONEY_SCALE,
+        **_decayed("revenue", money, revenue / MONEY_SCALE, REVENUE_HALF_LIVES),
     }
 
 

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow
 
 from ltvtool.features.table import FeatureTable
-from ltvtool.outages import STREAMS
+from ltvtool.outages import MONEY_STREAMS
 
 FORMAT_VERSION = 1
 
@@ -50,7 +50,7 @@ def to_frame(table: FeatureTable) -> pl.DataFrame:
         spec.numerics,
         table.outages.activity.days,
         dict(table.reading),
-        {it: table.outages.missing(it).days for it in STREAMS[1:] if table.outages.missing()},
+        {it: table.outages.missing(it).days for it in MONEY_STREAMS if table.outages.missing()},
     )
     about_text = json.dumps({key: it for key, it in vars(about).items() if it}, separators=",:")  # type: ignore[arg-type]
     who = table.users.select("user_id", install_date=pl.col("install_day").cast(pl.Date))

@@ -49,7 +49,17 @@ _FIXED = (
 # Attributes keep their own names in tables, unless these columns have taken the name.
 _RESERVED_NAMES = {feature.name for feature in _FIXED} | {
     *("users", "installs", "label", "spend", "reason", "date", "cpi", "roas", "lower", "upper"),
-    *("user", "user_id", "install_day", "install_date", "veteran", "in_outage", "window", "horizon", "as_of"),
+    *(
+        "user",
+        "user_id",
+        "install_day",
+        "install_date",
+        "veteran",
+        "in_outage",
+        "window",
+        "horizon",
+        "as_of",
+    ),
     *("about", "in_sample", "model_id", "value_tier", "trained_through", "p_pay", "group"),
     *("observed_ad_revenue", "future_variance", "shared_error", "reason_1", "reason_2", "reason_3"),
 }

@@ -115,7 +115,9 @@ def _signs(
     """What the seen days tell of those users, visits first; and their revenue of those days."""
     on_activity, on_purchases, on_ads = is_seen
     money = table.revenue.with_columns(spent=pl.col("revenue") - pl.col("ad_revenue"))
-    visits = _total(table.visits.with_columns(n=1), "n", on_activity & (np.arange(len(on_ads)) > 0), users)
+    visits = _total(
+        table.visits.with_columns(n=1), "n", on_activity & (np.arange(len(on_ads)) > 0), users
+    )
     spent = _total(money, "spent", on_purchases, users)
     purchases = _total(money, "purchases", on_purchases, users)
     ads = _total(money, "ad_revenue", on_ads, users)

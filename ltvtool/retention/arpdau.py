@@ -51,15 +51,17 @@ class Arpdau:
         """In steps that double in length, as old users are few and their revenue is lumpy."""
         if not (cells.select(MONEY).to_numpy() > 0).any():
             return None
-        periods, active = cells["period"].to_numpy(), cells["active"].to_numpy()
+        periods = cells["period"].to_numpy()
+        seen = {name: cells[f"{name}_active"].to_numpy() for name in MONEY}
+        active = np.minimum(*seen.values())  # The steps must suit the stream that was seen least.
         last = int(periods.max())
         starts = 2 ** np.arange(last.bit_length())
         beyond = np.array([active[periods >= start].sum() for start in starts])
         ages = np.append(0, starts[beyond >= hyper.LEAST_LAST_STEP_SHARE * beyond[0]])
         step = _step_of(ages, periods)
-        visits = np.bincount(step, active, len(ages)).clip(1)
+        visits = {name: np.bincount(step, seen[name], len(ages)).clip(1) for name in MONEY}
         purchases, ads = (
-            tuple((np.bincount(step, cells[name].to_numpy(), len(ages)) / visits).tolist())
+            tuple((np.bincount(step, cells[name].to_numpy(), len(ages)) / visits[name]).tolist())
             for name in MONEY
         )
         return cls(tuple(ages.tolist()), purchases, ads, _purchase_error(cells), last)
@@ -67,11 +69,10 @@ class Arpdau:
     def of_group(self, cells: pl.DataFrame, all_visits: float) -> Self:
         """The same steps, scaled toward a group's own revenue as far as its size can justify."""
         step = _step_of(self.ages, cells["period"].to_numpy())
-        active = cells["active"].to_numpy()
-        visits = max(float(active.sum()), 1)
+        visits = max(float(cells["active"].sum()), 1)
 
         def scaled(rates: tuple[float, ...], column: str, error: float) -> tuple[float, ...]:
-            expected = np.array(rates)[step] @ active
+            expected = np.array(rates)[step] @ cells[f"{column}_active"].to_numpy()
             own = max(float(cells[column].sum()), 0) / expected if expected > 0 else 1
             return tuple(float(rate * (1 + _credibility(error) * (own - 1))) for rate in rates)
 

@@ -74,7 +74,7 @@ def test_users_who_installed_before_the_log_are_left_out_and_counted(running_gam
     )
 
 
-def test_a_window_that_overlaps_an_outage_is_not_taken_for_complete():
+def test_users_whose_window_overlaps_an_outage_are_kept_and_marked():
     game = simulate_game(players=6_000, days=60, details=())
     lost = START + timedelta(30)
     events = game.events.filter(
@@ -83,11 +83,11 @@ def test_a_window_that_overlaps_an_outage_is_not_taken_for_complete():
     table = training_table(
         read_events(events, users=game.users), AgeOptions(window="1,7", horizon=20)
     )
-    for window, first_left_out in ((1, -1), (7, -7)):
-        days = table.users["install_day"].gather(table.features[window]["user"]) - day_number(lost)
-        left_out = set(range(-10, 10)) - set(days)
-        assert left_out == set(range(first_left_out, 3))
-    assert any("the log lost a day" in note.text for note in table.notes)
+    for window in (1, 7):
+        users = table.features[window]["user"]
+        days = table.users["install_day"].gather(users) - day_number(lost)
+        assert set(days.filter(table.in_outage(window, users))) == set(range(-window, 3))
+    assert any("marked in_outage" in note.text for note in table.notes)
 
 
 def test_where_installs_are_logged_whoever_lacks_one_is_a_veteran(running_game):

@@ -154,13 +154,13 @@ def _check_ends(outages: Outages, span: Span, options: ReadOptions) -> None:
 def _notes(outages: Outages, as_of: int, is_news: bool) -> list[Note]:
     notes = []
     for stream in STREAMS:
-        days, what, mistaken = set(outages.missing(stream).days), "", "users staying away"
+        days, what, mistaken = outages.activity.days, "", "users staying away"
         if stream in _MONEY:
-            days -= set(outages.activity.days)
+            days = outages.alone(stream).days
             what, mistaken = f"{_NOUNS[stream]} on ", "lost revenue"
         if days:
             text = (
-                f"The log is missing {what}{_described(sorted(days))}: the feed stopped or thinned"
+                f"The log is missing {what}{_described(days)}: the feed stopped or thinned"
                 f"{', and has not recovered' * (as_of in days)}. That counts as unknown, not as "
                 f"{mistaken} (--closed overrides)."
             )

@@ -25,6 +25,7 @@ Floats = NDArray[np.float64]
 THINNED = 0.6  # Of the expected count: a feed is thinned below this...
 DEAD = 0.05  # ...and dead below this.
 _WHOLE = 0.8  # A day with this much ends a run.
+_STEADY = 0.7  # Of the last week's level, which the last two days must have kept.
 _SIGNIFICANCE = 1e-6  # About one false alarm in a thousand logs of three years.
 _LEVEL_ERROR = 0.1  # However steady a log has been, its level can move this much overnight.
 _QUIET = 0.25  # Of the busiest day of its week.
@@ -146,12 +147,14 @@ class DailyCounts:
         level = self._level(days, 28)
         # A run must fall below the whole quarter too, or the end of a sale would be an outage.
         lowest = np.minimum(level, _typical_before(counts, factors, 91))
+        # Only a steady count can be seen to thin: a slide may simply have gone on.
+        is_steady = level >= _STEADY * _typical_before(counts, factors, 7)
         shared = min(self._dispersion, 1)
         for start in first + np.flatnonzero((counts < below * lowest * factors)[first:]):
             n_days = _run_length(counts[start:], level[start] * factors[start:], below)
             run = slice(start, start + n_days)
             seen, expected = counts[run].cumsum(), lowest[start] * factors[run].cumsum()
-            if start < 7 or n_days > _LONGEST_THINNING:
+            if start < 7 or not is_steady[start] or n_days > _LONGEST_THINNING:
                 n_days = _run_length(counts[run], level[start] * factors[run], 2 * DEAD)
                 seen, expected = seen[:n_days], expected[:n_days]
                 if seen[-1] > DEAD * expected[-1]:

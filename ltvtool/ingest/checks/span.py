@@ -104,7 +104,8 @@ def _trickle_start(rows: NDArray[np.float64]) -> int:
     for run in DailyCounts(rows).shortfalls():
         # A run may open with the day on which the export was made, or lie amid the trickle.
         start = run.start + int(rows[run.start] > DEAD * rows[: run.start][-7:].mean())
-        usual = rows[: run.start][-_LOOK_BACK_DAYS:].mean()
+        before = rows[: run.start][-_LOOK_BACK_DAYS:]
+        usual = np.quantile(before[before > 0], 0.5, method="lower") if before.any() else 0
         tail = rows[start:]
         is_few = 0 < tail.sum() <= min(few, DEAD * usual * len(tail))
         if is_few and tail.max() <= max(3, 4 * DEAD * usual):

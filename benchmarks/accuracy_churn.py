@@ -20,7 +20,7 @@ import polars as pl
 from ltvtool import read_events, train_churn
 from ltvtool.activity import Activity, Shard
 from ltvtool.churn.examples import gather
-from ltvtool.churn.labels import Careers
+from ltvtool.churn.labels import Labeller
 from ltvtool.churn.model import ChurnModel
 from ltvtool.churn.outcomes import with_outcomes
 from ltvtool.churn.scoring import score_active
@@ -51,14 +51,14 @@ PLAIN = {"objective": "binary", "num_iterations": 100, "learning_rate": 0.05, "n
 
 def recipes(model: ChurnModel, known: Activity) -> Iterator[tuple[str, Any]]:
     """The usual recipes' chances for today's active users, learnt from the same snapshots."""
-    past = gather(known, model.question, seed=0)[0].filter(~pl.col("is_check"))
-    today = known.reduce(lambda shard: model.question.active_now(shard, known.outages)[1])
-    churned = past["churned"]
+    examples = gather(known, model.task, seed=0)[0].filter(~pl.col("is_check"))
+    today = known.reduce(lambda shard: model.task.active_now(shard, known.outages)[1])
+    churned = examples["churned"]
     balanced = np.where(churned == 1, 1 / churned.mean(), 1 / (1 - churned.mean()))
-    forest = train(Examples(past.features[USAGE_FEATURES], churned, balanced), FOREST)
+    forest = train(Examples(examples.features[USAGE_FEATURES], churned, balanced), FOREST)
     yield "oversampled forest", forest.predict(today)
-    names = USAGE_FEATURES + [name for name in past.features.columns if "_decayed_" in name]
-    yield "plain LightGBM", train(Examples(past.features[names], churned), PLAIN).predict(today)
+    names = USAGE_FEATURES + [name for name in examples.features.columns if "_decayed_" in name]
+    yield "plain LightGBM", train(Examples(examples.features[names], churned), PLAIN).predict(today)
 
 
 def trial(log: Activity, horizon: int, day: date) -> tuple[list[dict[str, Any]], dict[str, Any]]:
@@ -84,24 +84,26 @@ def trial(log: Activity, horizon: int, day: date) -> tuple[list[dict[str, Any]],
 
 
 def what_followed(model: ChurnModel, shard: Shard) -> pl.DataFrame:
-    careers = Careers(shard, model.question.definition)
-    at = careers.spells.on(day_number(model.as_of))
-    stayed, followed = careers.stay(at)
-    later = {"stayed": stayed, "followed": followed, "revenue": careers.later_revenue(at)}
+    labeller = Labeller(shard, model.task.definition)
+    at = labeller.spells.on(day_number(model.as_of))
+    stayed, followed = labeller.remaining_days(at)
+    later = {"stayed": stayed, "followed": followed, "revenue": labeller.later_revenue(at)}
     return pl.DataFrame(later).with_columns(shard.users["user_id"].gather(at.user))
 
 
 def stakes(model: ChurnModel, rows: pl.DataFrame) -> dict[str, Any]:
     """Stays are judged only on dates from which the log follows users as far as the cap."""
-    cap = model.scorer.stay.cap
+    cap = model.scorer.remaining_days.cap
     days, stayed = pl.col("expected_remaining_days"), pl.col("stayed").clip(upper_bound=cap)
     is_known, stays = pl.min("followed") >= cap, ~pl.col("churned")
-    worth = pl.col("revenue_at_risk") / pl.col("p_churn")
+    stayer_revenue = pl.col("revenue_at_risk") / pl.col("p_churn")
     return rows.select(
         days_predicted=pl.when(is_known).then(days.mean()),
         days_actual=pl.when(is_known).then(stayed.mean()),
         days_r2=pl.when(is_known).then(1 - (days - stayed).pow(2).mean() / stayed.var()),
-        stayers_revenue_bias=worth.filter(stays).sum() / pl.col("revenue").filter(stays).sum() - 1,
+        stayers_revenue_bias=stayer_revenue.filter(stays).sum()
+        / pl.col("revenue").filter(stays).sum()
+        - 1,
     ).row(0, named=True)
 
 

@@ -1,4 +1,11 @@
-"""The chance of churn: boosted trees, a random forest, or their mean with a logistic regression."""
+"""The chance of churn: boosted trees, a random forest, or their mean with a logistic regression.
+
+    p_churn = sigmoid(shift + slope * logit(mean of the members' chances))
+
+shift and slope are 0 and 1, unless oversampling has to be undone by Platt scaling (Platt 1999). The
+trees' settings in `_defaults` are round values, chosen with Dodge the Mud, Online Retail II and
+simulated games in view. `--tune` searches them on the user's own data.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,16 +14,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ltvtool.churn.examples import Past
-from ltvtool.churn.linear import Bounded, Linear, logistic_fit
+from ltvtool.arrays import FloatArray
+from ltvtool.churn.examples import TrainingSet
+from ltvtool.churn.linear import Bounded, LogisticModel, logistic_fit
 from ltvtool.evaluation.classification import log_loss
-from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, Params, train
 from ltvtool.fitting.special import logit, sigmoid
 from ltvtool.progress import track
 
 Kind = Literal["gbm", "forest", "ensemble"]
-Member = Booster | Linear
+Member = Booster | LogisticModel
 
 MEMBERS: dict[Kind, tuple[str, ...]] = {
     "ensemble": ("gbm", "forest", "linear"),
@@ -52,7 +59,7 @@ class Classifier:
         """The member that explains a prediction."""
         return next(member for member in self.members.values() if isinstance(member, Booster))
 
-    def predict(self, matrix: Matrix) -> Floats:
+    def predict(self, matrix: Matrix) -> FloatArray:
         mean = np.mean([member.predict(matrix) for member in self.members.values()], axis=0)
         log_odds = logit(mean.clip(_SUREST_MEMBERS, 1 - _SUREST_MEMBERS))
         return sigmoid(self.shift + self.slope * log_odds).clip(_SUREST, 1 - _SUREST)
@@ -66,7 +73,7 @@ class Fitting:
     and to undo the oversampling. `params` holds each tree member's own settings.
     """
 
-    past: Past
+    examples: TrainingSet
     matrix: Matrix
     seed: int
     hold_out: bool
@@ -82,7 +89,7 @@ class Fitting:
         return self._calibrated(fitted) if self._rare_weight > 1 else fitted
 
     def tuned(self, kind: Kind, trials: int) -> "Fitting":
-        """The best of these settings and `trials` random ones, judged on the held-out users."""
+        """The best of these settings and `trials` random ones, by held-out log loss."""
         if not self._can_hold_out:
             return self
         held = self._held_out
@@ -102,21 +109,21 @@ class Fitting:
         return params
 
     @cached_property
-    def _labels(self) -> Floats:
-        return self.past["churned"]
+    def _labels(self) -> FloatArray:
+        return self.examples["churned"]
 
     @cached_property
     def _can_hold_out(self) -> bool:
-        cells = np.bincount((2 * self.past["held_out"] + self._labels).astype(int), minlength=4)
+        cells = np.bincount((2 * self.examples["held_out"] + self._labels).astype(int), minlength=4)
         return self.hold_out and bool(cells.min() >= _LEAST_CASES)
 
     @cached_property
     def _held_out(self) -> Any:
-        return self.past["held_out"] & self._can_hold_out
+        return self.examples["held_out"] & self._can_hold_out
 
     @cached_property
     def _churn_rate(self) -> float:
-        return float(np.average(self._labels, weights=self.past["weight"]))
+        return float(np.average(self._labels, weights=self.examples["weight"]))
 
     @cached_property
     def _rare_share(self) -> float:
@@ -129,19 +136,19 @@ class Fitting:
         return max(share / (1 - share) * (1 - rare) / rare, 1.0)
 
     @cached_property
-    def _weights(self) -> Floats:
+    def _weights(self) -> FloatArray:
         is_rare = self._labels == (self._churn_rate < 0.5)
-        weights = self.past["weight"] * np.where(is_rare, self._rare_weight, 1.0)
+        weights = self.examples["weight"] * np.where(is_rare, self._rare_weight, 1.0)
         return np.asarray(weights / weights.mean())
 
     @cached_property
-    def _learnt(self) -> tuple[Matrix, Floats, Floats]:
+    def _learnt(self) -> tuple[Matrix, FloatArray, FloatArray]:
         rows = ~self._held_out if self._can_hold_out else slice(None)
         return self.matrix[rows], self._labels[rows], self._weights[rows]
 
     def _fit(self, name: str) -> Member:
         if name == "linear":
-            return Linear.fit(*self._learnt)
+            return LogisticModel.fit(*self._learnt)
         given = self.params.get(name, {})
         params = _defaults(name, len(self.matrix), self._rare_share) | given
         validation = None
@@ -151,14 +158,14 @@ class Fitting:
                 validation = Examples(self.matrix[held], self._labels[held], self._weights[held])
             else:
                 params["num_iterations"] = _UNCHECKED_TREES
-        examples = Examples(*self._learnt)
-        return train(examples, params, validation=validation, patience=_PATIENCE, seed=self.seed)
+        learnt = Examples(*self._learnt)
+        return train(learnt, params, validation=validation, patience=_PATIENCE, seed=self.seed)
 
     def _calibrated(self, fitted: Classifier) -> Classifier:
         """Platt scaling on users whom the members never saw, at the outcomes' true shares."""
         rows = self._held_out if self._can_hold_out else slice(None)
         odds = logit(fitted.predict(self.matrix[rows]))[:, None]
-        shift, slopes = logistic_fit(odds, self._labels[rows], self.past["weight"][rows], 1.0)
+        shift, slopes = logistic_fit(odds, self._labels[rows], self.examples["weight"][rows], 1.0)
         return replace(fitted, shift=shift, slope=float(slopes[0]))
 
 

@@ -13,7 +13,6 @@ from ltvtool.features.snapshot_spec import logged_events
 from ltvtool.features.window import slug
 from ltvtool.options.churn import DEFAULT_HORIZON, MAX_DAYS, LabelOptions
 from ltvtool.outages import MissingDays, Outages
-from ltvtool.wording import counted
 
 Days = Annotated[int, Field(ge=1, le=MAX_DAYS)]
 DaysFromZero = Annotated[int, Field(ge=0, le=MAX_DAYS)]
@@ -67,15 +66,6 @@ class Definition:
     @property
     def needs(self) -> Needs:
         return Needs(dates=(self.churn_date_col,) if self.churn_date_col else ())
-
-    @property
-    def wording(self) -> str:
-        """Completes "Churn is ..."."""
-        what = "a cancellation" if self.by_cancellation else "no activity"
-        days = counted(self.horizon, "day")
-        if self.lead:
-            return f"{what} in the {days} that follow a lead of {counted(self.lead, 'day')}"
-        return f"{what} in the next {days}"
 
     def outcome_missing(self, outages: Outages) -> MissingDays:
         """The days that an outcome's window skips. Subscriptions run on, logged or not."""

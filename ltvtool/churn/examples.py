@@ -10,13 +10,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import Activity, Shard
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.churn.definition import Definition
-from ltvtool.churn.labels import Careers
+from ltvtool.churn.labels import Labeller
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.leaks import drop_leaks, find_leaks, without_leaks
 from ltvtool.features.snapshot_spec import SnapshotSpec
-from ltvtool.features.snapshot_timeline import Floats, Integers, Snapshots
+from ltvtool.features.snapshot_timeline import Snapshots
 from ltvtool.fitting.boosting import Encoding, Matrix
 from ltvtool.outages import Outages
 from ltvtool.sampling import stable_draw
@@ -34,7 +35,7 @@ _LEAK_SAMPLE = 100_000
 
 
 @dataclass(frozen=True)
-class Question:
+class ChurnTask:
     """What is predicted, and from what."""
 
     definition: Definition
@@ -42,17 +43,17 @@ class Question:
 
     def active_now(self, shard: Shard, outages: Outages) -> tuple[pl.Series, pl.DataFrame]:
         """The ids and the features of the users who are active on the shard's as-of date."""
-        careers = Careers(shard, self.definition, outages)
-        at = careers.spells.on(shard.as_of)
-        return shard.users["user_id"].gather(at.user), careers.features(at, self.features)
+        labeller = Labeller(shard, self.definition, outages)
+        at = labeller.spells.on(shard.as_of)
+        return shard.users["user_id"].gather(at.user), labeller.features(at, self.features)
 
 
 @dataclass(frozen=True)
-class Past:
+class TrainingSet:
     """Snapshots in order of user and day.
 
     rows: user_id, day, churned (null if gone within the lead), stayed and followed (see
-    `Careers.stay`), later_revenue, weight, held_out (the user is set aside from
+    `Labeller.remaining_days`), later_revenue, weight, held_out (the user is set aside from
     fitting), is_check (one of all the users active on a check date, not of the spread sample).
     """
 
@@ -65,9 +66,9 @@ class Past:
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.rows[column].to_numpy()
 
-    def filter(self, test: pl.Expr) -> "Past":
+    def filter(self, test: pl.Expr) -> "TrainingSet":
         kept = self.rows.select(test).to_series()
-        return Past(self.rows.filter(kept), self.features.filter(kept))
+        return TrainingSet(self.rows.filter(kept), self.features.filter(kept))
 
     def matrix(self) -> Matrix:
         """Levels are counted by user: one person's many snapshots must not make theirs common."""
@@ -91,9 +92,9 @@ class Schedule:
     check_share: float = 1.0
 
 
-def pose(
+def settle_task(
     activity: Activity, definition: Definition, usage_col: str | None
-) -> tuple[Activity, Question]:
+) -> tuple[Activity, ChurnTask]:
     """The question as this log can answer it, and the log less attributes that give it away."""
     definition = definition.settled(activity)
     activity = without_leaks(activity)
@@ -103,25 +104,27 @@ def pose(
         outcomes = {"who cancels": users["cancelled"], "who is cancelled now": users["gone"]}
         activity = drop_leaks(activity, find_leaks(attributes, outcomes, users["install_day"]))
     features = SnapshotSpec.of(activity, usage_col, definition.by_cancellation)
-    return activity, Question(definition, features)
+    return activity, ChurnTask(definition, features)
 
 
-def gather(activity: Activity, question: Question, seed: int) -> tuple[Past, Schedule]:
-    schedule = _dates(activity, question.definition)
-    counted = activity.map(partial(_count_active, question, activity.outages, schedule))
+def gather(activity: Activity, task: ChurnTask, seed: int) -> tuple[TrainingSet, Schedule]:
+    schedule = _dates(activity, task.definition)
+    counted = activity.map(partial(_count_active, task, activity.outages, schedule))
     user_days, checks = np.sum(list(counted), axis=0)
-    distinct = user_days / max(question.definition.horizon / 2, 1)
+    distinct = user_days / max(task.definition.horizon / 2, 1)
     wanted = np.clip(distinct, _AMPLE_EXAMPLES, _MOST_EXAMPLES)
     rows = min(wanted, user_days) + min(checks, _MOST_CHECKS)
-    activity.check_fits(_BYTES_PER_CELL * rows * len(question.features.features), "Training")
+    activity.check_fits(_BYTES_PER_CELL * rows * len(task.features.features), "Training")
     schedule = replace(
         schedule,
         step=max(math.ceil(user_days / wanted), 1),
         check_share=_MOST_CHECKS / max(checks, _MOST_CHECKS),
     )
-    parts = list(activity.map(partial(_examples, question, activity.outages, schedule, seed)))
-    past = Past(pl.concat(part.rows for part in parts), pl.concat(part.features for part in parts))
-    return past, schedule
+    parts = list(activity.map(partial(_examples, task, activity.outages, schedule, seed)))
+    examples = TrainingSet(
+        pl.concat(part.rows for part in parts), pl.concat(part.features for part in parts)
+    )
+    return examples, schedule
 
 
 def _dates(activity: Activity, definition: Definition) -> Schedule:
@@ -135,49 +138,47 @@ def _dates(activity: Activity, definition: Definition) -> Schedule:
             f"{reach + 1} to see anyone churn.",
             hint="Pass a shorter --horizon, or a longer log.",
         )
-    stretch = np.clip((last - first - reach) // 4, 0, 3 * max(definition.horizon, 8))
-    check_dates = np.unique(np.linspace(last - stretch, last, _CHECK_DATES).round().astype(int))
+    span = np.clip((last - first - reach) // 4, 0, 3 * max(definition.horizon, 8))
+    check_dates = np.unique(np.linspace(last - span, last, _CHECK_DATES).round().astype(int))
     before = int(missing.shift(check_dates[0], -reach))
     return Schedule(first, last, tuple(check_dates.tolist()), before, half_life)
 
 
 def _count_active(
-    question: Question, outages: Outages, schedule: Schedule, shard: Shard
+    task: ChurnTask, outages: Outages, schedule: Schedule, shard: Shard
 ) -> tuple[int, int]:
-    spells = Careers(shard, question.definition, outages).spells.within(
-        schedule.first, schedule.last
-    )
+    spells = Labeller(shard, task.definition, outages).spells.within(schedule.first, schedule.last)
     checks = sum(len(spells.on(day)) for day in schedule.check_dates)
     return int((spells.stop - spells.start + 1).sum()), checks
 
 
 def _examples(
-    question: Question, outages: Outages, schedule: Schedule, seed: int, shard: Shard
-) -> Past:
-    careers = Careers(shard, question.definition, outages)
+    task: ChurnTask, outages: Outages, schedule: Schedule, seed: int, shard: Shard
+) -> TrainingSet:
+    labeller = Labeller(shard, task.definition, outages)
     ids = shard.users["user_id"]
-    at, is_check = _snapshots(careers, schedule, seed)
-    stayed, followed = careers.stay(at)
+    at, is_check = _snapshots(labeller, schedule, seed)
+    stayed, followed = labeller.remaining_days(at)
     rows = {
         "user_id": ids.gather(at.user),
         "day": at.day,
-        "churned": careers.churned(at),
+        "churned": labeller.churned(at),
         "stayed": stayed,
         "followed": followed,
-        "later_revenue": careers.later_revenue(at),
-        "weight": _weights(at.day, schedule, question.definition, outages),
+        "later_revenue": labeller.later_revenue(at),
+        "weight": _weights(at.day, schedule, task.definition, outages),
         "held_out": _draw(ids.gather(at.user), seed, "held out") < _HELD_OUT_SHARE,
         "is_check": is_check,
     }
-    return Past(pl.DataFrame(rows, nan_to_null=True), careers.features(at, question.features))
+    return TrainingSet(pl.DataFrame(rows, nan_to_null=True), labeller.features(at, task.features))
 
 
 def _snapshots(
-    careers: Careers, schedule: Schedule, seed: int
+    labeller: Labeller, schedule: Schedule, seed: int
 ) -> tuple[Snapshots, NDArray[np.bool_]]:
     """Each user starts on a day of their own, so that every date and weekday is learnt from."""
-    ids = careers.shard.users["user_id"]
-    spells = careers.spells.within(schedule.first, schedule.last)
+    ids = labeller.shard.users["user_id"]
+    spells = labeller.spells.within(schedule.first, schedule.last)
     spread = spells.every(schedule.step, (_draw(ids, seed, "phase") * schedule.step).astype(int))
     is_checked = _draw(ids, seed, "checked") < schedule.check_share
     checks = [at[is_checked[at.user]] for at in map(spells.on, schedule.check_dates)]
@@ -188,8 +189,8 @@ def _snapshots(
 
 
 def _weights(
-    days: Integers, schedule: Schedule, definition: Definition, outages: Outages
-) -> Floats:
+    days: IntArray, schedule: Schedule, definition: Definition, outages: Outages
+) -> FloatArray:
     """Old snapshots count for less. So do those beside an outage, through which people kept
     leaving unseen: each quarter of a horizon lost halves the weight."""
     missing, horizon = definition.outcome_missing(outages), definition.horizon
@@ -198,23 +199,23 @@ def _weights(
     return np.asarray(0.5 ** ((schedule.last - days) / schedule.half_life + 4 * lost / horizon))
 
 
-def _draw(ids: pl.Series, seed: int, purpose: str) -> Floats:
+def _draw(ids: pl.Series, seed: int, purpose: str) -> FloatArray:
     return stable_draw(ids + purpose, seed)
 
 
 def _who_cancelled(definition: Definition, shard: Shard) -> pl.DataFrame:
-    careers = Careers(shard, definition)
-    running = careers.subscriptions.filter(pl.col("cancelled").is_null())
+    labeller = Labeller(shard, definition)
+    running = labeller.subscriptions.filter(pl.col("cancelled").is_null())
     user = pl.col("user").cast(pl.Int64)
     return shard.users.select(
         "install_day",
         attributes=shard.attributes(pl.lit(shard.as_of)).to_struct(),
-        cancelled=user.is_in(careers.cancellations["user"].implode()),
+        cancelled=user.is_in(labeller.cancellations["user"].implode()),
         gone=~user.is_in(running["user"].implode()),
     )
 
 
-def features_now(question: Question, outages: Outages, shard: Shard) -> pl.DataFrame:
+def features_now(task: ChurnTask, outages: Outages, shard: Shard) -> pl.DataFrame:
     """What a model would see of each user who is active on the as-of day."""
-    user_ids, features = question.active_now(shard, outages)
+    user_ids, features = task.active_now(shard, outages)
     return user_ids.to_frame().with_columns(as_of=date_of(shard.as_of)).hstack(features)

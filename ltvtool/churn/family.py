@@ -11,7 +11,7 @@ from ltvtool.churn.model import KIND, ChurnModel
 from ltvtool.churn.outcomes import definitions_in, with_outcomes
 from ltvtool.churn.scoring import COLUMNS, score_active
 from ltvtool.churn.selection import Selection
-from ltvtool.churn.training import Recipe, train_model
+from ltvtool.churn.training import train_model
 from ltvtool.evaluation.family import DEFAULT, Candidate, Family, Trainer
 from ltvtool.options.churn import DEFAULT_HORIZON, MAX_DAYS, BacktestChurnOptions, ChurnRecipe
 from ltvtool.options.fields import FamilyOptions
@@ -46,8 +46,8 @@ def _train(
     options: BacktestChurnOptions, seed: int, activity: Activity, horizon: int
 ) -> dict[str, Candidate]:
     definition = Definition.of(parse_days(horizon, "--horizon", most=MAX_DAYS), options.labels)
-    recipe = Recipe.of(ChurnRecipe(model=options.model, seed=seed), Selection())
-    model = train_model(activity, definition, options.labels.usage_col, recipe).model
+    recipe = ChurnRecipe(model=options.model, seed=seed)
+    model = train_model(activity, definition, options.labels.usage_col, recipe, Selection()).model
     return {
         DEFAULT: partial(_deployed, model, "p_churn"),
         "idle_rule": partial(_deployed, model, "p_idle_rule"),

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from ltvtool.activity import MONEY_SCALE, Shard
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.churn.definition import Definition
 from ltvtool.errors import InputError
 from ltvtool.features.snapshot import snapshot_features
 from ltvtool.features.snapshot_spec import SnapshotSpec
-from ltvtool.features.snapshot_timeline import Floats, Integers, Snapshots, Timeline
+from ltvtool.features.snapshot_timeline import Snapshots, Timeline
 from ltvtool.features.window import event_rows
 from ltvtool.outages import MissingDays, Outages
 
@@ -23,9 +24,9 @@ _ROW_TYPES = pl.Schema({"user": pl.Int64, "day": pl.Int64})
 class Spells:
     """Runs of days, `start` to `stop` included, on which a user counted as active."""
 
-    user: Integers
-    start: Integers
-    stop: Integers
+    user: IntArray
+    start: IntArray
+    stop: IntArray
 
     def within(self, first: int, last: int) -> "Spells":
         start, stop = self.start.clip(min=first), self.stop.clip(max=last)
@@ -36,7 +37,7 @@ class Spells:
         spells = self.within(day, day)
         return Snapshots(spells.user, spells.start)
 
-    def every(self, step: int, phases: Integers) -> Snapshots:
+    def every(self, step: int, phases: IntArray) -> Snapshots:
         """Each user's active days that fall `phases[user]` past a multiple of `step`."""
         first = self.start + (phases[self.user] - self.start) % step
         counts = (self.stop - first) // step + 1
@@ -45,7 +46,7 @@ class Spells:
 
 
 @dataclass(frozen=True)
-class Careers:
+class Labeller:
     """The comings and goings of a shard's users, under one definition of churn."""
 
     shard: Shard
@@ -100,7 +101,7 @@ class Careers:
         subscriptions = self.subscriptions if self.definition.by_cancellation else None
         return snapshot_features(self.shard, at, spec, self.outages, subscriptions)
 
-    def churned(self, at: Snapshots) -> Floats:
+    def churned(self, at: Snapshots) -> FloatArray:
         """1 or 0. Also NaN for one who cancels within the lead, whom no action could reach."""
         opens, closes = self._window(at)
         if self.definition.by_cancellation:
@@ -114,7 +115,7 @@ class Careers:
             reachable = np.ones(len(at), dtype=np.bool_)
         return np.where(reachable & (closes <= self.shard.as_of), churned, np.nan)
 
-    def later_revenue(self, at: Snapshots) -> Floats:
+    def later_revenue(self, at: Snapshots) -> FloatArray:
         """Revenue over the same days as `churned`; NaN where its own feeds lost much of them."""
         days = self.shard.days
         paying = days.select("user", "day", "revenue").filter(days["revenue"] != 0)
@@ -124,7 +125,7 @@ class Careers:
         is_whole = self.outages.alone("purchases", "ads").covers(opens + 1, closes)
         return np.where(is_whole, earned, np.nan)
 
-    def stay(self, at: Snapshots) -> tuple[Floats, Floats]:
+    def remaining_days(self, at: Snapshots) -> tuple[FloatArray, FloatArray]:
         """The days until the user left, and the most days for which that can be known yet.
 
         A user leaves on cancelling, or on the last visit before `horizon` days of silence. Where
@@ -143,7 +144,7 @@ class Careers:
         days = partings.upcoming(partings.observed_times) - today
         return np.where(returns, days, 0.0), followed - horizon
 
-    def _window(self, at: Snapshots) -> tuple[Integers, Integers]:
+    def _window(self, at: Snapshots) -> tuple[IntArray, IntArray]:
         missing = self.definition.outcome_missing(self.outages)
         opens = missing.shift(at.day, self.definition.lead).clip(min=at.day)
         return opens, missing.shift(at.day, self.definition.reach)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from ltvtool.features.snapshot_timeline import Floats
+from ltvtool.arrays import FloatArray
 from ltvtool.fitting.boosting import Matrix
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.fitting.special import sigmoid
@@ -37,7 +37,7 @@ class Term:
     most: Bounded = 1e6
     weight: Bounded = 0.0
 
-    def column(self, matrix: Matrix) -> Floats:
+    def column(self, matrix: Matrix) -> FloatArray:
         values = matrix.values[:, self.feature].astype(np.float64)
         if self.kind == "missing":
             return np.isnan(values).astype(np.float64)
@@ -48,12 +48,12 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Linear:
+class LogisticModel:
     intercept: Bounded
     terms: Annotated[tuple[Term, ...], Field(max_length=20_000)]
 
     @classmethod
-    def fit(cls, matrix: Matrix, labels: Floats, weights: Floats) -> Self:
+    def fit(cls, matrix: Matrix, labels: FloatArray, weights: FloatArray) -> Self:
         rows = slice(None, None, 1 + len(matrix) // _MOST_ROWS)
         matrix, labels, weights = matrix[rows], labels[rows], weights[rows]
         terms, columns = [], []
@@ -71,7 +71,7 @@ class Linear:
             tuple(replace(term, weight=slope) for term, slope in zip(terms, slopes, strict=True)),
         )
 
-    def predict(self, matrix: Matrix) -> Floats:
+    def predict(self, matrix: Matrix) -> FloatArray:
         raw = np.full(len(matrix), self.intercept)
         for term in self.terms:
             raw += term.weight * term.column(matrix)
@@ -79,8 +79,8 @@ class Linear:
 
 
 def logistic_fit(
-    design: Floats, labels: Floats, weights: Floats, penalty: float
-) -> tuple[float, Floats]:
+    design: FloatArray, labels: FloatArray, weights: FloatArray, penalty: float
+) -> tuple[float, FloatArray]:
     """The intercept and slopes of a ridge logistic regression, with weights scaled to mean 1."""
     ridge = np.array([_INTERCEPT_PENALTY] + [penalty] * design.shape[1])
     design = np.column_stack([np.ones(len(design)), design])

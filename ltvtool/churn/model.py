@@ -9,12 +9,12 @@ import polars as pl
 from pydantic import Field
 
 from ltvtool.activity import Needs
+from ltvtool.arrays import FloatArray
 from ltvtool.churn.classifier import MEMBERS, Classifier, Kind
-from ltvtool.churn.examples import Past, Question
-from ltvtool.churn.linear import Bounded, Linear
+from ltvtool.churn.examples import ChurnTask, TrainingSet
+from ltvtool.churn.linear import Bounded, LogisticModel
 from ltvtool.churn.selection import Selection
-from ltvtool.churn.stakes import Stay, Worth
-from ltvtool.features.snapshot_timeline import Floats
+from ltvtool.churn.stakes import RemainingDays, StayerRevenue
 from ltvtool.fitting.boosting import Booster
 from ltvtool.modelfile import Model
 
@@ -36,8 +36,8 @@ class IdleRule:
             raise ValueError("there must be a rate for each band")
 
     @classmethod
-    def fit(cls, past: Past) -> Self:
-        idle, churned = _idle_days(past.features), past["churned"]
+    def fit(cls, examples: TrainingSet) -> Self:
+        idle, churned = _idle_days(examples.features), examples["churned"]
         edges = np.unique(
             np.quantile(idle, np.arange(1, _IDLE_BANDS) / _IDLE_BANDS, method="lower")
         )
@@ -46,26 +46,30 @@ class IdleRule:
         rates = cases / (np.bincount(bands, minlength=len(edges) + 1) + _PRIOR_SNAPSHOTS)
         return cls(tuple(edges.tolist()), tuple(rates.tolist()))
 
-    def predict(self, features: pl.DataFrame) -> Floats:
+    def predict(self, features: pl.DataFrame) -> FloatArray:
         return np.array(self.rates)[np.searchsorted(self.edges, _idle_days(features))]
 
 
 @dataclass(frozen=True)
-class Scorer:
+class ChurnScorer:
     """From features to the per-user columns."""
 
     classifier: Classifier
     idle_rule: IdleRule
-    worth: Worth | None
-    stay: Stay | None = None
+    stayer_revenue: StayerRevenue | None
+    remaining_days: RemainingDays | None = None
 
     def score(self, features: pl.DataFrame) -> pl.DataFrame:
         matrix = self.classifier.trees.encoding.encode(features)
         chances, unknown = self.classifier.predict(matrix), np.full(len(matrix), np.nan)
         columns = {
             "p_churn": chances,
-            "expected_remaining_days": self.stay.predict(matrix) if self.stay else unknown,
-            "revenue_at_risk": chances * self.worth.predict(features) if self.worth else unknown,
+            "expected_remaining_days": self.remaining_days.predict(matrix)
+            if self.remaining_days
+            else unknown,
+            "revenue_at_risk": chances * self.stayer_revenue.predict(features)
+            if self.stayer_revenue
+            else unknown,
             "idle_days": _idle_days(features).astype(np.int32),
             "tenure_days": features["tenure_days"].cast(pl.Int32),
             "p_idle_rule": self.idle_rule.predict(features),
@@ -83,17 +87,17 @@ class ChurnModel(Model):
 
     kind = KIND
 
-    question: Question
+    task: ChurnTask
     first_day: date
     as_of: date
     method: Kind
-    scorer: Scorer
+    scorer: ChurnScorer
     selection: Selection
 
     @property
     def needs(self) -> Needs:
         """What must be read of a log to score it."""
-        definition, spec = self.question.definition, self.question.features
+        definition, spec = self.task.definition, self.task.features
         levels = self.scorer.classifier.trees.encoding.levels
         return replace(
             definition.needs,
@@ -106,18 +110,21 @@ class ChurnModel(Model):
         )
 
     def __post_init__(self) -> None:
-        spec, scorer, members = self.question.features, self.scorer, self.scorer.classifier.members
+        spec, scorer, members = self.task.features, self.scorer, self.scorer.classifier.members
         names = tuple(feature.name for feature in spec.features)
-        parts = [*members.values(), *([scorer.stay.booster] if scorer.stay else [])]
+        parts = [
+            *members.values(),
+            *([scorer.remaining_days.booster] if scorer.remaining_days else []),
+        ]
         encodings = [part.encoding for part in parts if isinstance(part, Booster)]
-        terms = [term for part in parts if isinstance(part, Linear) for term in part.terms]
+        terms = [term for part in parts if isinstance(part, LogisticModel) for term in part.terms]
         if not (
             encodings
             and set(members) == set(MEMBERS[self.method])
             and all(each == encodings[0] and each.names == names for each in encodings)
             and all(term.feature < len(names) for term in terms)
-            and spec.has_revenue == (scorer.worth is not None)
-            and spec.has_subscriptions == self.question.definition.by_cancellation
+            and spec.has_revenue == (scorer.stayer_revenue is not None)
+            and spec.has_subscriptions == self.task.definition.by_cancellation
         ):
             raise ValueError("its parts are not of one model")
 
@@ -128,12 +135,13 @@ class ChurnModel(Model):
         scorer = {
             "classifier": {"members": members, "shift": spec["shift"], "slope": spec["slope"]},
             "idle_rule": spec["idle_rule"],
-            "worth": spec["worth"],
-            "stay": spec["stay_cap"] and {"cap": spec["stay_cap"], "booster": trees["stay"]},
+            "stayer_revenue": spec["worth"],
+            "remaining_days": spec["stay_cap"]
+            and {"cap": spec["stay_cap"], "booster": trees["stay"]},
         }
-        return spec | {"scorer": scorer}
+        return spec | {"task": spec["question"], "scorer": scorer}
 
 
-def _idle_days(features: pl.DataFrame) -> Floats:
+def _idle_days(features: pl.DataFrame) -> FloatArray:
     """A subscriber who never came has been idle since the start."""
     return features["idle_days"].fill_null(features["tenure_days"]).cast(pl.Float64).to_numpy()

@@ -8,7 +8,7 @@ import polars as pl
 
 from ltvtool.activity import Activity, Shard
 from ltvtool.churn.definition import Definition
-from ltvtool.churn.labels import Careers
+from ltvtool.churn.labels import Labeller
 from ltvtool.days import date_of
 from ltvtool.errors import InputError
 from ltvtool.features.snapshot_timeline import Snapshots
@@ -85,5 +85,5 @@ def _seen(
 ) -> pl.DataFrame:
     rows = asked.join(shard.users.select("user_id", "user"), on="user_id").sort("user", "day")
     at = Snapshots(rows["user"].to_numpy().astype(np.int64), rows["day"].to_numpy())
-    churned = pl.Series(Careers(shard, definition, outages).churned(at), nan_to_null=True)
+    churned = pl.Series(Labeller(shard, definition, outages).churned(at), nan_to_null=True)
     return rows.select("row", churned=churned.cast(pl.Boolean))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ltvtool.arrays import FloatArray
 from ltvtool.features.snapshot_spec import RECENT_DAYS, Described, SnapshotSpec
-from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.features.window import slug
 from ltvtool.fitting.boosting import Booster, top_features
 from ltvtool.wording import shown
@@ -66,11 +66,11 @@ def _is_no_reason(topic: str, features: pl.DataFrame) -> pl.Series:
 
 def _credit_by_topic(
     trees: Booster, features: pl.DataFrame, spec: SnapshotSpec
-) -> tuple[list[Described], Floats]:
+) -> tuple[list[Described], FloatArray]:
     """Each topic's leading feature, and rows by topics. The weekday is nobody's own reason."""
     credit = trees.contributions(features)
     leads: dict[str, Described] = {}
-    totals: dict[str, Floats] = {}
+    totals: dict[str, FloatArray] = {}
     for index, feature in enumerate(spec.features):
         if feature.topic != "weekday":
             leads.setdefault(feature.topic, feature)

@@ -1,15 +1,18 @@
 """The nightly list: a row for each user who is active on the log's as-of date."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import polars as pl
 
 from ltvtool.activity import Activity, Shard
-from ltvtool.churn.examples import Question
+from ltvtool.churn.examples import ChurnTask
 from ltvtool.churn.model import ChurnModel
 from ltvtool.churn.reasons import REASONS, reasons
 from ltvtool.churn.selection import Selection
 from ltvtool.errors import NotEnoughDataError
+from ltvtool.features.attributes import with_attributes
+from ltvtool.groups import columns_for, with_groups
 from ltvtool.outages import Outages
 
 COLUMNS: dict[str, type[pl.DataType]] = {
@@ -59,20 +62,40 @@ def with_newly_flagged(rows: pl.DataFrame, flagged_before: pl.Series) -> pl.Data
     return _ordered(rows.with_columns(newly_at_risk=is_new))
 
 
+def with_groups_from_log(rows: pl.DataFrame, by: Sequence[str], activity: Activity) -> pl.DataFrame:
+    """The model's own attributes are in the table already; `by` may name others."""
+    rows = with_attributes(rows, activity, columns_for(by, rows.columns, activity.attributes))
+    return with_groups(rows, by, activity.attributes)
+
+
+def risk_totals(rows: pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
+    """A row per group, in order. What the model cannot tell is null."""
+    at_risk = pl.col("revenue_at_risk")
+    sums = {
+        "users": pl.len(),
+        # The rows have six decimals, so rounding undoes the order of adding.
+        "expected_churners": pl.col("p_churn").sum().round(6),
+        "at_risk": pl.col("at_risk").sum(),
+        "remaining_days": pl.col("expected_remaining_days").mean().round(9),
+        "revenue_at_risk": pl.when(~at_risk.has_nulls()).then(at_risk.sum().round(6)),
+    }
+    return rows.group_by(by).agg(**sums).sort(by, nulls_last=True) if by else rows.select(**sums)
+
+
 def identified(
-    scores: pl.DataFrame, user_ids: pl.Series, features: pl.DataFrame, question: Question
+    scores: pl.DataFrame, user_ids: pl.Series, features: pl.DataFrame, task: ChurnTask
 ) -> pl.DataFrame:
     """With each user's id, and the attributes by which a team splits the list."""
     attributes = [
         features.get_column(name).alias(f"attribute_{name}" if name in COLUMNS else name)
-        for name in question.features.attribute_columns.values()
+        for name in task.features.attribute_columns.values()
     ]
     return scores.with_columns(*attributes, user_id=user_ids)
 
 
 def stamped(rows: pl.DataFrame, model: ChurnModel, in_sample: bool) -> pl.DataFrame:
     """With all that `evaluate` needs to find the outcomes later."""
-    definition = model.question.definition
+    definition = model.task.definition
     stamps = {
         "horizon": definition.horizon,
         "lead": definition.lead,
@@ -90,14 +113,14 @@ def _ordered(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _scored(model: ChurnModel, outages: Outages, shard: Shard) -> pl.DataFrame:
-    active, features = model.question.active_now(shard, outages)
-    return identified(model.scorer.score(features), active, features, model.question)
+    active, features = model.task.active_now(shard, outages)
+    return identified(model.scorer.score(features), active, features, model.task)
 
 
 def _explained(
     model: ChurnModel, outages: Outages, flagged: pl.Series, shard: Shard
 ) -> pl.DataFrame:
     shard = shard.keep_users(pl.col("user_id").is_in(flagged.implode()))
-    active, features = model.question.active_now(shard, outages)
-    found = reasons(model.scorer.classifier.trees, features, model.question.features)
+    active, features = model.task.active_now(shard, outages)
+    found = reasons(model.scorer.classifier.trees, features, model.task.features)
     return found.with_columns(user_id=active)

@@ -34,13 +34,6 @@ class Selection:
             raise UsageError(f"--rank-by revenue goes with --top, not with --{chosen.rule}.")
         return chosen
 
-    @property
-    def wording(self) -> str:
-        if self.rule in ("precision", "recall"):
-            return f"the list for an expected {self.rule} of {self.amount * 100:g}%"
-        size = f"{self.amount:,.0f}" if self.rule == "count" else f"{self.amount * 100:g}%"
-        return f"the top {size} by {'revenue at risk' if self.rank_by == 'revenue' else 'risk'}"
-
     def flags(self, rows: pl.DataFrame, sampled: float = 1) -> pl.Series:
         """For rows that are a `sampled` share of each date's active users. Ties go by row order."""
         score = "revenue_at_risk" if self.rank_by == "revenue" else "p_churn"

@@ -1,4 +1,8 @@
-"""What a user's leaving would cost: the days they would stay, and the revenue they would bring."""
+"""What a user's leaving would cost: the days they would stay, and the revenue they would bring.
+
+expected_remaining_days = E[min(stay, cap)], with running stays completed by Kaplan-Meier
+revenue_at_risk = p_churn * E[revenue over the horizon | the user stays]
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -7,10 +11,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from ltvtool.arrays import FloatArray
 from ltvtool.churn.definition import Days
-from ltvtool.churn.examples import Past
+from ltvtool.churn.examples import TrainingSet
 from ltvtool.features.snapshot_spec import REVENUE_HALF_LIVES
-from ltvtool.features.snapshot_timeline import Floats
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, train
 from ltvtool.fitting.glm import fit_non_negative
 
@@ -28,7 +32,7 @@ _STAY_PARAMS = {
     "max_bin": 63,
 }
 
-_WORTH_COLUMNS = (
+_REVENUE_COLUMNS = (
     *(f"revenue_decayed_{days}d" for days in REVENUE_HALF_LIVES),
     "revenue_30d",
     "mean_purchase",
@@ -37,18 +41,18 @@ _WORTH_COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Stay:
+class RemainingDays:
     """Expected days until a user leaves, counting no stay as longer than `cap` days."""
 
     cap: Days
     booster: Booster
 
     @classmethod
-    def fit(cls, past: Past, risk: Booster, max_days: int, seed: int) -> Self | None:
+    def fit(cls, examples: TrainingSet, risk: Booster, max_days: int, seed: int) -> Self | None:
         """None where the log is too short to have seen anyone stay."""
-        past = past.filter(pl.row_index() % (1 + len(past) // _MOST_ROWS) == 0)
-        stayed, followed = past["stayed"], past["followed"]
-        matrix = risk.encoding.encode(past.features)
+        examples = examples.filter(pl.row_index() % (1 + len(examples) // _MOST_ROWS) == 0)
+        stayed, followed = examples["stayed"], examples["followed"]
+        matrix = risk.encoding.encode(examples.features)
         cap = int(min(max_days, np.quantile(followed, 1 - _FOLLOWED_SHARE)))
         if cap < 1:
             return None
@@ -61,14 +65,14 @@ class Stay:
             days[members] = completed_stays(stayed[members], followed[members], cap)
         if days.max() == 0 or days.min() == cap:
             return None
-        examples = Examples(matrix, days / cap, past["weight"])
-        return cls(cap, train(examples, _STAY_PARAMS, seed=seed))
+        stays = Examples(matrix, days / cap, examples["weight"])
+        return cls(cap, train(stays, _STAY_PARAMS, seed=seed))
 
-    def predict(self, matrix: Matrix) -> Floats:
+    def predict(self, matrix: Matrix) -> FloatArray:
         return self.cap * self.booster.predict(matrix)
 
 
-def completed_stays(stayed: Floats, followed: Floats, cap: int) -> Floats:
+def completed_stays(stayed: FloatArray, followed: FloatArray, cap: int) -> FloatArray:
     """Each stay up to `cap`; for one still running, what Kaplan-Meier expects of it from there.
 
     Their mean is the Kaplan-Meier restricted mean, so young snapshots shorten nobody's stay.
@@ -85,7 +89,7 @@ def completed_stays(stayed: Floats, followed: Floats, cap: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Worth:
+class StayerRevenue:
     """Expected revenue over the horizon from a user who stays.
 
     It is a sum of past spending with weights that are never negative, so that it grows in step
@@ -94,23 +98,23 @@ class Worth:
 
     weights: Annotated[
         tuple[Annotated[float, Field(ge=0, le=1e30)], ...],
-        Field(min_length=len(_WORTH_COLUMNS) + 1, max_length=len(_WORTH_COLUMNS) + 1),
+        Field(min_length=len(_REVENUE_COLUMNS) + 1, max_length=len(_REVENUE_COLUMNS) + 1),
     ]
 
     @classmethod
-    def fit(cls, past: Past) -> Self:
+    def fit(cls, examples: TrainingSet) -> Self:
         """By Poisson likelihood. The total is the stayers' net revenue."""
-        stayers = past.filter((pl.col("churned") == 0) & pl.col("later_revenue").is_not_null())
-        terms, recency = _worth_terms(stayers.features), stayers["weight"]
+        stayers = examples.filter((pl.col("churned") == 0) & pl.col("later_revenue").is_not_null())
+        terms, recency = _revenue_terms(stayers.features), stayers["weight"]
         gross = recency * stayers["later_revenue"].clip(min=0)
         net = max(float((recency * stayers["later_revenue"]).sum()), 0.0)
         weights = fit_non_negative(terms, stayers["later_revenue"], weights=recency)
         return cls(tuple((weights * net / (gross.sum() or 1.0)).tolist()))
 
-    def predict(self, features: pl.DataFrame) -> Floats:
-        return np.asarray((_worth_terms(features) * np.array(self.weights)).sum(axis=1))
+    def predict(self, features: pl.DataFrame) -> FloatArray:
+        return np.asarray((_revenue_terms(features) * np.array(self.weights)).sum(axis=1))
 
 
-def _worth_terms(features: pl.DataFrame) -> Floats:
-    columns = [features[name].to_numpy().clip(min=0) for name in _WORTH_COLUMNS]
+def _revenue_terms(features: pl.DataFrame) -> FloatArray:
+    columns = [features[name].to_numpy().clip(min=0) for name in _REVENUE_COLUMNS]
     return np.array([*columns, np.ones(features.height)]).T

@@ -1,19 +1,21 @@
 """Training: fit on earlier snapshots, check and choose on later ones, then refit on them all."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from ltvtool.activity import Activity
 from ltvtool.churn.classifier import MEMBERS, Classifier, Fitting, Kind
 from ltvtool.churn.definition import Definition
-from ltvtool.churn.examples import Past, Question, Schedule, gather, pose
-from ltvtool.churn.model import ChurnModel, IdleRule, Scorer
+from ltvtool.churn.examples import ChurnTask, Schedule, TrainingSet, gather, settle_task
+from ltvtool.churn.model import ChurnModel, ChurnScorer, IdleRule
+from ltvtool.churn.reasons import drivers
 from ltvtool.churn.scoring import identified, stamped
 from ltvtool.churn.selection import Selection
-from ltvtool.churn.stakes import Stay, Worth
+from ltvtool.churn.stakes import RemainingDays, StayerRevenue
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.classification import scorecard
@@ -21,44 +23,15 @@ from ltvtool.fitting.boosting import Params, parse_params
 from ltvtool.notes import Note
 from ltvtool.options.churn import ChurnRecipe
 
-DEFAULT_MAX_DAYS = 180
-
 _LEAST_USERS = 10  # Who churned, and who stayed.
 _LEAST_CHECKED_USERS = 3
-# The ensemble is the safer bet, so a lone model must beat its log loss by more than luck would:
+# The ensemble is the safer bet, so a lone model must beat its log loss by more than sampling noise:
 # this share over the root of the snapshots checked, which is 1% on a thousand.
 _CLEAR_WIN = 0.3
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to learn. `kind` None is auto."""
-
-    kind: Kind | None = None
-    tune: int = 0
-    oversample: float | None = None
-    params: Params = field(default_factory=dict)
-    max_days: int = DEFAULT_MAX_DAYS
-    selection: Selection = field(default_factory=Selection)
-    seed: int = 0
-
-    @classmethod
-    def of(cls, options: ChurnRecipe, selection: Selection) -> Self:
-        kind = None if options.model == "auto" else options.model
-        params = parse_params(options.param)
-        return cls(
-            kind,
-            options.tune,
-            options.oversample,
-            params,
-            options.max_days,
-            selection,
-            options.seed,
-        )
-
-
-@dataclass(frozen=True)
-class Trained:
+class ChurnFit:
     """A model, and the evidence on it.
 
     `predictions` are of `checks`, by the model fitted without them. `scorecards` compares each
@@ -66,7 +39,7 @@ class Trained:
     """
 
     model: ChurnModel
-    checks: Past
+    checks: TrainingSet
     predictions: pl.DataFrame
     scorecards: Mapping[Kind, Mapping[str, Any]]
     out_of_time: bool
@@ -75,20 +48,30 @@ class Trained:
     tuned: Mapping[str, Params]
     notes: tuple[Note, ...]
 
+    @cached_property
+    def drivers(self) -> list[dict[str, Any]]:
+        trees, spec = self.model.scorer.classifier.trees, self.model.task.features
+        return drivers(trees, self.checks.features, self.predictions["churned"], spec)
+
 
 def train_model(
-    activity: Activity, definition: Definition, usage_col: str | None, recipe: Recipe
-) -> Trained:
-    activity, question = pose(activity, definition, usage_col)
-    past, schedule = gather(activity, question, recipe.seed)
-    spread = past.filter(~pl.col("is_check"))
+    activity: Activity,
+    definition: Definition,
+    usage_col: str | None,
+    recipe: ChurnRecipe,
+    selection: Selection,
+) -> ChurnFit:
+    params = parse_params(recipe.param)
+    activity, task = settle_task(activity, definition, usage_col)
+    examples, schedule = gather(activity, task, recipe.seed)
+    spread = examples.filter(~pl.col("is_check"))
     known = spread.filter(pl.col("churned").is_not_null())
-    earlier, checks, out_of_time = _split(past, known, schedule, question.definition)
+    earlier, checks, out_of_time = _split(examples, known, schedule, task.definition)
 
-    first = _first_fitting(earlier, recipe)
+    first = _first_fitting(earlier, recipe, params)
     kind, cards = _choose(first, checks, recipe)
-    scored = _checked(_scorer(first.classifier(kind), earlier, question), checks, question)
-    flags = recipe.selection.flags(scored, schedule.check_share)
+    scored = _checked(_scorer(first.classifier(kind), earlier, task), checks, task)
+    flags = selection.flags(scored, schedule.check_share)
 
     final = Fitting(
         known,
@@ -99,18 +82,18 @@ def train_model(
         params=first.refit_params(),
     )
     classifier = final.classifier(kind)
-    stay = Stay.fit(spread, classifier.trees, recipe.max_days, recipe.seed)
-    scorer = replace(_scorer(classifier, known, question), stay=stay)
+    remaining_days = RemainingDays.fit(spread, classifier.trees, recipe.max_days, recipe.seed)
+    scorer = replace(_scorer(classifier, known, task), remaining_days=remaining_days)
     model = ChurnModel(
-        question=question,
+        task=task,
         first_day=date_of(activity.first_day),
         as_of=activity.as_of_date,
         method=kind,
         scorer=scorer,
-        selection=recipe.selection,
+        selection=selection,
         reading=activity.reading,
     )
-    return Trained(
+    return ChurnFit(
         model=model,
         checks=checks,
         predictions=stamped(scored.with_columns(at_risk=flags), model, in_sample=False),
@@ -124,62 +107,64 @@ def train_model(
 
 
 def _split(
-    past: Past, known: Past, schedule: Schedule, definition: Definition
-) -> tuple[Past, Past, bool]:
+    examples: TrainingSet, known: TrainingSet, schedule: Schedule, definition: Definition
+) -> tuple[TrainingSet, TrainingSet, bool]:
     """Snapshots to fit and to check on, and whether the checks come later or are other users."""
     churners, stayers = _outcome_users(known)
     if min(churners, stayers) >= _LEAST_USERS:
         earlier = known.filter(pl.col("day") <= schedule.last_before_checks)
-        checks = past.filter(pl.col("is_check") & pl.col("churned").is_not_null())
+        checks = examples.filter(pl.col("is_check") & pl.col("churned").is_not_null())
         if _will_do(earlier, checks):
             return earlier, checks, True
         others, checks = known.filter(~pl.col("held_out")), known.filter(pl.col("held_out"))
         if _will_do(others, checks):
             return others, checks, False
     raise NotEnoughDataError(
-        f"Too few outcomes to learn from and check on: with churn as {definition.wording}, "
-        f"{churners:,} users were seen to churn and {stayers:,} to stay.",
+        f"Too few outcomes to learn from and check on: within {definition.horizon} days, "
+        f"{churners:,} users were seen to churn and {stayers:,} to remaining_days.",
         hint="It takes a few dozen of each. Try another --horizon, or a longer log.",
     )
 
 
-def _will_do(fitted: Past, checks: Past) -> bool:
+def _will_do(fitted: TrainingSet, checks: TrainingSet) -> bool:
     enough_to_fit = min(_outcome_users(fitted)) >= _LEAST_USERS
     return enough_to_fit and min(_outcome_users(checks)) >= _LEAST_CHECKED_USERS
 
 
-def _outcome_users(past: Past) -> tuple[int, int]:
-    ids, churned = past.rows["user_id"], past.rows["churned"] == 1
+def _outcome_users(examples: TrainingSet) -> tuple[int, int]:
+    ids, churned = examples.rows["user_id"], examples.rows["churned"] == 1
     return ids.filter(churned).n_unique(), ids.filter(~churned).n_unique()
 
 
-def _first_fitting(earlier: Past, recipe: Recipe) -> Fitting:
+def _first_fitting(earlier: TrainingSet, recipe: ChurnRecipe, params: Params) -> Fitting:
     """--param and --tune go to the forest where that is the model, else to the boosted trees."""
-    main: Kind = "forest" if recipe.kind == "forest" else "gbm"
+    main: Kind = "forest" if recipe.model == "forest" else "gbm"
     matrix = earlier.matrix()
-    fitting = Fitting(earlier, matrix, recipe.seed, True, recipe.oversample, {main: recipe.params})
+    fitting = Fitting(earlier, matrix, recipe.seed, True, recipe.oversample, {main: params})
     return fitting.tuned(main, recipe.tune) if recipe.tune else fitting
 
 
-def _choose(fitting: Fitting, checks: Past, recipe: Recipe) -> tuple[Kind, dict[Kind, Any]]:
+def _choose(
+    fitting: Fitting, checks: TrainingSet, recipe: ChurnRecipe
+) -> tuple[Kind, dict[Kind, Any]]:
     """The kind to use, and the scorecard of each that was tried."""
     later = fitting.matrix.encoding.encode(checks.features)
     cards = {
         kind: scorecard(checks["churned"], fitting.classifier(kind).predict(later))
-        for kind in ([recipe.kind] if recipe.kind else MEMBERS)
+        for kind in (MEMBERS if recipe.model == "auto" else [recipe.model])
     }
     favour = {"ensemble": 1 - _CLEAR_WIN / len(checks) ** 0.5}
     return min(cards, key=lambda kind: cards[kind]["log_loss"] * favour.get(kind, 1)), cards
 
 
-def _checked(scorer: Scorer, checks: Past, question: Question) -> pl.DataFrame:
+def _checked(scorer: ChurnScorer, checks: TrainingSet, task: ChurnTask) -> pl.DataFrame:
     scores = scorer.score(checks.features).drop("expected_remaining_days")
-    return identified(scores, checks.rows["user_id"], checks.features, question).with_columns(
+    return identified(scores, checks.rows["user_id"], checks.features, task).with_columns(
         as_of=checks.rows["day"].cast(pl.Int32).cast(pl.Date),
         churned=checks.rows["churned"].cast(pl.Boolean),
     )
 
 
-def _scorer(classifier: Classifier, past: Past, question: Question) -> Scorer:
-    worth = Worth.fit(past) if question.features.has_revenue else None
-    return Scorer(classifier, IdleRule.fit(past), worth)
+def _scorer(classifier: Classifier, examples: TrainingSet, task: ChurnTask) -> ChurnScorer:
+    stayer_revenue = StayerRevenue.fit(examples) if task.features.has_revenue else None
+    return ChurnScorer(classifier, IdleRule.fit(examples), stayer_revenue)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
+from ltvtool.arrays import FloatArray
 
 _SMALLEST_CHANCE = 1e-12
 
@@ -16,9 +16,9 @@ _SMALLEST_CHANCE = 1e-12
 class Ranking:
     """Each distinct score, highest first, with the rows and the positives at or above it."""
 
-    scores: Floats
-    rows: Floats
-    positives: Floats
+    scores: FloatArray
+    rows: FloatArray
+    positives: FloatArray
 
     @classmethod
     def of(cls, outcomes: ArrayLike, scores: ArrayLike) -> "Ranking":
@@ -31,14 +31,14 @@ class Ranking:
         return len(self.rows) > 0 and bool(0 < self.positives[-1] < self.rows[-1])
 
     @property
-    def precision(self) -> Floats:
+    def precision(self) -> FloatArray:
         return self.positives / self.rows
 
     @property
-    def recall(self) -> Floats:
+    def recall(self) -> FloatArray:
         return self.positives / (self.positives[-1] or 1.0)
 
-    def positives_in_top(self, shares: ArrayLike) -> Floats:
+    def positives_in_top(self, shares: ArrayLike) -> FloatArray:
         """The positives among the highest-scored share of rows; a tie is shared out evenly."""
         rows = _floats(shares) * self.rows[-1]
         return _floats(np.interp(rows, np.r_[0, self.rows], np.r_[0, self.positives]))
@@ -109,5 +109,5 @@ def scorecard(outcomes: ArrayLike, chances: ArrayLike) -> dict[str, Any]:
     }
 
 
-def _floats(values: ArrayLike) -> Floats:
+def _floats(values: ArrayLike) -> FloatArray:
     return np.asarray(values, dtype=np.float64)

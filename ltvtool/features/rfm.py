@@ -10,12 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard
+from ltvtool.arrays import IntArray
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of
 from ltvtool.errors import InputError
 from ltvtool.names import listed, squeezed
 from ltvtool.outages import MONEY_STREAMS, MissingDays, Stream
-
-Integers = NDArray[np.int64]
 
 StreamName = Literal["purchase", "ad"]
 STREAMS: tuple[StreamName, ...] = ("purchase", "ad")
@@ -33,7 +32,7 @@ class Counting:
     period: Period = "day"
     events: tuple[str, ...] = ()
 
-    def last_days(self, as_of: int, offsets: Sequence[int] | Integers) -> Integers:
+    def last_days(self, as_of: int, offsets: Sequence[int] | IntArray) -> IntArray:
         """The last day of the period so many after the one that ends on `as_of`."""
         steps = pl.Series(offsets).cast(pl.String) + _POLARS_UNITS[self.period]
         next_starts = pl.select(pl.lit(date_of(as_of + 1)).dt.offset_by(pl.lit(steps))).to_series()
@@ -52,7 +51,7 @@ class Periods:
 
     first_day: int
     ago_by_day: NDArray[np.int32]
-    logged_since: Integers
+    logged_since: IntArray
 
     @classmethod
     def of(cls, activity: Activity, counting: Counting) -> "Periods":
@@ -80,7 +79,7 @@ class Periods:
         return np.asarray(self.ago_by_day.take(days.to_numpy() - self.first_day, mode="clip"))
 
 
-def observed_shares(missing: MissingDays, ends: Integers) -> NDArray[np.float64]:
+def observed_shares(missing: MissingDays, ends: IntArray) -> NDArray[np.float64]:
     """Of each period between these last days, the share that was logged."""
     return np.asarray(missing.observed(ends[:-1] + 1, ends[1:]) / np.diff(ends))
 
@@ -112,7 +111,7 @@ class Summary:
     """
 
     users: pl.DataFrame
-    visit_ages: Integers | None = None
+    visit_ages: IntArray | None = None
     periods: Periods | None = None
 
 
@@ -188,7 +187,7 @@ def _opens_period(user: NDArray[np.integer], period: NDArray[np.integer]) -> NDA
 
 def _summarised(
     counting: Counting, periods: Periods, streams: Mapping[str, MissingDays], shard: Shard
-) -> tuple[pl.DataFrame, Integers]:
+) -> tuple[pl.DataFrame, IntArray]:
     active = _active_days(counting, shard)
     user, ago = active["user"].to_numpy(), periods.ago(active["day"])
     opens = _opens_period(user, ago)
@@ -250,7 +249,7 @@ def _money(
     return {name: pl.Series(column) for name, column in columns.items()}
 
 
-def _later(counting: Counting, ends: Integers, shard: Shard) -> pl.DataFrame:
+def _later(counting: Counting, ends: IntArray, shard: Shard) -> pl.DataFrame:
     inside = pl.col("day").is_between(ends[0], ends[-1], closed="right")
     active = _active_days(counting, shard).filter(inside)
     user = active["user"].to_numpy()

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Shard
+from ltvtool.arrays import FloatArray
 from ltvtool.days import DAYS_PER_PERIOD
 from ltvtool.features.snapshot_spec import (
     RATE_HALF_LIVES,
@@ -17,7 +18,7 @@ from ltvtool.features.snapshot_spec import (
     VISIT_HALF_LIVES,
     SnapshotSpec,
 )
-from ltvtool.features.snapshot_timeline import Floats, Snapshots, Timeline
+from ltvtool.features.snapshot_timeline import Snapshots, Timeline
 from ltvtool.features.window import Columns, event_rows, slug
 from ltvtool.outages import MissingDays, Outages
 
@@ -202,7 +203,7 @@ def _decayed(
     return {f"{name}_decayed_{half_life}d": total for half_life, total in totals}
 
 
-def _ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
+def _ratio(above: NDArray[Any], below: NDArray[Any]) -> FloatArray:
     return np.asarray(np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0))
 
 

@@ -41,14 +41,14 @@ def _window_features(events: Inputs | Activity, options: FeaturesOptions) -> Res
 def _snapshot_features(events: Inputs | Activity, options: FeaturesOptions) -> Result:
     # Imported here, so that a table for LTV does not wait for LightGBM.
     from ltvtool.churn.definition import Definition
-    from ltvtool.churn.examples import features_now, pose
+    from ltvtool.churn.examples import features_now, settle_task
 
     own = options.family.chosen(ChurnOptions, options.for_)
     definition = Definition.of(own.horizon, own.labels)
     activity = read_input(events, options.reading, definition.needs)
-    activity, question = pose(activity, definition, own.labels.usage_col)
-    table = activity.reduce(partial(features_now, question, activity.outages))
-    return Result(churn_features_page(question.features, table.height, activity), table)
+    activity, task = settle_task(activity, definition, own.labels.usage_col)
+    table = activity.reduce(partial(features_now, task, activity.outages))
+    return Result(churn_features_page(task.features, table.height, activity), table)
 
 
 _BUILDERS = {"ltv": _window_features, "churn": _snapshot_features}

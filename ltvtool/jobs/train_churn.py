@@ -4,23 +4,23 @@ from ltvtool.activity import Activity
 from ltvtool.churn.definition import Definition
 from ltvtool.churn.metrics import churn_metrics
 from ltvtool.churn.selection import Selection
-from ltvtool.churn.training import Recipe, train_model
+from ltvtool.churn.training import train_model
 from ltvtool.evaluation.gates import failed_gates
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
 from ltvtool.options.churn import TrainChurnOptions
-from ltvtool.report.pages.churn.training import training_report
+from ltvtool.report.pages.churn.training import training_page
 from ltvtool.result import Result
 
 
 def train_churn(events: Inputs | Activity, *, options: TrainChurnOptions) -> Result:
     """The model, with the predictions behind its error figures as the result's table."""
     definition = Definition.of(options.horizon, options.labels)
-    recipe = Recipe.of(options.recipe, Selection().changed(options.at_risk))
+    recipe, selection = options.recipe, Selection().changed(options.at_risk)
     activity = read_input(events, options.reading, definition.needs)
-    trained = train_model(activity, definition, options.labels.usage_col, recipe)
+    trained = train_model(activity, definition, options.labels.usage_col, recipe, selection)
     return Result(
-        training_report(trained, recipe, activity),
+        training_page(trained, recipe, activity),
         trained.predictions,
         trained.model,
         failed_gates=failed_gates(options.gates, churn_metrics(trained.predictions)),

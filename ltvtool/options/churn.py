@@ -7,7 +7,7 @@ from pydantic import model_validator
 from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
-from ltvtool.options.shared import AucGates
+from ltvtool.options.shared import AucGates, Grouping
 from ltvtool.options.values import (
     Names,
     PositiveShare,
@@ -120,7 +120,7 @@ class TrainChurnOptions(ChurnOptions):
     reading: ReadOptions
 
 
-class PredictChurnOptions(Options):
+class PredictChurnOptions(Grouping):
     at_risk: ListOptions
     previous: Any = option(LIST, "FILE", "An earlier list, to mark who is newly flagged.")
 

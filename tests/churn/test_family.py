@@ -85,16 +85,16 @@ def test_evaluate_finds_outcomes_in_the_whole_log_or_only_its_later_part(game, s
     came_back = seen_between(game, date(2024, 5, 1), date(2024, 5, 14))
     churned = ~scored["user_id"].is_in(came_back.implode())
     for log in (game, game.filter(pl.col("date") > TODAY)):
-        verdict = evaluate(scored, log).summary()
-        assert verdict["churn_rate"] == pytest.approx(churned.mean())
-        assert verdict["brier"] == pytest.approx(((scored["p_churn"] - churned) ** 2).mean())
-        assert sum(row["users"] for row in verdict["tables"]["by_tenure"]) == scored.height
+        errors = evaluate(scored, log).summary()
+        assert errors["churn_rate"] == pytest.approx(churned.mean())
+        assert errors["brier"] == pytest.approx(((scored["p_churn"] - churned) ** 2).mean())
+        assert sum(row["users"] for row in errors["tables"]["by_tenure"]) == scored.height
 
 
 def test_an_open_outcome_is_not_judged_and_fails_a_gate(game, scored):
-    verdict = evaluate(scored, game, as_of="2024-05-13", min_auc=0.5)
-    assert verdict.summary()["judged"] == 0
-    assert verdict.failed_gates
+    errors = evaluate(scored, game, as_of="2024-05-13", min_auc=0.5)
+    assert errors.summary()["judged"] == 0
+    assert errors.failed_gates
 
 
 def test_the_wrong_log_is_refused_rather_than_read_as_silence(game, scored):
@@ -149,3 +149,12 @@ def test_the_commands_chain_and_a_failed_gate_writes_nothing(game, tmp_path, mon
     assert json.loads(run("evaluate checks.csv --json").stdout)["auc"] == report["auc"]
     assert run(f"predict m log.csv --as-of {TODAY} -o list.csv").exit_code == 0
     assert run("evaluate list.csv --events log.csv --by country --min-auc 0.7").exit_code == 0
+
+
+def test_groups_of_the_list_add_up(game, trained):
+    result = predict(trained.model, game, as_of=TODAY, by="install_month")
+    groups = pl.DataFrame(result.summary()["tables"]["groups"])
+    april = result.table.filter(pl.col("tenure_days") < 30)
+    assert groups["users"].sum() == result.table.height
+    assert groups.row(-1, named=True)["group"] == "2024-04-01"
+    assert groups["expected_churners"][-1] == pytest.approx(april["p_churn"].sum())

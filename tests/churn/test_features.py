@@ -5,8 +5,8 @@ from polars.testing import assert_frame_equal
 
 from ltvtool import build_features, read_events
 from ltvtool.churn.definition import Definition
-from ltvtool.churn.examples import gather, pose
-from ltvtool.churn.labels import Careers
+from ltvtool.churn.examples import gather, settle_task
+from ltvtool.churn.labels import Labeller
 from ltvtool.days import date_of
 from ltvtool.features.snapshot_spec import SnapshotSpec
 from ltvtool.options.churn import LabelOptions
@@ -24,8 +24,8 @@ SPEC = SnapshotSpec(events=("ticket",), has_revenue=True)
 
 
 def seen_on_day_40(shard, start, outages=()):
-    careers = Careers(shard, Definition(), Outages.everywhere(start + day for day in outages))
-    return careers.features(careers.spells.on(start + 40), SPEC).row(0, named=True)
+    labeller = Labeller(shard, Definition(), Outages.everywhere(start + day for day in outages))
+    return labeller.features(labeller.spells.on(start + 40), SPEC).row(0, named=True)
 
 
 def test_a_worked_example(shard_of, start):
@@ -88,12 +88,12 @@ def test_deleting_everything_after_a_snapshot_changes_none_of_its_features(
     game, business, churn_event
 ):
     log = business[0] if churn_event else game
-    activity, question = pose(
+    activity, task = settle_task(
         read_events(log), Definition.of(14, LabelOptions.of({"churn_event": churn_event})), None
     )
-    past, schedule = gather(activity, question, seed=0)
+    examples, schedule = gather(activity, task, seed=0)
     day = schedule.check_dates[0]
-    in_training = past.filter(pl.col("is_check") & (pl.col("day") == day))
+    in_training = examples.filter(pl.col("is_check") & (pl.col("day") == day))
 
     cut_log = log.filter(pl.col("date") <= date_of(day))
     then = build_features(cut_log, for_="churn", churn_event=churn_event, as_of=date_of(day)).table
@@ -102,12 +102,14 @@ def test_deleting_everything_after_a_snapshot_changes_none_of_its_features(
 
 
 def test_long_time_users_appear_at_many_ages_and_never_with_an_open_outcome(game):
-    activity, question = pose(
+    activity, task = settle_task(
         read_events(game), Definition.of(10, LabelOptions.of({"lead": 3})), None
     )
-    past, schedule = gather(activity, question, seed=0)
-    assert past.rows["day"].max() == activity.as_of - 13
-    assert not past.rows["churned"].has_nulls()
+    examples, schedule = gather(activity, task, seed=0)
+    assert examples.rows["day"].max() == activity.as_of - 13
+    assert not examples.rows["churned"].has_nulls()
     assert schedule.last_before_checks + 13 <= min(schedule.check_dates)
-    ages = past.features.group_by(past.rows["user_id"]).agg(pl.col("tenure_days").n_unique())
+    ages = examples.features.group_by(examples.rows["user_id"]).agg(
+        pl.col("tenure_days").n_unique()
+    )
     assert ages["tenure_days"].max() > 50

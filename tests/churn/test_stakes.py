@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ltvtool.churn.examples import Past
-from ltvtool.churn.stakes import Worth, completed_stays
+from ltvtool.churn.examples import TrainingSet
+from ltvtool.churn.stakes import StayerRevenue, completed_stays
 
 
 def test_a_running_stay_gets_the_mean_of_those_who_lasted_longer():
@@ -28,7 +28,7 @@ def test_worth_is_in_step_with_past_spending_even_for_a_whale():
     churned = rng.random(20_000) < 0.3
     later = ~churned * spent * rng.exponential(0.5, 20_000)
     rows = pl.DataFrame({"churned": churned * 1.0, "later_revenue": later, "weight": 1.0})
-    worth = Worth.fit(Past(rows, features))
-    assert worth.predict(features)[~churned].sum() == pytest.approx(later.sum())
+    stayer_revenue = StayerRevenue.fit(TrainingSet(rows, features))
+    assert stayer_revenue.predict(features)[~churned].sum() == pytest.approx(later.sum())
     whale = features.head(1).with_columns(revenue_30d=1e6)
-    assert worth.predict(whale) == pytest.approx(0.5e6, rel=0.2)
+    assert stayer_revenue.predict(whale) == pytest.approx(0.5e6, rel=0.2)

@@ -35,9 +35,9 @@ def test_on_shuffled_outcomes_auc_is_near_a_half(game, monkeypatch):
     real_gather = training.gather
 
     def shuffled(*arguments):
-        past, schedule = real_gather(*arguments)
-        rows = past.rows.with_columns(pl.col("churned").shuffle(seed=0))
-        return replace(past, rows=rows), schedule
+        examples, schedule = real_gather(*arguments)
+        rows = examples.rows.with_columns(pl.col("churned").shuffle(seed=0))
+        return replace(examples, rows=rows), schedule
 
     monkeypatch.setattr(training, "gather", shuffled)
     assert train_churn(game).summary()["auc"] == pytest.approx(0.5, abs=0.06)
@@ -96,10 +96,10 @@ def test_a_subscription_business_with_cancel_dates_works_end_to_end(business):
         assert group["expected_remaining_days"].mean() == pytest.approx(true_stay, rel=0.15)
     assert (rows["revenue_at_risk"] / rows["p_churn"]).mean() == pytest.approx(10, rel=0.1)
 
-    verdict = evaluate(rows, events, users=users).summary()
+    errors = evaluate(rows, events, users=users).summary()
     cancelled = still_on["cancel_date"] <= date(2024, 8, 18)
-    assert verdict["churn_rate"] == pytest.approx(cancelled.sum() / rows.height)
-    assert verdict["auc"] > 0.7
+    assert errors["churn_rate"] == pytest.approx(cancelled.sum() / rows.height)
+    assert errors["auc"] > 0.7
 
 
 def test_an_outage_is_not_churn(game, trained):

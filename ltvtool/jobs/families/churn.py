@@ -1,9 +1,16 @@
 """`predict` for churn: the at-risk list."""
 
+from dataclasses import replace
+
 from ltvtool.activity import Activity
 from ltvtool.churn.family import ChurnFamily
 from ltvtool.churn.model import KIND, ChurnModel
-from ltvtool.churn.scoring import score_active, with_newly_flagged, with_reasons
+from ltvtool.churn.scoring import (
+    score_active,
+    with_groups_from_log,
+    with_newly_flagged,
+    with_reasons,
+)
 from ltvtool.errors import UsageError
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
@@ -13,7 +20,7 @@ from ltvtool.options.churn import PredictChurnOptions
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.pages.churn.metrics import PAGES
-from ltvtool.report.pages.churn.training import scoring_report
+from ltvtool.report.pages.churn.scoring import scoring_page
 from ltvtool.result import Result
 
 
@@ -25,11 +32,13 @@ def predict(
         raise UsageError("A churn model scores a log: name the event files after the model.")
     selection = model.selection.changed(options.at_risk)
     flagged_before = None if options.previous is None else read_flagged_users(options.previous)
-    activity = model.question.features.checked(read_input(source, reading, model.needs))
+    needs = replace(model.needs, attributes=True) if options.by else model.needs
+    activity = model.task.features.checked(read_input(source, reading, needs))
     rows = with_reasons(score_active(model, activity, selection), model, activity)
+    rows = with_groups_from_log(rows, options.by, activity)
     if flagged_before is not None:
         rows = with_newly_flagged(rows, flagged_before)
-    return Result(scoring_report(rows, model, activity, selection), rows)
+    return Result(scoring_page(rows, model, activity, selection, options.by), rows)
 
 
 JOBS = FamilyJobs(ChurnFamily(), PAGES, ChurnModel.from_file, predict)

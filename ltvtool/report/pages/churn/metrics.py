@@ -41,11 +41,11 @@ def details(rows: pl.DataFrame, others: Mapping[str, Mapping[str, Any]] | None =
     card = scorecard(rows["churned"], rows["p_churn"])
     rule = _idle_rule(rows)
     cards = {**(others or {"model": card}), **({IDLE_RULE: rule} if rule else {})}
-    tenths = deciles(rows["churned"], rows["p_churn"])
+    by_decile = deciles(rows["churned"], rows["p_churn"])
     blocks: list[Block] = [
         _comparison(cards),
-        decile_table(tenths, "churned"),
-        calibration_chart(tenths, "churned"),
+        decile_table(by_decile, "churned"),
+        calibration_chart(by_decile, "churned"),
         *_trade_off(rows),
         *_by_tenure(rows),
     ]
@@ -158,7 +158,7 @@ def _by_tenure(rows: pl.DataFrame) -> list[Table]:
         Column("auc", "AUC", "score"),
         Column("idle_rule_auc", "Rule's AUC", "score"),
     ]
-    judged = [
+    scored = [
         {
             "tenure": name,
             **scorecard(group["churned"], group["p_churn"]),
@@ -167,7 +167,7 @@ def _by_tenure(rows: pl.DataFrame) -> list[Table]:
         for name, group in groups.items()
         if group.height
     ]
-    return [Table("by_tenure", "By tenure", columns, judged)]
+    return [Table("by_tenure", "By tenure", columns, scored)]
 
 
 PAGES = MetricPages(

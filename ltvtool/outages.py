@@ -48,7 +48,7 @@ class MissingDays:
     def covers(self, first: ArrayLike, last: ArrayLike) -> NDArray[np.bool_]:
         """Whether so little of each span is missing that its totals can be used as they are."""
         return np.asarray(
-            self.lost(first, last) <= _MOST_LOST_SHARE * (np.subtract(last, first) + 1)
+            self.lost(first, last) <= _MOST_LOST_SHARE * (np.asarray(last) - np.asarray(first) + 1)
         )
 
     def last_whole_day(self, by: int) -> int:

@@ -28,6 +28,8 @@ class _Reading(TypedDict, total=False):
     "Column that says paid, failed, refunded."
     currency_col: str | None
     "Column of currencies."
+    quantity_col: str | None
+    "Column by which to multiply the revenue."
     discount_col: str | None
     "Column of discounts still to take off."
     install_col: str | None
@@ -38,6 +40,8 @@ class _Reading(TypedDict, total=False):
     "Events per row, in a summed log."
     dedupe_col: str | None
     "Keep one row per user and value of this."
+    for_file: str | Sequence[str] | Mapping[str, Any] | None
+    "A flag for some files, as in 'ads*:ad-revenue-col=usd'."
     users: Any
     "A row per user: install date and attributes."
     attribute: str | Sequence[str] | Mapping[str, Any] | None

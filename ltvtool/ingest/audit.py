@@ -37,11 +37,13 @@ class Audit:
     downloads: Counter[str] = field(default_factory=Counter)  # Rows of files that may be cut off.
     untested: Counter[str] = field(default_factory=Counter)  # Rows without a --where's column.
     currencies: set[str] = field(default_factory=set)
+    links: list[Any] = field(default_factory=list)  # See guests.py. Never stored.
     too_varied: set[str] = field(default_factory=set)  # Text columns with too many values.
     deliveries: list[Delivery] = field(default_factory=list)  # Stretches of files, as they came.
 
     def add(self, other: "Audit") -> None:
         self.rows += other.rows
+        self.links += other.links
         self.turnover += other.turnover
         self.deliveries += other.deliveries
         self.note_unreadable(other.unreadable)
@@ -79,6 +81,7 @@ class Audit:
         return {
             name: sorted(value) if isinstance(value, set) else value
             for name, value in vars(self).items()
+            if name != "links"
         }
 
     @classmethod

@@ -16,7 +16,7 @@ from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Input, identity
 from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.reader import read_and_audit
-from ltvtool.ingest.rows.roles import FLAGGED_ROLES
+from ltvtool.ingest.rows.roles import PINNED_ROLES
 from ltvtool.jobs.train_churn import train_churn
 from ltvtool.ltv.training import MIN_PAYERS, MIN_USERS
 from ltvtool.names import snake_case
@@ -231,7 +231,7 @@ def _starter_config(options: ReadOptions, audit: Audit) -> str:
     settings = options.remembered() | options.model_dump(
         include={"ignore_user", "keep_user"}, exclude_defaults=True
     )
-    for role in () if audit.played("preset") else FLAGGED_ROLES:
+    for role in () if audit.played("preset") else PINNED_ROLES:
         if len(columns := audit.played(role)) == 1:
             settings.setdefault(f"{role}_col", *columns)
     if isinstance(options.users, str | PathLike):

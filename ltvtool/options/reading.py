@@ -1,6 +1,8 @@
 """How input is read: the one declaration behind the shared flags, keywords and TOML keys."""
 
+import re
 from datetime import date
+from pathlib import PurePath
 from typing import Any, Literal
 
 from pydantic import ByteSize
@@ -28,11 +30,15 @@ class ReadOptions(Options):
     refund_col: str | None = option(COLUMNS, "NAME", "Column of amounts refunded.")
     status_col: str | None = option(COLUMNS, "NAME", "Column that says paid, failed, refunded.")
     currency_col: str | None = option(COLUMNS, "NAME", "Column of currencies.")
+    quantity_col: str | None = option(COLUMNS, "NAME", "Column by which to multiply the revenue.")
     discount_col: str | None = option(COLUMNS, "NAME[%]", "Column of discounts still to take off.")
     install_col: str | None = option(COLUMNS, "NAME", "Column of install dates.")
     order_col: str | None = option(COLUMNS, "NAME", "Rows of one order are one purchase.")
     count_col: str | None = option(COLUMNS, "NAME", "Events per row, in a summed log.")
     dedupe_col: str | None = option(COLUMNS, "NAME", "Keep one row per user and value of this.")
+    for_file: Names = option(
+        COLUMNS, "FILE:FLAG=VALUE", "A flag for some files, as in 'ads*:ad-revenue-col=usd'.", ()
+    )
     users: Any = option(COLUMNS, "FILE", "A row per user: install date and attributes.")
     attribute: Names = option(COLUMNS, "NAME", "Use this column as an attribute.", ())
     ignore_col: Names = option(COLUMNS, "NAME", "Leave this column out.", ())
@@ -102,11 +108,42 @@ class ReadOptions(Options):
             meanings[squeezed(value) or value] = word
         return meanings
 
+    def of_file(self, name: str) -> tuple[str, ...]:
+        """The `--for-file` items whose pattern matches the end of this path."""
+        return tuple(item for item in self.for_file if PurePath(name).match(_per_file(item)[0]))
+
+    def with_items(self, items: tuple[str, ...]) -> "ReadOptions":
+        """These options as they are for a file, given its `--for-file` items."""
+        settings = self.model_dump(exclude_unset=True, exclude={"users"})
+        for _, name, value in map(_per_file, items):
+            is_list = isinstance(getattr(self, name), tuple)
+            settings[name] = (*settings.get(name, ()), value) if is_list else value
+        return ReadOptions.of(settings) if items else self
+
     def remembered(self) -> dict[str, Any]:
         """What a model keeps, so that `predict` reads as training did: no dates, paths or ids."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude=_PER_RUN)
 
 
+def _per_file(item: str) -> tuple[str, str, str]:
+    """The pattern, the option and the value of one `--for-file`."""
+    found = re.fullmatch(r"(.+?):-*([a-z_-]+)=(.*)", item, re.DOTALL)
+    name = found[2].replace("-", "_") if found else ""
+    if not found or not (
+        name in _PER_FILE or (name.endswith("_col") and name in ReadOptions.model_fields)
+    ):
+        raise UsageError(
+            f"--for-file {item} is not understood.",
+            hint="Write FILE:FLAG=VALUE, with a flag that names a column, or one of "
+            f"{', '.join(name.replace('_', '-') for name in _PER_FILE)}.",
+        )
+    return found[1], name, found[3]
+
+
+_PER_FILE = (
+    *("revenue_scale", "means", "amount_per", "preset", "separator", "encoding", "decimal"),
+    "date_order",
+)
 _MEANINGS = ("sale", "ad", "refund", "refunded", "unpaid")
 _PER_RUN = {
     "as_of",

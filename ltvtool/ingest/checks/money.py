@@ -5,7 +5,8 @@ from collections import defaultdict
 from ltvtool.activity import MONEY_SCALE
 from ltvtool.errors import InputError
 from ltvtool.ingest.audit import Audit
-from ltvtool.ingest.rows.money.verdicts import REFUND_ROWS
+from ltvtool.ingest.rows.money.verdicts import REFUND_ROWS, reason_for
+from ltvtool.ingest.rows.spellings import says
 from ltvtool.names import listed
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
@@ -23,6 +24,7 @@ _IN_DOUBT_BESIDE = {
     "standing": {"cancelled", "pending", "failed"},
 }
 _MOST_LISTED = 8
+_FEW_ROWS = 10  # So many orders may well all be waiting for their payment.
 
 
 def check_money(audit: Audit, options: ReadOptions, name: str) -> None:
@@ -50,6 +52,7 @@ def check_meanings(audit: Audit, name: str) -> None:
                 hint="Name that column with --refund-col, or count such sales whole, with "
                 f"--means {partly[0]}=sale.",
             )
+        _check_pending(audit, name, column, meanings)
         doubted = [
             value
             for value, meaning in meanings.items()
@@ -72,6 +75,18 @@ def check_meanings(audit: Audit, name: str) -> None:
                 "Those may not be sales.",
                 hint=f"Say what each is, as in --means {doubted[0]}=sale (or ad, refund, refunded, "
                 f"unpaid). Or pass {counts_all}.",
+            )
+
+
+def _check_pending(audit: Audit, name: str, column: str, meanings: dict[str, str]) -> None:
+    """A shop that is paid on delivery may never mark an order as paid."""
+    for value, meaning in meanings.items():
+        pending = audit.dropped[reason_for(column, value)]
+        is_most = pending > max(audit.rows - audit.dropped.total(), _FEW_ROWS)
+        if meaning == "pending" and is_most and not says(value, "patterns", "authorisation"):
+            raise InputError(
+                f"{name}: most rows are {value}. Are they unpaid, or paid on delivery?",
+                hint=f"Say which, with --means {value}=unpaid or --means {value}=sale.",
             )
 
 

@@ -57,16 +57,12 @@ def check_anything_left(audit: Audit, n_left: int, name: str) -> None:
 
 def check_flags(audit: Audit, options: ReadOptions, needs: Needs) -> None:
     """A misspelt name must not pass as one that matched nothing. Any one file may lack it."""
-    for role in FLAGGED_ROLES:
-        named = getattr(options, f"{role}_col")
-        played = audit.played(role) | (audit.played("users id") if role == "user" else set())
-        spellings = {
-            squeezed(part) for column in played for part in (column, column.split(".")[-1])
-        }
-        if named and squeezed(named) not in spellings:
-            for part in named.split("+"):
-                if squeezed(part) not in spellings:
-                    raise _no_column(audit, f"--{role.replace('_', '-')}-col", part)
+    for item in options.for_file:
+        if item not in audit.played("for_file"):
+            raise InputError(f"--for-file {item}: no file has such a name.")
+    for own in (options, *(options.with_items((item,)) for item in options.for_file)):
+        for role in FLAGGED_ROLES:
+            _check_played(audit, role, getattr(own, f"{role}_col"))
     for test in options.where:
         if test not in audit.played("where") | audit.played("users where"):
             raise _no_column(audit, "--where", RowTest.parse(test).column)
@@ -77,6 +73,15 @@ def check_flags(audit: Audit, options: ReadOptions, needs: Needs) -> None:
     for name in needs.dates:
         if name not in audit.played("dates"):
             raise _no_column(audit, "The dates are to come from", name)
+
+
+def _check_played(audit: Audit, role: str, named: str | None) -> None:
+    played = audit.played(role) | (audit.played("users id") if role == "user" else set())
+    spellings = {squeezed(part) for column in played for part in (column, column.split(".")[-1])}
+    if named and squeezed(named) not in spellings:
+        for part in named.split("+"):
+            if squeezed(part) not in spellings:
+                raise _no_column(audit, f"--{role.replace('_', '-')}-col", part)
 
 
 def _no_column(audit: Audit, flag: str, name: str) -> InputError:

@@ -9,13 +9,14 @@ import polars as pl
 
 from ltvtool.activity import Needs
 from ltvtool.ingest.audit import Audit
-from ltvtool.ingest.files.batches import FILE, LINE, Slice, open_tables
+from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, open_tables
 from ltvtool.ingest.files.formats import open_file, reading
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources, identity
 from ltvtool.ingest.overlap.deliveries import joined
 from ltvtool.ingest.overlap.marks import SECOND, marks_of
 from ltvtool.ingest.overlap.rule import Losses, find_losses, rivals
 from ltvtool.ingest.overlap.survey import Placed, Survey, by_file
+from ltvtool.ingest.rows.guests import guests_to_join
 from ltvtool.ingest.rows.roles import plan_columns
 from ltvtool.ingest.rows.sample import NUMERIC_SHARE
 from ltvtool.ingest.rows.spellings import are_split_by_event
@@ -35,6 +36,7 @@ class Log:
     needs: Needs
     named_by_file: bool = False  # Whether a file without event names takes one from its own name.
     as_text: frozenset[str] = frozenset()  # Columns that start with numbers but hold words.
+    guests: Mapping[str, str] = field(default_factory=dict)  # Who each turned out to be.
     part: Slice = (0, None)
     overlaps: Mapping[str, Losses] | None = field(default_factory=dict)  # By path; None: unknown.
     survey: Survey | None = None  # What a pass in this process gathers to find them.
@@ -47,7 +49,7 @@ class Log:
         return track(self._batches(audit), "Reading events")
 
     def mended(self, audit: Audit) -> Self | None:
-        """The log to read instead, where files overlap or a column of numbers turned out wordy."""
+        """The log to read instead, given overlaps, known guests or wordy columns of numbers."""
         found = self._find_overlaps(audit) if self.overlaps is None else {}
         wordy = {
             name
@@ -55,10 +57,13 @@ class Log:
             if audit.numbers[name] < NUMERIC_SHARE * (audit.numbers[name] + audit.words[name] - 1)
             or name in audit.played("attributes")
         }
-        if not found and wordy <= self.as_text:
+        guests = self.guests or guests_to_join(audit)
+        if not found and wordy <= self.as_text and guests == self.guests:
             return None
         overlaps = found or self.overlaps or {}
-        return replace(self, as_text=self.as_text | wordy, overlaps=overlaps, survey=None)
+        return replace(
+            self, as_text=self.as_text | wordy, guests=guests, overlaps=overlaps, survey=None
+        )
 
     def pieces(self, rows: int) -> Iterator[Self]:
         """Small files in bunches and large ones in slices, each of at most about so many rows."""
@@ -72,7 +77,9 @@ class Log:
             if source.size * _ROWS_PER_BYTE <= rows or source.fetch:
                 bunch.append(source)
                 continue
-            content = open_file(source, self.options).content
+            content = open_file(
+                source, self.options.with_items(self.options.of_file(source.name))
+            ).content
             n_rows = source.size // _USUAL_LINE_BYTES  # The last slice takes all that is left.
             if isinstance(content, pl.LazyFrame):
                 with reading(source.name):
@@ -132,17 +139,29 @@ class Log:
 
     def _typed(self, audit: Audit, placed: bool) -> Iterator[tuple[pl.DataFrame, Iterator[Placed]]]:
         """Each batch, and, if asked for and taken, its stretches."""
-        for table in open_tables(self.sources, self.options):
+        for table in self._tables(audit):
             if table.schema:
-                plan = plan_columns(table, self.options, self.needs, self.as_text)
+                plan = plan_columns(table, table.options, self.needs, self.as_text)
                 sources = [file.source for file in table.files]
                 drafts = plan.preset.drafts if plan.preset else None
                 for batch in RowReader(table, plan, audit, self.named_by_file).batches(
                     self.part, placed
                 ):
+                    if self.guests:
+                        ids = pl.col("user_id").cast(pl.String)
+                        batch = batch.with_columns(ids.replace(dict(self.guests)))
                     yield batch, by_file(batch, sources, "event" in plan.roles, drafts)
             else:
                 audit.columns |= {("empty file", file.source.name) for file in table.files}
+
+    def _tables(self, audit: Audit) -> Iterator[RawTable]:
+        """Each under its own options, which `--for-file` may set."""
+        groups: dict[tuple[str, ...], list[Source]] = {}
+        for source in self.sources:
+            groups.setdefault(self.options.of_file(source.name), []).append(source)
+        for items, sources in groups.items():
+            audit.columns |= {("for_file", item) for item in items}
+            yield from open_tables(sources, self.options.with_items(items))
 
 
 def log_of(events: Inputs, needs: Needs, options: ReadOptions) -> Log:

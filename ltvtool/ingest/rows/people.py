@@ -4,7 +4,7 @@ import polars as pl
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.rows.sample import Sample
-from ltvtool.ingest.rows.spellings import USUAL, words
+from ltvtool.ingest.rows.spellings import USUAL, says, words
 from ltvtool.names import find_name
 
 # Shared devices and merged accounts cross a few ids in any log.
@@ -17,6 +17,14 @@ def user_column(sample: Sample, free: list[str]) -> str | None:
     for spellings in (USUAL["user"], USUAL["email"]):
         while name := find_name([it for it in free if it not in found], spellings):
             found.append(name)
+    for name in free:
+        if (
+            name not in found
+            and says(name, "headings", "person")
+            and _is_finer(sample, name, found)
+        ):
+            found.insert(0, name)
+            break
     if len(found) < 2:
         return next(iter(found), None)
     first, *others = [name for name in found if sample.values(name)] or found
@@ -29,6 +37,16 @@ def user_column(sample: Sample, free: list[str]) -> str | None:
                 hint=f"Name those whose value you want, as in --user-col {other!r}.",
             )
     return first
+
+
+def _is_finer(sample: Sample, name: str, found: list[str]) -> bool:
+    """Whether it is the only id, or tells apart the people of an account."""
+    if not found or find_name(found[:1], USUAL["email"]):
+        return True
+    if not find_name(found[:1], words("ids", "groups")):
+        return False
+    pairs = pl.DataFrame([sample.text(name), sample.text(found[0])]).drop_nulls().unique()
+    return pairs.height > 0 and bool(pairs[name].is_unique().all())
 
 
 def _are_crossed(sample: Sample, one: str, other: str) -> bool:

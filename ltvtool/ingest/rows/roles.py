@@ -21,8 +21,10 @@ from ltvtool.options.reading import ReadOptions
 
 FLAGGED_ROLES = (
     *("user", "time", "event", "revenue", "ad_revenue", "refund", "status", "currency"),
-    *("discount", "install", "order", "count", "dedupe"),
+    *("quantity", "discount", "install", "order", "count", "dedupe"),
 )
+# Naming a column of money would also switch off the checks on what it means.
+PINNED_ROLES = ("user", "time", "event", "install", "order", "count", "dedupe")
 _BY_HEADING = (
     *("time", "event", "ad_revenue", "install", "order", "transaction", "version"),
     *("count", "sessions", "purchases"),
@@ -134,9 +136,11 @@ def _has_usual(names: list[str], role: str) -> bool:
 
 
 def _missing(table: RawTable, problem: str, role: str) -> InputError:
+    likely = [it for it in table.schema if role == "user" and says(it, "headings", "names_people")]
+    example = f", as in --user-col {likely[0]!r}" if likely else ""
     return InputError(
         f"{table.name} has {problem}. Its columns are {listed_columns(table.schema)}.",
-        hint=f"Name the right one with --{role}-col.",
+        hint=f"Name the right one with --{role}-col{example}.",
     )
 
 

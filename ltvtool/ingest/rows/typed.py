@@ -24,6 +24,7 @@ from ltvtool.ingest.files.delimited import OVERFLOW
 from ltvtool.ingest.overlap.marks import SECOND, local_seconds
 from ltvtool.ingest.personal import PERSONAL, names_people, quoted, tidy_for
 from ltvtool.ingest.rows.extras import MAX_ATTRIBUTE_VALUES
+from ltvtool.ingest.rows.guests import note_links
 from ltvtool.ingest.rows.money.keys import with_keys, with_refund_rows
 from ltvtool.ingest.rows.money.verdicts import Verdicts
 from ltvtool.ingest.rows.money.worth import CURRENCY, Faults, WorthReader
@@ -133,6 +134,8 @@ class RowReader:
 
     def _typed(self, batch: pl.DataFrame, placed: bool) -> pl.DataFrame:
         role = {part: batch[column] for part, column in self._plan.roles.items()}
+        if {"alias", "is_known"} <= set(role):
+            note_links(role["user"], role["alias"], role["is_known"], self._audit)
         slots = self._cells.slots(role["time"])
         faults = {role["time"].name: ("is not a date", slots.is_null())}
         if OVERFLOW in batch.columns and batch[OVERFLOW].count():

@@ -28,6 +28,7 @@ class Preset:
     # user, event, revenue, ad_revenue, currency, status, order, transaction, dedupe, and refund (an
     # amount that is given back at refund_time, or else at once). These are tests: passive, in_full
     # (the sale with this dedupe key was refunded) and not_install (its install time is none).
+    # A user for whom is_known never holds is joined to the one who shares their alias.
     roles: dict[str, str]
     times: dict[
         str, list[str]

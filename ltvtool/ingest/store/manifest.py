@@ -38,6 +38,7 @@ FIXED_SETTINGS = (
     *("dedupe_col", "ignore_col", "ad_event", "passive_event", "active_event", "revenue_scale"),
     *("rate", "timezone", "preset", "revenue_event"),
     *("refund_col", "status_col", "currency_col", "discount_col", "means", "amount_per"),
+    *("quantity_col", "for_file"),
 )
 
 

@@ -1,5 +1,6 @@
 """Which columns hold a row's money. Any that might, and is not accounted for, stops the run."""
 
+import re
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -8,7 +9,7 @@ from ltvtool.errors import InputError
 from ltvtool.ingest.rows.money import headings
 from ltvtool.ingest.rows.money.headings import has
 from ltvtool.ingest.rows.sample import Sample
-from ltvtool.ingest.rows.spellings import USUAL, meaning_of, plain, says, words
+from ltvtool.ingest.rows.spellings import USUAL, meaning_of, pattern, plain, says, words
 from ltvtool.names import find_name, squeezed
 
 _NEARLY_ALL = 0.95
@@ -24,6 +25,7 @@ class Amounts:
     """Revenue is the sum of `columns`; with `quantity` and `discount`, they adjust the first."""
 
     columns: list[str] = field(default_factory=list)
+    of_ads: list[str] = field(default_factory=list)  # Summed, as ad revenue.
     passed_over: list[str] = field(default_factory=list)  # Other amounts of the same sales.
     quantity: str | None = None
     is_per_unit: bool = False  # Otherwise only the quantity's sign counts: it marks returns.
@@ -63,8 +65,13 @@ def choose_amounts(
     sample: Sample, candidates: list[str], free: list[str], roles: dict[str, str]
 ) -> Amounts:
     """`sample` holds rows with money. A revenue column already in `roles` was named by a flag."""
-    chosen = Amounts(quantity=_numeric(sample, find_name(free, USUAL["quantity"])))
-    candidates = [name for name in candidates if _is_money(sample, name, roles)]
+    quantity = roles.get("quantity") or _numeric(sample, find_name(free, USUAL["quantity"]))
+    of_ads = list(filter(headings.is_ad_income, candidates))
+    chosen = Amounts(
+        quantity=quantity,
+        of_ads=[roles["ad_revenue"]] if "ad_revenue" in roles else _each_once(sample, of_ads),
+    )
+    candidates = [it for it in candidates if it not in of_ads and _is_money(sample, it, roles)]
     if counter := _count_of_things(sample, candidates, chosen.quantity):
         candidates.remove(counter)
         chosen.quantity = chosen.quantity or counter
@@ -73,10 +80,13 @@ def choose_amounts(
     elif candidates:
         _choose(sample, candidates, chosen, roles)
     else:
-        _check_unnamed(sample, free, roles)
-        return Amounts()
+        if not chosen.of_ads and "refund" not in roles:
+            _check_unnamed(sample, free, roles)
+        return Amounts(of_ads=chosen.of_ads)
     chosen.passed_over = [name for name in candidates if name not in chosen.columns]
-    _settle_quantity(sample, chosen)
+    if "revenue" not in roles:
+        _prefer_discounted(sample, chosen, free)
+    _settle_quantity(sample, chosen, free, is_flagged="quantity" in roles)
     if "discount" in roles:
         in_percent = (sample.table.options.discount_col or "").endswith("%")
         chosen.discount, chosen.discount_unit = roles["discount"], 0.01 if in_percent else None
@@ -129,7 +139,7 @@ def _choose(sample: Sample, candidates: list[str], chosen: Amounts, roles: dict[
         raise _is_it_revenue(sample, first)
     if has(first, "maybe_lifetime") and _is_running_total(sample, first, roles):
         raise _is_it_revenue(sample, first)
-    ads = sample.amounts(roles["ad_revenue"]) if "ad_revenue" in roles else None
+    ads = _total(sample, chosen.of_ads) if chosen.of_ads else None
     streams = [name for name in candidates if _is_stream(name)]
     if streams and headings.is_income(first):
         chosen.columns = _streams(sample, first, streams, ads)
@@ -141,38 +151,59 @@ def _choose(sample: Sample, candidates: list[str], chosen: Amounts, roles: dict[
         chosen.includes_ads = bool(len(some) and is_total and (whole >= some - 1e-9).all())
     for other in others:
         if other not in chosen.columns:
-            _account_for(sample, other, chosen)
+            _account_for(sample, other, chosen, roles)
 
 
 def _is_usual_income(name: str) -> bool:
     return has(name, "income") and headings.is_amount(name) and not has(name, "maybe_lifetime")
 
 
+def _source(heading: str) -> set[str]:
+    """The words that say where income comes from, as `dlc` does in `dlc_revenue`."""
+    generic = ("income", "money", "part", "total", "hundredths", "millionths")
+    own = {word for word in headings.stem(heading).split("_") if not _is_any(word, generic)}
+    return own - {"event", "daily", "in"}
+
+
+def _is_any(word: str, kinds: tuple[str, ...]) -> bool:
+    return any(pattern("amounts", kind).fullmatch(word) for kind in kinds)
+
+
 def _is_stream(name: str) -> bool:
-    """One source of income among several, as in `subscription_revenue`."""
-    rest = [word for word in headings.stem(name).split("_") if not has(word, "income")]
-    is_whole = all(
-        has(word, "part") or has(word, "total") or headings.minor_unit_in(word) for word in rest
-    )
-    return has(name, "income") and not is_whole and rest not in (["event"], ["daily"])
+    return headings.is_income(name) and not has(name, "unit_price") and bool(_source(name))
+
+
+def _each_once(sample: Sample, names: list[str]) -> list[str]:
+    """Without those that hold an earlier one's money again, net or in another currency."""
+    apart: list[str] = []
+    for name in names:
+        amounts = sample.amounts(name)
+        if not any(
+            _source(name) == _source(it) or agree(amounts, sample.amounts(it)) for it in apart
+        ):
+            apart.append(name)
+    wholes = [it for it in apart if agree(sample.amounts(it) * 2, _total(sample, apart))]
+    return wholes[:1] if len(apart) > 2 and wholes else apart
+
+
+def _total(sample: Sample, names: list[str]) -> pl.Series:
+    return sum(map(sample.amounts, names), start=pl.zeros(sample.rows.height, eager=True))
 
 
 def _streams(sample: Sample, first: str, streams: list[str], ads: pl.Series | None) -> list[str]:
-    """Each source of income once: a total beside its parts, or a part in two currencies, is one."""
-    apart: list[str] = []
-    for name in streams:
-        amounts = sample.amounts(name)
-        if not any(_is_same_source(sample, name, other) for other in apart):
-            apart.append(name)
+    """Each source of income once, whether or not `first` is their total."""
     if first in streams:
-        return [first, *(name for name in apart if not _is_same_source(sample, name, first))]
+        return _each_once(sample, [first, *(name for name in streams if name != first)])
+    apart = _each_once(sample, streams)
     total = sample.amounts(first)
-    parts = sum(map(sample.amounts, apart), start=total * 0)
+    parts = _total(sample, apart)
     if ads is not None and (ads != 0).any() and agree(total, parts + ads):
         return apart
     outside = []
     for name in apart:
         amounts = sample.amounts(name)
+        if not has(name, "income") and _are_whole(amounts) and not _are_whole(total):
+            continue  # A `purchase_amount` in coins, beside the revenue.
         if _mostly(total.filter(amounts != 0) == 0):
             outside.append(name)
         elif (amounts.abs() > total.abs() * _SAME_SALE[1]).any():
@@ -180,14 +211,7 @@ def _streams(sample: Sample, first: str, streams: list[str], ads: pl.Series | No
     return [first, *outside]
 
 
-def _is_same_source(sample: Sample, name: str, other: str) -> bool:
-    def source(heading: str) -> set[str]:
-        return {word for word in headings.stem(heading).split("_") if not has(word, "part")}
-
-    return source(name) == source(other) or agree(sample.amounts(name), sample.amounts(other))
-
-
-def _account_for(sample: Sample, other: str, chosen: Amounts) -> None:
+def _account_for(sample: Sample, other: str, chosen: Amounts, roles: dict[str, str]) -> None:
     """Pass over another amount only if it is plainly no further money, and no better reading."""
     first = chosen.columns[0]
     mine, theirs = sample.amounts(first), sample.amounts(other)
@@ -209,14 +233,37 @@ def _account_for(sample: Sample, other: str, chosen: Amounts) -> None:
         is_multiple = has(other, "unit_price") and _mostly((ratio - ratio.round()).abs() < 0.01)
         if is_multiple and not _are_packs(mine, theirs):
             return
+        if key := roles.get("order") or roles.get("transaction"):
+            lines = pl.DataFrame({"order": sample.text(key), "amount": theirs})
+            of_order = lines.select(pl.sum("amount").over("order")).to_series()
+            if _mostly((mine / of_order).filter(both).is_between(*_SAME_SALE)):
+                return
         is_within = has(first, "of_order") and _mostly(ratio >= _SAME_SALE[0])
         is_count = _are_whole(mine) and not _are_whole(theirs) and not has(first, "total")
         if is_count or not (is_within or _mostly(ratio.is_between(*_SAME_SALE))):
             raise _which(sample, first, other)
 
 
-def _settle_quantity(sample: Sample, chosen: Amounts) -> None:
-    if not chosen.quantity:
+def _prefer_discounted(sample: Sample, chosen: Amounts, free: list[str]) -> None:
+    """Of two amounts that differ by just the discount, the lower was paid."""
+    whole = sample.amounts(chosen.columns[0])
+    for off in (sample.amounts(name).abs() for name in free if has(name, "discount")):
+        for other in chosen.passed_over if (off != 0).any() else ():
+            paid = sample.amounts(other)
+            ways = (whole - off, whole * (1 - off), whole * (1 - off / 100))
+            if any(agree(paid, way) for way in ways) and not agree(paid, whole):
+                chosen.passed_over[chosen.passed_over.index(other)] = chosen.columns[0]
+                chosen.columns[0] = other
+                return
+
+
+def _settle_quantity(sample: Sample, chosen: Amounts, free: list[str], is_flagged: bool) -> None:
+    if per := re.search(r"_per_(\w+)", headings.stem(chosen.columns[0])):
+        chosen.quantity = chosen.quantity or _numeric(
+            sample, find_name(free, [f"{per[1]}s", per[1]])
+        )
+    if not chosen.quantity or is_flagged:
+        chosen.is_per_unit = is_flagged
         return
     many, amounts = sample.amounts(chosen.quantity), sample.amounts(chosen.columns[0])
     if headings.is_unit_price(chosen.columns[0]):
@@ -260,10 +307,11 @@ def _settle_discount(sample: Sample, chosen: Amounts, free: list[str]) -> None:
 def _check_unnamed(sample: Sample, free: list[str], roles: dict[str, str]) -> None:
     """With no heading for money, a column of prices must not pass for a mere number."""
     is_trade = {"order", "transaction", "currency"} & set(roles)
-    for name in free if "ad_revenue" not in roles and "refund" not in roles else ():
+    for name in free:
         amounts = sample.amounts(name)
         amounts = amounts.filter(amounts != 0)
-        if has(name, "other") or _are_whole(amounts) or not _is_in_cents_steps(amounts):
+        is_other = has(name, "other") and not has(name, "cost")
+        if is_other or _are_whole(amounts) or not _is_in_cents_steps(amounts):
             continue
         endings = (amounts.abs() * 100).round() % 100
         if is_trade or endings.is_in([49.0, 95.0, 99.0]).sum() > len(amounts) / 2:

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from ltvtool.ingest.rows.spellings import USUAL, VOCABULARY, pattern, plain, says, words
+from ltvtool.ingest.rows.spellings import USUAL, VOCABULARY, meaning_of, pattern, plain, says, words
 from ltvtool.names import squeezed
 
 CODES = frozenset(words("currencies", "codes"))
@@ -31,7 +31,9 @@ def minor_unit_in(heading: str) -> float | None:
 
 def stem(heading: str) -> str:
     """A nested field's own name, less any currency and any words on tax."""
-    name = pattern("amounts", "tax_basis").sub("", plain(heading.rpartition(".")[2] or heading))
+    name = pattern("amounts", "tax_basis").sub(
+        "", plain(re.sub(r"^[\w.]+\.(?=\$?\w)", "", heading))
+    )
     return "_".join(word for word in name.split("_") if word not in _UNITS) or "amount"
 
 
@@ -44,7 +46,8 @@ def has(heading: str, kind: str) -> bool:
 def is_amount(heading: str) -> bool:
     """Whether it is made of words for a sale's money, and of no others."""
     name = squeezed(stem(heading))
-    is_worded = len(name) <= _LONGEST_COMPOUND and _compound().fullmatch(name) is not None
+    whole = name + "amount" * bool(currency_in(heading))  # As in `iap_usd`.
+    is_worded = len(name) <= _LONGEST_COMPOUND and _compound().fullmatch(whole) is not None
     return (
         bool(plain(heading)) and (name in _USUAL_RANKS or is_worded) and not has(heading, "other")
     )
@@ -59,7 +62,19 @@ def may_be_amount(heading: str) -> bool:
 
 def is_income(heading: str) -> bool:
     """`revenue` is money earned. An `amount` or a `price` may be coins, or a price merely seen."""
-    return has(heading, "income") or "purchase" in plain(heading)
+    return (
+        has(heading, "income")
+        or (has(heading, "stream") and not has(heading, "unit_price"))
+        or ("purchase" in plain(heading))
+    )
+
+
+def is_ad_income(heading: str) -> bool:
+    """`banner_revenue` or `ads_usd`, but not `ad_spend`."""
+    is_named = has(heading, "income") or (currency_in(heading) and "_" not in stem(heading))
+    return (
+        meaning_of(heading) == "ad" and bool(is_named) and not says(heading, "patterns", "negation")
+    )
 
 
 def is_unit_price(heading: str) -> bool:
@@ -79,6 +94,7 @@ def rank(heading: str) -> tuple[int, ...]:
         usual,
         has(heading, "part"),
         not has(heading, "after_discount"),
+        plain(heading).startswith("net"),  # Revenue is before fees and tax.
         unit != "USD",
     )
 

@@ -18,7 +18,7 @@ from ltvtool.sampling import stable_draw
 def with_keys(batch: pl.DataFrame, rows: pl.DataFrame, plan: Plan, cells: Cells) -> pl.DataFrame:
     roles, lines = plan.roles, plan.money.lines
     keys: dict[str, pl.Series] = {
-        part: _hashed(real_keys(batch[roles[part]]))
+        part: _hashed(real_keys(batch[roles[part]], plan.money.no_keys))
         for part in ("order", "transaction", "dedupe")
         if part in roles
     }
@@ -46,6 +46,8 @@ def with_keys(batch: pl.DataFrame, rows: pl.DataFrame, plan: Plan, cells: Cells)
         is_daily = pl.col("revenue").lt(0) | (not has(roles["revenue"], "of_order"))
         total = pl.when(is_priced).then(key + is_daily * (pl.col("slot") // SLOTS_PER_DAY))
         rows = rows.with_columns(total=total)
+        if not has_key:
+            rows = rows.with_columns(order=pl.when(is_priced).then(key))
         if "version" in roles and "dedupe" not in roles:
             rows = rows.with_columns(dedupe=pl.when(pl.col("revenue") > 0).then("total"))
     elif "item" in roles:

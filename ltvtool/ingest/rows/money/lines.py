@@ -1,5 +1,6 @@
 """Whether rows that share an order are its lines, to be added up, or repeat its total."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -36,6 +37,7 @@ def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: 
     price = next(filter(is_unit_price, amounts.passed_over), None)
     compared = {part: roles.get(part) for part in ("revenue", "item", "refund")} | {"price": price}
     together = [roles["user"], *keys, roles["time"], *labels]
+    together += [roles["version"]] if "version" in roles else []
     is_per_line = asked == "line" or is_unit_price(revenue) or has(revenue, "of_line")
     orders, n_orders = _orders_of_several_rows(sample, together, compared)
     if orders.height < _ENOUGH_ORDERS and ("transaction" in roles or not is_per_line):
@@ -95,10 +97,22 @@ def _orders_of_several_rows(
     return orders, rows.height - shared.height + orders.height
 
 
-def real_keys(keys: pl.Series) -> pl.Series:
+def shared_keys(sample: Sample, roles: dict[str, str]) -> frozenset[str]:
+    """A word such as `offline` that stands for the ids of several users' orders is none."""
+    found: set[str] = set()
+    for column in filter(None, map(roles.get, ("order", "transaction"))):
+        pairs = pl.DataFrame({"user": sample.text(roles["user"]), "key": sample.text(column)})
+        keys = pairs.drop_nulls().unique()["key"]
+        found.update(keys.filter(keys.is_duplicated() & ~keys.str.contains("[1-9]")))
+    return frozenset(found)
+
+
+def real_keys(keys: pl.Series, shared: Collection[str] = ()) -> pl.Series:
     """Ids of orders as text, and null for what stands in where there is none: `N/A`, `0`, `-`."""
     keys = as_text(keys).str.strip_chars()
     odd = (~keys.str.contains("[1-9]")).arg_true()
     lower = keys.gather(odd).str.to_lowercase()
-    is_none = lower.is_in(_NO_KEY) | lower.str.contains(rf"^[\W0]*$|{NOBODY_PATTERN}")
+    is_none = lower.is_in([*_NO_KEY, *map(str.lower, shared)]) | lower.str.contains(
+        rf"^[\W0]*$|{NOBODY_PATTERN}"
+    )
     return keys.scatter(odd.filter(is_none), None)

@@ -13,7 +13,7 @@ from ltvtool.ingest.rows.money.amounts import (
     is_refund,
 )
 from ltvtool.ingest.rows.money.currencies import currency_column
-from ltvtool.ingest.rows.money.lines import Lines, find_lines
+from ltvtool.ingest.rows.money.lines import Lines, find_lines, shared_keys
 from ltvtool.ingest.rows.money.statuses import Status, find_statuses, refund_columns
 from ltvtool.ingest.rows.sample import Sample
 from ltvtool.ingest.rows.spellings import USUAL, meaning_of, plain, says
@@ -21,7 +21,8 @@ from ltvtool.names import find_name, listed
 from ltvtool.options.reading import ReadOptions
 
 # One user's ads earn cents in a day, and hardly anything is sold for less than this.
-AD_SIZED = 0.4
+_AD_SIZED = 0.4
+_LOWEST_PRICE = 0.99  # The app stores' usual one.
 
 
 @dataclass
@@ -29,6 +30,7 @@ class MoneyPlan:
     amounts: Amounts = field(default_factory=Amounts)
     statuses: list[Status] = field(default_factory=list)
     lines: Lines = field(default_factory=Lines)
+    no_keys: frozenset[str] = frozenset()
     is_vague: bool = False  # `amount` or `price` may be coins, or a price merely seen.
     is_ad_report: bool = False
     has_authorisations: bool = False  # Then a void undoes one of those, not a sale.
@@ -62,6 +64,7 @@ class MoneyPlan:
         amounts = self.amounts
         return {
             *(("revenue", name) for name in amounts.columns),
+            *(("ad_revenue", name) for name in amounts.of_ads),
             *(("status", it.column) for it in self.statuses if it.says not in ("event", "tender")),
             *([("quantity", amounts.quantity)] if amounts.quantity else []),
             *([("discount", amounts.discount)] if amounts.discount else []),
@@ -95,7 +98,7 @@ def plan_money(
             roles.pop("refund_time", None)
         roles.pop("refund_quantity", None)
         plan.statuses = find_statuses(sample, free(), roles) if "refund" in roles else []
-        _add_currency(sample, free(), roles, roles.get("ad_revenue") or roles.get("refund"), [])
+        _add_currency(sample, free(), roles, next(iter(amounts.of_ads), roles.get("refund")), [])
         return plan
     if "refund" in roles and not is_flagged:
         _before_refunds(sample, amounts, roles)
@@ -116,14 +119,15 @@ def plan_money(
         plan.statuses.insert(
             0, Status(roles["event"], "event", "neutral" if is_flagged else otherwise)
         )
-    elif "ad_revenue" not in roles and any(says(it, "headings", "ad_report") for it in spare):
-        plan.is_ad_report = (
-            sample.amounts(revenue).abs() < AD_SIZED
-        ).sum() > sample.rows.height / 2
+    elif not amounts.of_ads and not {"order", "transaction", "purchases"} & set(roles):
+        plan.is_ad_report = _is_ad_report(sample, revenue, spare)
+    if "currency" in roles:
+        plan.statuses.insert(0, Status(roles["currency"], "tender"))
     kinds = [it.column for it in plan.statuses if it.says in ("event", "kind")]
     plan.has_authorisations = any("pending" in map(meaning_of, sample.values(it)) for it in kinds)
     if item := _item_column(sample, spare):
         roles["item"] = item
+    plan.no_keys = shared_keys(sample, roles)
     plan.lines = find_lines(sample, roles, amounts, [it.column for it in plan.statuses])
     if not {"order", "transaction"} & set(roles):
         roles.pop("item", None)
@@ -135,6 +139,8 @@ def plan_vendor_money(
 ) -> MoneyPlan:
     """With a `sample`, a flag has replaced the preset's revenue, and its companions go with it."""
     plan = MoneyPlan(Amounts([roles["revenue"], *added] if "revenue" in roles else []))
+    plan.amounts.of_ads = [roles["ad_revenue"]] if "ad_revenue" in roles else []
+    plan.amounts.quantity, plan.amounts.is_per_unit = roles.get("quantity"), "quantity" in roles
     plan.statuses = [Status(roles["event"], "event")] if "event" in roles else []
     plan.statuses += [Status(roles["status"], "status", "doubtful")] if "status" in roles else []
     if sample:
@@ -146,6 +152,17 @@ def plan_vendor_money(
         if refund := refund_columns(sample, free, revenue).get("refund"):
             roles.setdefault("refund", refund)
     return plan
+
+
+def _is_ad_report(sample: Sample, revenue: str, spare: list[str]) -> bool:
+    """By a mediator's columns and small amounts, or by nothing but fractions of cents."""
+    amounts = sample.amounts(revenue).abs()
+    is_small = amounts < _AD_SIZED
+    if any(says(name, "headings", "ad_report") for name in spare):
+        return is_small.sum() > len(amounts) / 2
+    is_fraction = (amounts * 100 - (amounts * 100).round()).abs() > 1e-3
+    is_income = headings.is_income(revenue) and bool((amounts < _LOWEST_PRICE).all())
+    return is_income and (is_small & is_fraction).sum() > len(amounts) / 2
 
 
 def _add_currency(
@@ -166,7 +183,7 @@ def _before_refunds(sample: Sample, amounts: Amounts, roles: dict[str, str]) -> 
         if agree(net, (sample.amounts(other) - given_back).filter(given_back != 0)):
             amounts.columns[0], amounts.passed_over = other, [first]
             return
-    if "net" in plain(first).split("_"):
+    if "net" in plain(first).split("_") and "event" not in roles:
         if not (given_back.filter(given_back != 0) > net + 0.011).any() and len(net):
             raise InputError(
                 f"{sample.table.name}: is {refund!r} still to come off {first!r}?",

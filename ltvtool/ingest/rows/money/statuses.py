@@ -47,6 +47,8 @@ class Status:
         found = meaning_of(value) or self.otherwise
         if found in self.overruled:
             return "neutral"
+        if found == "ended":
+            return "intent" if self.says != "status" else self.otherwise
         if self.says == "status":
             if found == "refund" and not self.refunds_are_rows:
                 return "refunded"
@@ -116,7 +118,7 @@ def find_statuses(sample: Sample, free: list[str], roles: dict[str, str]) -> lis
             found.append(
                 Status(name, "status", otherwise, overruled=overruled, refunds_are_rows=rows)
             )
-        elif says(name, "headings", "kind"):
+        elif says(name, "headings", "kind") or _names_streams(sample, name):
             found.append(Status(name, "kind", "doubtful"))
         elif flag := _flag(sample, name, roles, is_status=name in named):
             found.append(flag)
@@ -132,6 +134,15 @@ def find_statuses(sample: Sample, free: list[str], roles: dict[str, str]) -> lis
                     Status(name, "status", otherwise, overruled=overruled, refunds_are_rows=rows)
                 )
     return found
+
+
+def _names_streams(sample: Sample, name: str) -> bool:
+    """A `source` of "ad" and "iap" is about the money. One of "ads" and "organic" is not."""
+    if not sample.has_text(name) or sample.rows[name].n_unique() > _MOST_STATUSES:
+        return False
+    values = sample.values(name)
+    others = [it for it in values if meaning_of(it) != "ad"]
+    return 0 < len(others) < len(values) and all(says(it, "amounts", "stream") for it in others)
 
 
 def _is_yes_or_no(sample: Sample, name: str) -> bool:

@@ -1,5 +1,6 @@
 """What the events and statuses of rows with money make of it: a sale, an ad, a refund, nothing."""
 
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -27,6 +28,11 @@ REFUND_ROWS = ("", "refund", "")  # In an Audit's `priced`: the log has rows tha
 
 _NO_MONEY = {"test", "transfer", "failed", "pending", "virtual", "unpaid"}
 _A_DATE = r"^\s*(?:[1-9][0-9]{3}|[0-9]{1,2}[/.-][0-9]{1,2}[/.-]).*"
+
+
+def reason_for(column: str, value: str) -> str:
+    """Why an Audit holds rows that have this value. A preset's computed column has a long name."""
+    return f"{repr(column.partition(', from ')[0]) if column else 'the event'} is {value}"
 
 
 class Verdicts:
@@ -72,8 +78,13 @@ class Verdicts:
             said.mark("refund", (events == "refund").fill_null(False).to_numpy())
             said.mark("ad", (events == "ad_revenue").fill_null(False).to_numpy())
         said.mark("ad", np.full(len(at), money.is_ad_report))
-        for status in money.statuses:
-            self._hear(status, self._values(status, batch, rows, at), said)
+        heard = [
+            found
+            for status in money.statuses
+            for found in self._hear(status, self._values(status, batch, rows, at), said)
+        ]
+        for found in heard:
+            self._note(*found, said)
         if (said.revenue < 0).any() or said.marked("refund").any():
             self._audit.priced.add(REFUND_ROWS)
         changed = said.columns(has_refund_time="refund_slot" in rows.columns)
@@ -93,21 +104,24 @@ class Verdicts:
             cells.str.replace(_A_DATE, "1") if status.says == "flag" else cells
         )
 
-    def _hear(self, status: Status, values: pl.Series, said: "_Said") -> None:
+    def _hear(
+        self, status: Status, values: pl.Series, said: "_Said"
+    ) -> Iterator[tuple[Status, str, str, Array]]:
+        """Apply each of a column's values, and yield it with its meaning and its rows."""
         names = values_of(values.dtype)
         codes = values.to_physical().cast(pl.UInt32).fill_null(len(names)).to_numpy()
         for code in np.flatnonzero(np.bincount(codes[said.stands])):
             value = names[int(code)] if code < len(names) else ""
             rows = said.stands & (codes == code)
             meaning = self._meaning(status, value)
-            self._note(status, value, meaning, rows, said)
+            yield status, value, meaning, rows
             if status.says in ("status", "flag") or meaning == "step":
                 stage = value if status.says != "flag" else meaning
                 said.stage[rows] += stable_draw(pl.Series([stage.lower()]))[0] * bool(value)
             if meaning == "cancelled":
                 rows = self._cancel(status, value, rows, said)
             elif meaning == "intent":
-                rows &= said.revenue > 0
+                rows = rows & (said.revenue > 0)
             elif meaning not in _NO_MONEY:
                 said.mark(meaning, rows)
                 continue
@@ -132,8 +146,12 @@ class Verdicts:
             meaning = "sale"
         if meaning == "part_refunded" and "refund" in self._plan.roles:
             meaning = "refunded"
-        is_settled = meaning == "side" and not (said.revenue[rows] > 0).any()
-        if not is_settled and not said.marked("refund", "ad")[rows].all():
+        is_open = rows & ~said.marked("refund", "ad")
+        if meaning not in (*_NO_MONEY, "cancelled"):
+            is_open &= said.stands & ~said.marked("cancels", "voids")
+        if meaning == "side":
+            is_open &= said.revenue > 0
+        if is_open.any():
             self._audit.priced.add((status.column, meaning, quoted(value, status.column)))
 
     def _cancel(self, status: Status, value: str, rows: Array, said: "_Said") -> Array:
@@ -156,7 +174,7 @@ class Verdicts:
             return
         stays = status.says in ("event", "tender") and meaning not in ("test", "transfer")
         value = "set" if status.says == "flag" and value == "1" else quoted(value, status.column)
-        reason = f"{'the event' if status.says == 'event' else repr(status.column)} is {value}"
+        reason = reason_for("" if status.says == "event" else status.column, value)
         counts = self._audit.uncounted if stays else self._audit.dropped
         counts[reason] += int(rows.sum())
         self._audit.dropped_money[reason] += int(said.revenue[rows].sum(dtype=np.float64))

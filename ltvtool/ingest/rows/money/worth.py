@@ -29,7 +29,8 @@ class WorthReader:
         roles, amounts = self._plan.roles, self._plan.money.amounts
         rows: dict[str, pl.Series] = {}
         columns = [("revenue", name) for name in amounts.columns]
-        columns += [(part, roles[part]) for part in ("ad_revenue", "refund") if part in roles]
+        columns += [("ad_revenue", name) for name in amounts.of_ads]
+        columns += [("refund", roles["refund"])] if "refund" in roles else []
         for part, column in columns:
             money, codes = self._millionths(batch, column, faults)
             rows[part] = rows[part] + money if part in rows else money

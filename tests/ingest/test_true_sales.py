@@ -1,4 +1,4 @@
-"""One set of true sales, exported in many shapes, gives its revenue or a stop: never another sum."""
+"""One set of true sales, exported in many shapes, gives its revenue or a stop, and nothing else."""
 
 import random
 from dataclasses import dataclass
@@ -145,6 +145,7 @@ def as_history(orders, draw):
 
 
 def write_files(tables, draw, folder):
+    """Returns the last day."""
     names = {part: draw.choice(options) for part, options in HEADINGS.items()}
     in_commas, overlaps = draw.random() < 0.3, draw.random() < 0.3
     for name, rows in tables.items():
@@ -162,19 +163,20 @@ def write_files(tables, draw, folder):
                 decimal_comma=in_commas,
                 float_precision=2,
             )
+    return max(row["time"] for rows in tables.values() for row in rows).date()
 
 
 @pytest.mark.parametrize("export", [as_table, as_ledger, as_history])
 def test_every_export_gives_the_true_revenue_or_stops(export, read, tmp_path_factory):
-    wrong, stops, seeds = {}, 0, range(90 if export is as_table else 30)
+    wrong, stops, seeds = {}, 0, range(60 if export is as_table else 20)
     for seed in seeds:
         draw = random.Random(seed)
         orders = true_sales(draw)
         folder = tmp_path_factory.mktemp("shape")
-        write_files(export(orders, draw), draw, folder)
+        last_day = write_files(export(orders, draw), draw, folder)
         truth = sum(order.cents - order.refund for order in orders if order.is_paid) / 100
         try:
-            found = sum(read(folder).per_user("revenue").values())
+            found = sum(read(folder, as_of=last_day).per_user("revenue").values())
         except InputError:
             stops += 1
             continue

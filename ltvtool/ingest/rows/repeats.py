@@ -33,6 +33,7 @@ _OWN_COLUMNS = {
 _SHARED_COLUMNS = {"order": pl.Float64, "transaction": pl.Float64, "revenue": pl.Int64}
 
 _REVENUE, _UNDOES, _DAY, _SENT = map(pl.col, ("revenue", "undoes", "day", "sent"))
+_SAME_SALE = ["user", "revenue", "order"]
 _KEY = pl.coalesce("order", "transaction")
 
 
@@ -154,25 +155,33 @@ def _cancelled(rows: pl.DataFrame) -> pl.Series:
     if not marks.height:
         return marks["row"]
     sales = rows.filter(_IS_SALE)
-    alike = ["user", "revenue", "order"]
     when = pl.col("sent_right")
     is_tie_safe = ~pl.col("in_basket") | pl.col("line").is_not_null()
     cancels = marks.filter(_UNDOES == Undoes.CANCELS, _KEY.is_not_null())
-    cancelled = sales.join(cancels, on=[*alike, "transaction", "line"], nulls_equal=True).filter(
-        (when > _SENT) | ((when == _SENT) & is_tie_safe)
-    )
-    voided = (
-        sales.join(marks.filter(_UNDOES == Undoes.VOIDS), on=alike, nulls_equal=True)
-        .filter((pl.col("day_right") - _DAY).is_between(0, _RESENT_WITHIN_DAYS))
-        .filter((when >= _SENT).fill_null(True))
-        .sort("day", "sent", "transaction", descending=True)
-        .unique("row_right", keep="first")
-    )
-    undone = pl.concat([cancelled["row"], voided["row"]])
+    cancelled = sales.join(
+        cancels, on=[*_SAME_SALE, "transaction", "line"], nulls_equal=True
+    ).filter((when > _SENT) | ((when == _SENT) & is_tie_safe))
+    undone = pl.concat([cancelled["row"], _voided(sales, marks.filter(_UNDOES == Undoes.VOIDS))])
     standing = sales.filter(~pl.col("row").is_in(undone.implode()))
     never_were = cancels.join(standing, on=["user", "order"], how="anti")
     refunds = rows.filter(_REVENUE < 0).join(never_were, on=["user", "order"], how="semi")
     return pl.concat([marks["row"], undone, refunds["row"]])
+
+
+def _voided(sales: pl.DataFrame, voids: pl.DataFrame) -> pl.Series:
+    """For each void, the latest sale before it that no other void has taken."""
+    pairs = sales.join(voids, on=_SAME_SALE, nulls_equal=True).filter(
+        (pl.col("day_right") - _DAY).is_between(0, _RESENT_WITHIN_DAYS),
+        (pl.col("sent_right") >= _SENT).fill_null(True),
+    )
+    pairs = pairs.sort("day_right", "sent_right", -_DAY, -_SENT, "transaction")
+    taken: set[int] = set()
+    spent: set[int] = set()
+    for sale, void in pairs.select("row", "row_right").iter_rows():
+        if sale not in taken and void not in spent:
+            taken.add(sale)
+            spent.add(void)
+    return pl.Series("row", list(taken), dtype=sales["row"].dtype)
 
 
 def _refunded_twice(rows: pl.DataFrame) -> pl.Series:

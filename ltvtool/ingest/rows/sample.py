@@ -29,15 +29,13 @@ class Sample:
         return cls(table, table.sample)
 
     def further(self, columns: Sequence[str]) -> "Sample":
-        """More rows of these columns, if the table has more."""
-        if self.table.sample.height < _MOST_ROWS:
-            return self
+        """Many more rows of these columns, each with its FILE."""
         return Sample(self.table, pl.concat(self.table.batches(columns, (0, _ROWS_SEARCHED))))
 
     def with_amounts(self, amounts: Sequence[str]) -> "Sample":
         """Rows with a number other than zero in any of these columns. A game has few such rows."""
         found = self._nonzero(amounts)
-        if found.height < _ENOUGH_ROWS:
+        if found.height < _ENOUGH_ROWS and self.rows.height >= _MOST_ROWS:
             found = self.further(self.rows.columns)._nonzero(amounts)
         return Sample(self.table, found.head(_MOST_ROWS))
 

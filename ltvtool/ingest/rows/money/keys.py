@@ -29,6 +29,7 @@ def with_keys(batch: pl.DataFrame, rows: pl.DataFrame, plan: Plan, cells: Cells)
         rows = rows.with_columns(version=pl.when(~pl.col("in_full")).then("version"))
     has_key = "order" in roles or "transaction" in roles
     can_repeat = "transaction" in roles or (has_key and bool(plan.money.statuses))
+    can_repeat |= "undoes" in rows.columns
     if "revenue" not in rows.columns or not (can_repeat or lines.repeat_total):
         return rows
     is_priced = rows["revenue"] != 0

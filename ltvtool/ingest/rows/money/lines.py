@@ -7,6 +7,7 @@ import polars as pl
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.cells.labels import as_text
+from ltvtool.ingest.files.batches import FILE
 from ltvtool.ingest.rows.money.amounts import Amounts
 from ltvtool.ingest.rows.money.headings import has, is_unit_price
 from ltvtool.ingest.rows.sample import Sample
@@ -25,6 +26,7 @@ class Lines:
     are_baskets: bool = False  # One order or transaction can be several rows of one moment.
     repeat_total: bool = False
     repeat_refund: bool = False
+    refund_on_unpriced: bool = False  # The total is on one line, and the refund on them all.
 
 
 def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: list[str]) -> Lines:
@@ -39,10 +41,15 @@ def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: 
     together = [roles["user"], *keys, roles["time"], *labels]
     together += [roles["version"]] if "version" in roles else []
     is_per_line = asked == "line" or is_unit_price(revenue) or has(revenue, "of_line")
-    orders, n_orders = _orders_of_several_rows(sample, together, compared)
-    if orders.height < _ENOUGH_ORDERS and ("transaction" in roles or not is_per_line):
-        sample = sample.further([*together, *filter(None, compared.values())])
-        orders, n_orders = _orders_of_several_rows(sample, together, compared)
+    sample = sample.further([*together, *filter(None, compared.values())])
+    rows = _rows_by_order(sample, [FILE, *together], keys[0], compared)
+    priced = rows.filter(pl.col("amount") > 0)
+    n_orders = priced["order"].n_unique()
+    orders = (
+        priced.filter(pl.col("order").is_duplicated())
+        .group_by("order")
+        .agg(pl.col(*compared).n_unique(), pl.col("amount", "is_refunded").max())
+    )
     n_equal = int((orders["revenue"] == 1).sum())
     are_equal = n_equal >= _NEARLY_ALL * orders.height
     have_items = bool((orders["item"] > 1).any())
@@ -65,36 +72,28 @@ def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: 
             hint="Say which, with --amount-per order or --amount-per line.",
         )
     refunded = orders.filter(pl.col("is_refunded"), pl.col("revenue") > 1)
+    unpriced = rows.filter(pl.col("amount") == 0, pl.col("is_refunded"))
     return Lines(
+        refund_on_unpriced=unpriced.join(priced, on=["order", "refund"], how="semi").height > 0,
         are_baskets=not is_total and (have_items or n_equal < orders.height or asked == "line"),
         repeat_total=is_total,
         repeat_refund=is_total or (refunded.height > 0 and bool((refunded["refund"] == 1).all())),
     )
 
 
-def _orders_of_several_rows(
-    sample: Sample, together: list[str], compared: dict[str, str | None]
-) -> tuple[pl.DataFrame, int]:
-    """How many values each has in the compared columns, and the number of all orders."""
-    amount, refund = (
-        sample.amounts(it) if (it := compared[part]) else 0 for part in ("revenue", "refund")
-    )
+def _rows_by_order(
+    sample: Sample, together: list[str], key: str, compared: dict[str, str | None]
+) -> pl.DataFrame:
+    """The rows that have an id. Those alike in `together` share an `order`."""
+    revenue, refund = compared["revenue"], compared["refund"]
+    named = pl.selectors.by_name
     rows = sample.rows.select(
-        pl.struct(pl.selectors.by_name(*together)).hash().alias("order"),
-        pl.selectors.by_name(together[1]).alias("key"),
-        *(
-            (pl.selectors.by_name(it) if it else pl.lit(0)).alias(part)
-            for part, it in compared.items()
-        ),
-        amount=amount,
-        is_refunded=refund != 0,
-    ).filter(pl.col("amount") > 0, pl.col("key").is_not_null())
-    shared = rows.filter(pl.col("order").is_duplicated())
-    shared = shared.filter(real_keys(shared["key"]).is_not_null())
-    orders = shared.group_by("order").agg(
-        pl.col(*compared).n_unique(), pl.col("amount", "is_refunded").max()
+        pl.struct(named(*together)).hash().alias("order"),
+        *((named(it) if it else pl.lit(0)).alias(part) for part, it in compared.items()),
+        amount=sample.amounts(revenue) if revenue else 0,
+        is_refunded=sample.amounts(refund) != 0 if refund else False,
     )
-    return orders, rows.height - shared.height + orders.height
+    return rows.filter(real_keys(sample.rows[key]).is_not_null())
 
 
 def shared_keys(sample: Sample, roles: dict[str, str]) -> frozenset[str]:

@@ -36,6 +36,8 @@ class WorthReader:
             rows[part] = rows[part] + money if part in rows else money
             if codes is not None:
                 rows[CURRENCY + column] = codes.set(money == 0, None)
+        if self._plan.money.lines.refund_on_unpriced:
+            rows["refund"] *= (rows["revenue"] != 0).cast(pl.Int64)
         if amounts.includes_ads:
             rows["revenue"] -= rows["ad_revenue"]
         if "refund_quantity" in roles:

@@ -7,7 +7,7 @@ import polars as pl
 from ltvtool.errors import InputError
 
 # The column through which `evaluate` and `backtest` tell a family the cohorts of `--by`.
-COHORT = "judged_cohort"
+COHORT = "evaluated_cohort"
 GROUP = "group number"  # The column of `numbered_groups`. An attribute may well be named "group".
 MAX_GROUPS = 5_000
 UNKNOWN_GROUP = "(unknown)"
@@ -26,6 +26,13 @@ _INSTALL_DATE = pl.col("install_date")
 def install_period(name: str, dates: pl.Expr = _INSTALL_DATE) -> pl.Expr:
     """The first day of each date's day, week (from Monday) or month."""
     return dates.dt.truncate(INSTALL_PERIODS[_SHORTHAND.get(name, name)]).alias(name)
+
+
+def cohort_of(columns: Sequence[str]) -> pl.Expr:
+    """Each row's cohort: the one of `--by`, or else its install week, or else everyone."""
+    if COHORT in columns:
+        return pl.col(COHORT)
+    return install_period("install_week") if "install_date" in columns else pl.lit("all")
 
 
 def unknown_groups(columns: Sequence[str], by: Sequence[str]) -> list[str]:

@@ -1,4 +1,10 @@
-"""Signs that LTV predictions are going wrong, months before their horizon has passed."""
+"""Signs that LTV predictions are going wrong, months before their horizon has passed.
+
+    pace = revenue earned since the window / revenue due by now, on the predictions' own curve
+    projected LTV = observed revenue + pace * predicted future revenue
+
+Beside it stands the drift of the features since training (evaluation/drift.py).
+"""
 
 from functools import partial
 
@@ -13,12 +19,14 @@ from ltvtool.evaluation.early_warning import EarlyWarning, Pace
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_plan import TablePlan
 from ltvtool.features.window_spec import choose_spec
-from ltvtool.groups import COHORT, install_period
+from ltvtool.groups import cohort_of
 from ltvtool.ltv.curves import expected_by, listed_ages
 from ltvtool.sampling import stable_draw
 
-_MIN_SHARE_DUE = 0.02  # Of the predicted future. With less, revenue so far says nothing.
 _Z_90 = 1.645  # Sampling noise alone goes further one time in ten.
+
+# Round numbers, which say when a figure is too thin to report and how large a sample is enough.
+_MIN_SHARE_DUE = 0.02  # Of the predicted future.
 _MIN_DRIFT_USERS = 100
 _MAX_DRIFT_USERS = 100_000
 
@@ -40,18 +48,18 @@ def _pace(rows: pl.DataFrame, outages: tuple[int, ...]) -> Pace | None:
     rows = rows.with_columns(
         due=_due(rows, outages),
         future=pl.col("predicted_ltv") - pl.col("observed_revenue"),
-        cohort=pl.col(COHORT) if COHORT in rows.columns else install_period("install_week"),
+        cohort=cohort_of(rows.columns),
     )
     whole = _projected(rows.with_columns(cohort=0)).row(0, named=True)
     if not whole["due"] > _MIN_SHARE_DUE * whole["future"]:
         return None
     cohorts = _projected(rows).filter(pl.col("due") > _MIN_SHARE_DUE * pl.col("future"))
-    miss = (rows["earned_since"] - rows["due"]).to_numpy()
+    residuals = (rows["earned_since"] - rows["due"]).to_numpy()
     return Pace(
         n_users=rows.height,
         expected=whole["due"],
         earned=whole["earned_since"],
-        noise=_Z_90 * float(miss.std()) * len(miss) ** 0.5 / whole["due"],
+        noise=_Z_90 * float(residuals.std()) * len(residuals) ** 0.5 / whole["due"],
         bias=whole["bias"],
         mape=regression.mape(cohorts["actual"], cohorts["predicted"]),
         cohorts=cohorts.select(

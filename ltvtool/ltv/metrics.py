@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from ltvtool.arrays import IntArray
 from ltvtool.evaluation import regression
 from ltvtool.evaluation.family import Metrics
-from ltvtool.groups import COHORT, install_period
+from ltvtool.groups import cohort_of
 from ltvtool.ltv.intervals import group_quantiles
 
 INTERVAL = (0.1, 0.9)
@@ -57,6 +57,12 @@ def ltv_metrics(rows: pl.DataFrame) -> LtvMetrics:
     )
 
 
+def mean_ltv(rows: pl.DataFrame) -> tuple[float, float]:
+    """Predicted and actual, per user."""
+    predicted, actual = rows.select("predicted_ltv", "actual_ltv").mean().row(0)
+    return predicted, actual
+
+
 def future_deciles(rows: pl.DataFrame) -> pl.DataFrame:
     rows = _with_parts(rows)
     return regression.deciles(rows["actual_future"], rows["predicted_future"])
@@ -77,7 +83,7 @@ def cohort_means(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sampling_mape(rows: pl.DataFrame, groups: pl.DataFrame) -> float | None:
-    """Whether a whale turns up is chance, so small cohorts miss by much under any model."""
+    """Whales turn up at random, so small cohorts miss by much under any model."""
     if "covered" not in groups.columns:
         return None
     futures = group_quantiles(rows.with_columns(shared_error=0.0), _numbers(rows), _NOISE_QUANTILES)
@@ -89,20 +95,15 @@ def _sampling_mape(rows: pl.DataFrame, groups: pl.DataFrame) -> float | None:
 def _with_parts(rows: pl.DataFrame) -> pl.DataFrame:
     """With the future parts and each row's cohort. Another model's table may lack their makings."""
     observed = pl.col("observed_revenue") if "observed_revenue" in rows.columns else pl.lit(0.0)
-    cohort = pl.lit("all")
-    if COHORT in rows.columns:
-        cohort = pl.col(COHORT)
-    elif "install_date" in rows.columns:
-        cohort = install_period("install_week")
     return rows.with_columns(
         # Rounded, so that predictions that were tied before the observed part was added still are.
         predicted_future=(pl.col("predicted_ltv") - observed).round(9),
         actual_future=(pl.col("actual_ltv") - observed).round(9),
-        _cohort=cohort,
+        _cohort=cohort_of(rows.columns),
     )
 
 
-def _numbers(rows: pl.DataFrame) -> NDArray[np.int64]:
+def _numbers(rows: pl.DataFrame) -> IntArray:
     """Each row's cohort, counted from 0 in sorted order."""
     ranks = rows["_cohort"].rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
     return np.asarray(ranks - ranks.min())

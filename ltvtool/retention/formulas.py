@@ -29,7 +29,7 @@ from ltvtool.retention.observations import Points
 # Parameters and periods in; ln S and its derivative by each parameter out.
 LogCurve = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
 
-_NEARLY_ALL = -1e-12  # The log of a share that still leaves a chance of churn.
+_NEARLY_ALL = -1e-12  # The log of a share that still leaves some churn.
 
 
 @dataclass(frozen=True)

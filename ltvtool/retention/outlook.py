@@ -29,7 +29,7 @@ class PaybackPeriods(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outlook:
+class RetentionOutlook:
     """Curves are per install, from period 0. What the options do not ask for is None."""
 
     retention: CurveForecast

@@ -15,7 +15,7 @@ from ltvtool.retention.curve import CurveForecast, with_sampling_noise
 from ltvtool.retention.metrics import OUTCOME, RetentionMetrics, retention_metrics
 from ltvtool.retention.model import FittedCurve, RetentionModel
 from ltvtool.retention.observations import Points
-from ltvtool.retention.outlook import Outlook
+from ltvtool.retention.outlook import RetentionOutlook
 
 MAX_ROWS = 5_000_000
 
@@ -61,11 +61,11 @@ class Projection:
             raise InputError(f"--by {taken[0]}: the output needs that name. Rename the column.")
 
     @cached_property
-    def whole(self) -> Outlook:
+    def whole(self) -> RetentionOutlook:
         return self._outlook(self.model.whole, 1)
 
     @cached_property
-    def groups(self) -> list[tuple[FittedCurve, Outlook]]:
+    def groups(self) -> list[tuple[FittedCurve, RetentionOutlook]]:
         """Planned installs are shared among the groups as their users are."""
         model = self.model
         known = {curve.group for curve in model.groups}
@@ -141,13 +141,13 @@ class Projection:
     def _observed_rows(self) -> pl.DataFrame:
         return self.table.filter(pl.col("period") > 0, pl.col(OUTCOME).is_not_null())
 
-    def _outlook(self, curve: FittedCurve, share: float) -> Outlook:
-        return Outlook.of(
+    def _outlook(self, curve: FittedCurve, share: float) -> RetentionOutlook:
+        return RetentionOutlook.of(
             self.model.forecast(self.horizon, curve), curve.arpdau, self.asked, self.plan, share
         )
 
     def _rows(
-        self, curve: FittedCurve, outlook: Outlook, cells: pl.DataFrame | None
+        self, curve: FittedCurve, outlook: RetentionOutlook, cells: pl.DataFrame | None
     ) -> pl.DataFrame:
         observed, users = np.full((2, self.horizon + 1), np.nan)
         if cells is not None:

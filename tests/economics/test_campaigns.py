@@ -37,7 +37,7 @@ def installs(channel, count, day=0, country="US"):
     return pl.DataFrame([one] * count, schema_overrides={"channel": pl.String})
 
 
-def judged(users, *costs, by=("channel",), header=("date", "channel", "spend"), **terms):
+def valued(users, *costs, by=("channel",), header=("date", "channel", "spend"), **terms):
     rows = [(MONDAY + timedelta(day), *rest) for day, *rest in costs]
     spend = read_costs(pl.DataFrame(rows, header, orient="row"), ReadOptions()) if costs else None
     users = with_groups(pl.concat(users), by, ())
@@ -52,7 +52,7 @@ def block(report, key):
 
 def test_returns_match_a_worked_example():
     users = [installs("search", 10_000), installs("video", 10_000)]
-    (search, video), report = judged(
+    (search, video), report = valued(
         users, (0, "search", 30_000), (0, "video", 40_001), target_roas=1.25
     )
     assert (search["ltv_per_install"], search["cpi"], search["max_bid"]) == (4, 3, 3.2)
@@ -64,32 +64,32 @@ def test_returns_match_a_worked_example():
     assert video["p_payback"] == pytest.approx(0.5, abs=0.02)
     assert report.answers == [
         "Spend of 70,001 is expected to return 1.14x by day 100.",
-        "Likely to pay back: search. Too close to call: video.",
+        "Likely to pay back: search. May pay back: video.",
     ]
 
 
 def test_an_attribute_may_be_named_group():
     users = [installs(arm, n).rename({"channel": "group"}) for arm, n in [("a", 10), ("b", 20)]]
     costs = [(0, "a", 10), (0, "b", 40)]
-    rows, _ = judged(users, *costs, by=("group",), header=("date", "group", "spend"))
+    rows, _ = valued(users, *costs, by=("group",), header=("date", "group", "spend"))
     assert [(row["group"], row["cpi"]) for row in rows] == [("a", 1), ("b", 2)]
 
 
 def test_spend_by_a_source_that_the_users_lack_is_blended_with_a_warning():
     header = ("date", "network", "spend")
-    (everyone,), report = judged([installs("search", 10)], (0, "x", 50), by=(), header=header)
+    (everyone,), report = valued([installs("search", 10)], (0, "x", 50), by=(), header=header)
     assert everyone["cpi"] == 5
     assert any(note.problem and "organic ones too" in note.text for note in report.notes)
 
 
 def test_the_store_fee_comes_off_purchases_and_never_off_ads():
-    (search,), _ = judged([installs("search", 100)], (0, "search", 85), store_fee=0.3)
+    (search,), _ = valued([installs("search", 100)], (0, "search", 85), store_fee=0.3)
     assert search["ltv_per_install"] == pytest.approx(1.5 + 2.5 * 0.7)
     assert search["payback_day"] == 4
 
 
 def test_a_small_campaign_has_a_wider_range_per_install():
-    (large, small), _ = judged([installs("large", 10_000), installs("small", 100)])
+    (large, small), _ = valued([installs("large", 10_000), installs("small", 100)])
     assert small["upper"] - small["lower"] == pytest.approx(
         10 * (large["upper"] - large["lower"]), rel=0.05
     )
@@ -98,7 +98,7 @@ def test_a_small_campaign_has_a_wider_range_per_install():
 def test_a_missing_cost_is_unknown_and_a_zero_cost_is_free():
     users = [installs(name, 10, day) for name in ("free", "organic", "search") for day in (0, 1)]
     costs = [(0, "search", 20.0), (1, "search", None), (0, "free", 0.0)]
-    (free, organic, search), report = judged(users, *costs)
+    (free, organic, search), report = valued(users, *costs)
     assert (search["installs"], search["costed_installs"], search["cpi"], search["roas"]) == (
         20,
         10,
@@ -113,7 +113,7 @@ def test_a_missing_cost_is_unknown_and_a_zero_cost_is_free():
 def test_spend_is_matched_to_the_scored_installs_and_the_rest_is_listed():
     users = [installs("search", 10), installs("organic", 5, day=1)]
     costs = [(0, " Search", 20), (1, "search", 10), (9, "search", 500), (0, "radio", 70)]
-    (_, search), report = judged(users, *costs)
+    (_, search), report = valued(users, *costs)
     assert search["cpi"] == 3  # The second day's spend bought nobody, but was spent.
     assert {row["source"]: row["spend"] for row in block(report, "unmatched").rows} == {
         "any": 500,
@@ -125,32 +125,32 @@ def test_organic_installs_do_not_dilute_a_countrys_cpi():
     users = [installs("search", 10), installs("organic", 90)]
     header = ("Date", "Channel", "Country", "Campaign", "Cost")
     costs = [(0, "search", "US", "a", 20), (0, "search", "US", "b", 10)]
-    (us,), _ = judged(users, *costs, by=("country",), header=header)
+    (us,), _ = valued(users, *costs, by=("country",), header=header)
     assert (us["installs"], us["cpi"]) == (100, 3)
 
 
 def test_weekly_spend_is_spread_over_the_week():
     users = [installs("search", 10, day) for day in range(10)]
-    (first, second), _ = judged(users, (0, "search", 70), (7, "search", 140), by=("install_week",))
+    (first, second), _ = valued(users, (0, "search", 70), (7, "search", 140), by=("install_week",))
     assert (first["cpi"], second["cpi"], second["spend"]) == (1, 2, 60)
 
 
 def test_users_of_unknown_source_are_a_group():
-    rows, _ = judged([installs(None, 3), installs("search", 5)], (0, "search", 5))
+    rows, _ = valued([installs(None, 3), installs("search", 5)], (0, "search", 5))
     assert [(row["channel"], row["installs"]) for row in rows] == [("search", 5), (None, 3)]
 
 
 def test_installs_that_the_log_lacks_are_warned_of():
     header = ("date", "channel", "spend", "installs")
-    _, report = judged([installs("search", 10)], (0, "search", 50, 100), header=header)
+    _, report = valued([installs("search", 10)], (0, "search", 50, 100), header=header)
     assert any(note.problem and "report 100 installs" in note.text for note in report.notes)
 
 
 def test_spend_is_not_split_by_a_column_that_it_lacks():
     with pytest.raises(InputError, match="no column 'country'"):
-        judged([installs("search", 10)], (0, "search", 50), by=("country",))
+        valued([installs("search", 10)], (0, "search", 50), by=("country",))
 
 
 def test_costs_that_match_nothing_are_an_error():
     with pytest.raises(InputError, match="matches a scored install"):
-        judged([installs("search", 10)], (400, "search", 50))
+        valued([installs("search", 10)], (400, "search", 50))

@@ -48,7 +48,7 @@ def test_a_young_group_keeps_its_own_level_and_borrows_the_shape():
 
 
 @pytest.mark.parametrize("spread", [0, 0.1])
-def test_cohort_sd_is_recovered_net_of_luck(spread):
+def test_cohort_sd_is_recovered_net_of_sampling_noise(spread):
     rng = np.random.default_rng(2)
     rates = (0.4 * DAYS**-0.5) ** np.exp(rng.normal(0, spread, (300, 1)))
     # One draw per user for all days, as correlated as periods can be.

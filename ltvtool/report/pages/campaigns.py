@@ -117,8 +117,8 @@ def _who_pays_back(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -
     p_payback = pl.col("p_payback")
     sides = {
         "Likely to pay back": paid.filter(p_payback >= _LIKELY),
+        "May pay back": paid.filter(p_payback < _LIKELY, 1 - p_payback < _LIKELY),
         "Unlikely to pay back": paid.filter(1 - p_payback >= _LIKELY),
-        "Too close to call": paid.filter(p_payback < _LIKELY, 1 - p_payback < _LIKELY),
     }
     named = [f"{side}: {_named(rows, campaigns)}." for side, rows in sides.items() if rows.height]
     return [answer, " ".join(named)]

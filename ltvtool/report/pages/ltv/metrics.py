@@ -3,7 +3,7 @@
 import polars as pl
 
 from ltvtool.groups import COHORT
-from ltvtool.ltv.metrics import cohort_means, future_deciles, ltv_metrics
+from ltvtool.ltv.metrics import cohort_means, future_deciles, ltv_metrics, mean_ltv
 from ltvtool.report.content import Block, Chart, Column, Report, Series, Table
 from ltvtool.report.pages.metrics import Label, MetricPages
 from ltvtool.report.sections import too_high_or_low
@@ -37,17 +37,14 @@ def details(rows: pl.DataFrame) -> Report:
 
 
 def _answers(rows: pl.DataFrame, n_cohorts: int) -> list[str]:
-    predicted, actual = rows.select("predicted_ltv", "actual_ltv").mean().row(0)
+    predicted, actual = (shown(mean, "money") for mean in mean_ltv(rows))
     metrics = ltv_metrics(rows)
     miss = "" if metrics.bias is None else f": {too_high_or_low(metrics.bias)}"
-    answers = [
-        f"Over {counted(rows.height, 'user')}, the predicted LTV was {shown(predicted, 'money')} "
-        f"each and the actual {shown(actual, 'money')}{miss}."
-    ]
+    answers = [f"Predicted LTV was {predicted} per user and the actual {actual}{miss}."]
     if n_cohorts > 1 and metrics.mape is not None:
         answers.append(
-            f"A cohort's total was off by {shown(metrics.mape, 'percent')} on average, over "
-            f"{counted(n_cohorts, 'cohort')}."
+            f"Over {counted(n_cohorts, 'cohort')}, a cohort's total was off by "
+            f"{shown(metrics.mape, 'percent')} on average."
         )
         if (noise := metrics.mape_by_luck) is not None:
             answers[-1] += f" Sampling noise alone would give about {shown(noise, 'percent')}."
@@ -65,7 +62,7 @@ def _decile_table(deciles: pl.DataFrame) -> Table:
     columns = [
         Column("decile", "Decile", "count"),
         *_MONEY_COLUMNS,
-        Column("captured", "Revenue so far", "percent"),
+        Column("captured", "Cumulative share", "percent"),
     ]
     caption = "Highest prediction first. Amounts are per user, without what was already observed."
     return Table("deciles", "Future revenue by decile", columns, deciles.to_dicts(), caption)

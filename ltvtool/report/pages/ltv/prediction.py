@@ -40,9 +40,11 @@ def _users(summary: LtvSummary, model_id: str, nouns: Nouns) -> Report:
 def _ltv(summary: LtvSummary, nouns: Nouns) -> Report:
     whole = summary.whole.table.row(0, named=True)
     ltv, store_fee = whole["ltv_per_install"], summary.whole.terms.store_fee
-    amount = with_interval(ltv, whole["lower"], whole["upper"], "money", f"per {nouns.install}")
-    name = "Net LTV" if store_fee else "LTV"
-    answer = f"{name} through day {summary.whole.horizon} is predicted at {amount}."
+    amount = with_interval(ltv, whole["lower"], whole["upper"], "money")
+    answer = (
+        f"For {nouns.install}s since {summary.first_install}, {'net ' if store_fee else ''}LTV "
+        f"through day {summary.whole.horizon} is predicted at {amount}."
+    )
     installs = counted(whole["installs"], nouns.install)
     extent = f"{installs} from {summary.first_install} to {summary.last_install}"
     per_install = f"per {nouns.install}"

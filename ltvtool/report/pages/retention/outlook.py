@@ -8,7 +8,7 @@ from ltvtool.report.pages.nouns import Nouns, nouns_for
 from ltvtool.report.pages.retention.metrics import error_sentence
 from ltvtool.report.sections import interval, joined, revenue_basis, with_interval
 from ltvtool.retention.curve import CurveForecast, PeriodForecast
-from ltvtool.retention.outlook import Outlook, PaybackPeriods
+from ltvtool.retention.outlook import PaybackPeriods, RetentionOutlook
 from ltvtool.retention.projection import Projection
 from ltvtool.wording import Value, counted, shown
 
@@ -237,7 +237,7 @@ def _groups(projection: Projection, nouns: Nouns) -> Report:
     return Report("", None, [answer] if len(rows) > 1 else [], [table, chart])
 
 
-def _group_figures(outlook: Outlook) -> dict[str, Value]:
+def _group_figures(outlook: RetentionOutlook) -> dict[str, Value]:
     active = outlook.active_periods.last
     figures: dict[str, Value] = {
         "first_retention": outlook.retention.at(1).predicted,

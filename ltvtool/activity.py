@@ -161,6 +161,7 @@ class Activity:
     numerics: tuple[str, ...] = ()
     has_session_events: bool = False
     outages: Outages = field(default_factory=Outages)
+    last_logged: int = 0  # The files' last day. Where after `as_of`, they may hold hindsight.
     notes: Sequence[Note] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
     counted_users: int | None = None  # Where reading counted them, which spares a pass.

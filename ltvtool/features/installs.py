@@ -18,6 +18,7 @@ _COHORT_SPREAD = 0.3  # How the log odds of returning differ between real cohort
 _EVIDENCE = 2.0  # The log of the likelihood ratio above which they are taken for veterans.
 _TOLERATED_SHARE = 0.05  # Of veterans among a week's apparent installs.
 _MAX_BURN_IN_DAYS = 180
+_FEWEST_LATER_INSTALLS = 20  # With fewer, there is nobody to tell veterans from.
 _STATED_SHARE = 0.75  # Of the users first seen after the burn-in.
 
 
@@ -57,7 +58,8 @@ def find_installs(activity: Activity, burn_in: int | str | None = None) -> Insta
             note = Note(
                 f"{inferred['len'].sum():,} users with no install date count as veterans, not "
                 "installs: the log seems to start after launch, and its real installs have dates. "
-                "--burn-in 0 keeps everyone."
+                "--burn-in 0 keeps everyone.",
+                excludes=True,
             )
             return Installs(start, activity.as_of + 1, activity.outages, (note,))
     n_veterans = int(inferred.filter(pl.col("install_day") < start + days)["len"].sum())
@@ -71,7 +73,8 @@ def find_installs(activity: Activity, burn_in: int | str | None = None) -> Insta
     )
     note = Note(
         f"{n_veterans:,} users first seen in the log's first {days} days (before "
-        f"{date_of(start + days)}) count as veterans, not installs: {reason}."
+        f"{date_of(start + days)}) count as veterans, not installs: {reason}.",
+        excludes=True,
     )
     return Installs(start, start + days, activity.outages, (note,))
 
@@ -103,19 +106,43 @@ def _burn_in_needed(activity: Activity) -> int:
     )
     # Entry t: the visits that would have looked like installs on day t of a log started later.
     looks_new = _beyond(after_gap)
-    judged = slice(0, span - follow_up)
-    if not _opens_with_veterans(
-        first_seen[judged],
-        first_returned[judged],
-        ((_beyond(returned_after_gap) + 0.5) / (looks_new + 1))[:follow_up],
-    ):
-        return 0
+    # Entry t: the share of day 0's veterans that the veterans first seen on day t make.
+    tail = (looks_new - after_gap[-1]) / max(looks_new[0] - after_gap[-1], 1)
     first_week = activity.calendar.filter(pl.col("day").is_between(opening, opening + 6))
     daily_users = first_week["active_users"].sum() / 7
     veterans = daily_users * (looks_new - after_gap[-1]) / max(looks_new[0], 1)
     is_clean = _week_from(veterans) <= _TOLERATED_SHARE * _week_from(first_seen)
     longest = min(span // 3, _MAX_BURN_IN_DAYS)
-    return opening - activity.first_day + int(np.argmax([*is_clean[1:longest], True])) + 1
+    days = int(np.argmax([*is_clean[1:longest], True])) + 1
+    judged = slice(0, span - follow_up)
+    has_veterans = (
+        first_seen[days : span - follow_up].sum() >= _FEWEST_LATER_INSTALLS
+        and _arrive_as_veterans(first_seen[:span], tail, days)
+        and _return_as_veterans(
+            first_seen[judged],
+            first_returned[judged],
+            ((_beyond(returned_after_gap) + 0.5) / (looks_new + 1))[:follow_up],
+        )
+    )
+    return opening - activity.first_day + days if has_veterans else 0
+
+
+def _arrive_as_veterans(seen: NDArray[np.float64], tail: NDArray[np.float64], days: int) -> bool:
+    """Do first visits open with a crowd that then tails off, as those of established users must?
+
+    A beta's users are as keen as veterans, but arrive evenly, or all at once.
+    """
+    crowd, rest = (max(int(np.argmax(tail < share)), 1) for share in (0.7, 0.15))
+    weekly = np.convolve(seen[crowd : max(days, rest) + 28], np.ones(7) / 7, mode="valid")
+    installs = weekly.min()
+    at_first = seen[:crowd].mean() - installs
+    if at_first < installs / 4 or not tail[0]:
+        return False
+    expected = tail[crowd:rest].sum() * at_first / tail[:crowd].mean()
+    found = (seen[crowd:rest] - installs).sum()
+    if_even = at_first * (rest - crowd)
+    noise = 2 * np.sqrt(seen[crowd:rest].sum())
+    return bool(0.4 * expected - noise <= found <= (expected + if_even) / 2 + noise)
 
 
 def _opening_day(calendar: pl.DataFrame) -> int:
@@ -147,7 +174,7 @@ def _count_visits(opening: int, follow_up: int, shard: Shard) -> NDArray[np.floa
     return np.array([np.bincount(values, minlength=span + 1) for values in counted], dtype=float)
 
 
-def _opens_with_veterans(
+def _return_as_veterans(
     seen: NDArray[np.float64], returned: NDArray[np.float64], mixed_rate: NDArray[np.float64]
 ) -> bool:
     """Do the log's first users come back as a mix with veterans would, or as late installs do?"""

@@ -22,6 +22,7 @@ _BIN_EDGES = sorted({*np.linspace(0, 0.9, 10), *(1 - share for share in _TOP_SHA
 # Country, device or channel explain a few percent of an outcome that the user's first days leave
 # open. A column worked out from the outcome explains half or more.
 _MAX_EXPLAINED = 0.3
+_MOST_PAYING_EARLY = 0.25  # Of payers, in their first week. Games have over half; trials none.
 
 
 def without_leaks(activity: Activity) -> Activity:
@@ -65,7 +66,10 @@ def find_leaks(
 
 
 def drop_leaks(activity: Activity, leaks: Mapping[str, str]) -> Activity:
-    """Leave those attributes out, but for any that `--attribute` asked for; note each."""
+    """Leave those out, but for any known at signup or asked for by `--attribute`; note each."""
+    if leaks:
+        innocent = _known_at_signup(activity, list(leaks))
+        leaks = {name: outcome for name, outcome in leaks.items() if name not in innocent}
     asked_for = set(activity.reading.get("attribute", ()))
     notes = [
         Note(
@@ -87,6 +91,52 @@ def drop_leaks(activity: Activity, leaks: Mapping[str, str]) -> Activity:
         numerics=tuple(name for name in activity.numerics if name not in leaks),
         notes=tuple(dict.fromkeys([*activity.notes, *notes])),
     )
+
+
+def _known_at_signup(activity: Activity, names: Sequence[str]) -> set[str]:
+    """Those of the columns that tell much because users chose them, as a plan with a free trial.
+
+    Hindsight has nothing yet to say of the newest users, so it gives them none of the telling
+    values. That shows only at the files' own end. At an earlier date, a column is trusted if it
+    is on the users' own first rows and a trial explains why their first payments do not tell it.
+    """
+    sample = activity.sample(_SAMPLE_USERS)
+    users = sample.reduce(_hindsight, ("days",))
+    columns = {it.name: it for it in (*_fixed_numerics(sample), *sample.reduce(_attributes, ()))}
+    on_first_rows = {*activity.numerics, *next(sample.map(_logged_attributes, ()))}
+    payers = users.filter(_IS_SETTLED, pl.col("purchases") > 0)
+    has_trial = (payers["early_revenue"] > 0).sum() < _MOST_PAYING_EARLY * payers.height
+    is_current = activity.last_logged - activity.as_of <= _FIRST_DAYS / 2
+    unpaid = pl.col("early_revenue") <= 0
+    newest, settled = (
+        users.select(newest=unpaid & (pl.col("age") <= _FIRST_DAYS), settled=unpaid & _IS_SETTLED)
+        .to_numpy()
+        .T
+    )
+    innocent = set()
+    for name in names:
+        alike = _are_alike(_levels(columns[name]), newest, settled)
+        is_chosen = has_trial and name in on_first_rows
+        if (alike and is_current) or (alike is not False and is_chosen):
+            innocent.add(name)
+    return innocent
+
+
+def _are_alike(
+    levels: NDArray[np.int64], newest: NDArray[np.bool_], settled: NDArray[np.bool_]
+) -> bool | None:
+    """Whether the newest users have each value that settled ones do; None if too few to tell."""
+    seen, usual = (np.bincount(levels[it], minlength=levels.max() + 1) for it in (newest, settled))
+    expected = usual * seen.sum() / max(usual.sum(), 1)
+    is_rare = expected < _MIN_CASES
+    seen, expected = (np.append(it[~is_rare], it[is_rare].sum()) for it in (seen, expected))
+    if (seen < np.minimum(expected / 2, expected - 2 * np.sqrt(expected))).any():
+        return False
+    return True if (expected >= _MIN_CASES).sum() > 1 else None
+
+
+def _logged_attributes(shard: Shard) -> tuple[str, ...]:
+    return shard.logged_attributes
 
 
 def _attributes(shard: Shard) -> pl.DataFrame:

@@ -231,7 +231,7 @@ def left_out_notes(counts: Counter[str], spec: FeatureSpec) -> list[Note]:
         "before_log": "they installed before the log starts, so their first days are not in it",
     }
     return [
-        Note(f"{counts[key]:,} users are left out: {reason}.")
+        Note(f"{counts[key]:,} users are left out: {reason}.", excludes=key != "too_young")
         for key, reason in reasons.items()
         if counts[key]
     ]

@@ -127,7 +127,7 @@ def training_table(
     table = _conformed(saved, replace(saved.spec, windows=windows, horizons=horizons))
     share = _share(table.users.height, max_users)
     table = table.sample(share, seed)
-    return replace(table, notes=_sample_notes(table, share))
+    return replace(table, notes=[*_veteran_notes(table), *_sample_notes(table, share)])
 
 
 def scoring_needs(spec: FeatureSpec) -> Needs:
@@ -233,6 +233,12 @@ def _conformed(table: FeatureTable, spec: FeatureSpec) -> FeatureTable:
 
 def _share(n_users: int, max_users: int | None) -> float:
     return 1.0 if max_users is None else min(1.0, max_users / n_users)
+
+
+def _veteran_notes(table: FeatureTable) -> list[Note]:
+    n_veterans = table.users["veteran"].sum()
+    text = f"{n_veterans:,} users count as veterans, not installs (--burn-in 0 keeps everyone)."
+    return [Note(text, excludes=True)] if n_veterans else []
 
 
 def _sample_notes(table: FeatureTable, share: float) -> list[Note]:

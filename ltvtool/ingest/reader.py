@@ -144,6 +144,7 @@ def _activity(read: _Reduced, log: Log) -> Activity:
         numerics=_named(columns, "max:"),
         has_session_events=bool(rules.session_events) or "sessions" in rules.schema,
         outages=outages,
+        last_logged=span.last_logged,
         notes=(*notes, *gap_notes, *reading_notes),
         reading=reading,
         counted_users=sum(tally.n_users for tally in read.tallies),

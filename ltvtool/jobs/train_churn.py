@@ -6,6 +6,7 @@ from ltvtool.churn.metrics import churn_metrics
 from ltvtool.churn.selection import Selection
 from ltvtool.churn.training import train_model
 from ltvtool.evaluation.gates import failed_gates
+from ltvtool.exclusions import naming_exclusions
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
 from ltvtool.options.churn import TrainChurnOptions
@@ -18,7 +19,8 @@ def train_churn(events: Inputs | Activity, *, options: TrainChurnOptions) -> Res
     definition = Definition.of(options.horizon, options.labels)
     recipe, selection = options.recipe, Selection().changed(options.at_risk)
     activity = read_input(events, options.reading, definition.needs)
-    trained = train_model(activity, definition, options.labels.usage_col, recipe, selection)
+    with naming_exclusions(activity.notes):
+        trained = train_model(activity, definition, options.labels.usage_col, recipe, selection)
     return Result(
         training_page(trained, recipe, activity),
         trained.predictions,

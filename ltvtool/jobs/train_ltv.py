@@ -3,6 +3,7 @@
 from ltvtool.activity import Activity
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.gates import failed_gates
+from ltvtool.exclusions import naming_exclusions
 from ltvtool.features.table_plan import training_table
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
@@ -27,7 +28,8 @@ def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     data = read_input(events, options.reading, table=FeaturesReader())
     table = training_table(data, options.ages, MAX_TRAINING_USERS, recipe.seed)
     replayed = replay(table, recipe)
-    model = train_after_replay(table, recipe, replayed)
+    with naming_exclusions(table.notes):
+        model = train_after_replay(table, recipe, replayed)
     checked = prediction_table(replayed.model, replayed.held) if replayed else None
     report = training_report(table, model, replayed, checked)
     if checked is None:

@@ -9,6 +9,7 @@ from ltvtool.activity import Activity, Needs, Shard
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.family import Candidate, ColumnTypes, Family, Trainer
+from ltvtool.exclusions import naming_exclusions
 from ltvtool.features.installs import Installs
 from ltvtool.features.table import shard_table
 from ltvtool.features.table_plan import TablePlan
@@ -65,7 +66,8 @@ def _train(
 
     ages = AgeOptions.of(windows.given() | {"horizon": horizon})
     plan = TablePlan.choose(activity, ages.settled(), ages.burn_in)
-    models = fit_contenders(plan.build(MAX_TRAINING_USERS, seed), seed, baselines)
+    with naming_exclusions(plan.notes):
+        models = fit_contenders(plan.build(MAX_TRAINING_USERS, seed), seed, baselines)
     return {name: partial(_deployed, _Trained(plan.spec, model)) for name, model in models.items()}
 
 

@@ -123,12 +123,10 @@ def _oldest_age(table: FeatureTable, window: int, recipe: Recipe) -> int:
             hint="Leave that flag out, or use a shorter --horizon.",
         )
     if len(ages) < MIN_USERS:
-        veterans = " Users counted as veterans do not count: see --burn-in."
         raise NotEnoughDataError(
             f"Too few users: {len(ages):,} had finished day {window} by {table.as_of_date}, and "
             f"an LTV model needs {MIN_USERS}.",
-            hint="Pass a longer log, or use a shorter --window."
-            + veterans * users["veteran"].any(),
+            hint="Pass a longer log, or use a shorter --window.",
         )
     fair_number = max(MIN_USERS // 4, min(len(ages) // 100, 1_000))
     return horizon if recipe.immature == "off" else min(int(np.sort(ages)[-fair_number]), horizon)

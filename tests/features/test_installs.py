@@ -1,18 +1,19 @@
-from datetime import date, timedelta
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
-from ltvtool import read_events
+from ltvtool import read_events, train_ltv
 from ltvtool.days import day_number
+from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.installs import find_installs
 from ltvtool.features.table_plan import training_table
 from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
-
-START = date(2024, 1, 1)
+from tests.made_up import START, dated, game
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +95,34 @@ def test_where_installs_are_logged_whoever_lacks_one_is_a_veteran(running_game):
     new = running_game.users.filter(pl.col("install_date") >= START)
     found, _ = veterans(running_game.events, users=new)
     assert set(found.filter(~pl.col("veteran"))["user_id"]) == set(new["user_id"].cast(pl.String))
+
+
+@pytest.mark.parametrize(("beta_days", "launch_day"), [(1, 0), (1, 20), (7, 7), (7, 30), (14, 14)])
+def test_a_keen_beta_is_not_taken_for_veterans(beta_days, launch_day):
+    random = np.random.default_rng(0)
+    installed = random.integers(0, beta_days, 220)
+    age = np.arange(120) - installed[:, None]
+    user, day = np.nonzero((age == 0) | ((age > 0) & (random.random(age.shape) < 0.5)))
+    beta = pl.DataFrame({"user_id": -1 - user, "day": day}).select("user_id", date=dated("day"))
+    public = game(120 - launch_day, start=START + timedelta(launch_day)).select("user_id", "date")
+    assert not veterans(pl.concat([beta, public]))[0]["veteran"].any()
+
+
+@pytest.mark.parametrize(("signup_days", "cycle"), [(6, 7), (10, 7), (40, 7), (20, 30)])
+def test_trial_starters_are_not_veterans(signup_days, cycle):
+    """The first days' starters convert better than the rest."""
+    random = np.random.default_rng(0)
+    started = random.integers(0, signup_days, 1_000)
+    renewals = random.geometric(0.3, 1_000) * (
+        random.random(1_000) < np.where(started < 2, 0.6, 0.3)
+    )
+    rows = pl.DataFrame({"user_id": np.arange(1, 1_001), "started": started, "renewals": renewals})
+    rows = rows.join(pl.DataFrame({"n": np.arange(6)}), how="cross")
+    rows = rows.with_columns(day=pl.col("started") + cycle * pl.col("n"))
+    rows = rows.filter(pl.col("n") <= pl.col("renewals"), pl.col("day") < 6 * cycle)
+    assert not veterans(rows.select("user_id", date=dated("day")))[0]["veteran"].any()
+
+
+def test_an_error_that_follows_from_a_burn_in_names_it():
+    with pytest.raises(NotEnoughDataError, match=r"count as veterans.*--burn-in"):
+        train_ltv(game(60), burn_in=52, horizon=30)

@@ -9,6 +9,7 @@ from ltvtool.features.leaks import find_leaks, without_leaks
 from ltvtool.features.table_plan import training_table
 from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
+from tests.made_up import START, dated
 
 HONEST = {"channel", "country", "device"}
 
@@ -74,3 +75,50 @@ def test_totals_joined_onto_the_events_are_left_out_too():
         "final_level",
     }
     assert {"level", "screen_width"} <= set(before.numerics)
+
+
+def subscriptions(trial_days, converting):
+    """A fifth choose the paid plan at signup, and are charged monthly once its trial is over."""
+    random = np.random.default_rng(0)
+    users = pl.DataFrame(
+        {
+            "user_id": np.arange(1, 3_001),
+            "installed": random.integers(0, 150, 3_000),
+            "plan": np.where(random.random(3_000) < 0.2, "pro", "free"),
+            "converts": random.random(3_000) < converting,
+        }
+    )
+    rows = users.join(pl.DataFrame({"age": [0, 1, *range(trial_days, 150, 30)]}), how="cross")
+    pays = (pl.col("plan") == "pro") & pl.col("converts") & (pl.col("age") > 1)
+    rows = rows.with_columns(day=pl.col("installed") + pl.col("age"), revenue=pays * 9.99)
+    rows = rows.filter(pl.col("day") < 150, pays | (pl.col("age") <= 1))
+    return rows.select("user_id", "revenue", "plan", date=dated("day"))
+
+
+@pytest.mark.parametrize(("trial_days", "converting"), [(14, 1.0), (14, 0.6), (30, 0.8)])
+def test_a_plan_chosen_at_signup_is_kept(trial_days, converting):
+    log = subscriptions(trial_days, converting)
+    for activity in (
+        read_events(log),
+        read_events(log, as_of=START + timedelta(100)),
+        read_events(log.drop("plan"), users=log.select("user_id", "plan").unique()),
+    ):
+        kept = without_leaks(activity)
+        assert kept.attributes == ("plan",)
+        assert not any(note.problem for note in kept.notes)
+
+
+def test_hindsight_joined_onto_every_row_is_still_left_out(game, users):
+    pays = (pl.col("revenue").sum() > 0).over("user_id")
+    trials = subscriptions(14, 0.6).with_columns(
+        tier=pl.when(pays).then(pl.lit("a")).otherwise(pl.lit("b"))
+    )
+    assert without_leaks(read_events(trials)).attributes == ("plan",)
+    joined = game.events.join(users.select("user_id", "is_payer"), on="user_id")
+    for as_of in (None, game.today - timedelta(50)):
+        assert without_leaks(read_events(joined, as_of=as_of)).attributes == ()
+
+
+def test_hindsight_is_left_out_at_an_earlier_date_too(game, users):
+    earlier = read_events(game.events, users=users, as_of=game.today - timedelta(50))
+    assert "is_payer" not in without_leaks(earlier).attributes

@@ -164,7 +164,7 @@ def _notes(outages: Outages, as_of: int, is_news: bool) -> list[Note]:
                 f"{', and has not recovered' * (as_of in days)}. That counts as unknown, not as "
                 f"{mistaken} (--closed overrides)."
             )
-            notes.append(Note(text, problem=is_news))
+            notes.append(Note(text, problem=is_news, excludes=True))
     return notes
 
 

@@ -31,7 +31,7 @@ _CUT_SHORT_SIGNIFICANCE = 0.003
 class Span:
     first: int
     last: int  # The as-of day.
-    last_logged: int  # Before `last` where --as-of lies past the end of the data.
+    last_logged: int  # The end of the data, which --as-of may lie before or after.
     stray_rows: int
     later_rows: int
     notes: tuple[Note, ...]
@@ -72,7 +72,7 @@ def find_span(rows_by_slot: Mapping[int, int], options: ReadOptions) -> Span:
         )
         notes.append(Note(text, problem=True))
     later = int(counts[(days > last) & ~is_stray].sum())
-    return Span(first, last, min(last, data_end), int(counts[is_stray].sum()), later, tuple(notes))
+    return Span(first, last, data_end, int(counts[is_stray].sum()), later, tuple(notes))
 
 
 def check_fresh(what_ends: str, last: int, max_staleness: int | None) -> None:

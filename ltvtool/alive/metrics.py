@@ -61,6 +61,10 @@ def _with_outcomes(run: pl.DataFrame, activity: Activity) -> pl.DataFrame:
         raise InputError(
             "None of the predicted users is in --events.", "Pass a later log of the same game."
         )
+    if logged_share < 1 and {"p_alive", "p_active"} <= {*run.columns}:
+        # Of those alive, as if visits came at a steady rate.
+        stays_away = (1 - pl.col("p_active") / pl.col("p_alive")).fill_nan(1).clip(0, 1)
+        run = run.with_columns(p_active=pl.col("p_alive") * (1 - stays_away**logged_share))
     return run.with_columns(
         pl.col(OUTCOME, "actual_revenue").fill_null(0),
         pl.col("^expected_(active_days|revenue)$") * logged_share,

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from ltvtool.alive.model import AliveModel
 from ltvtool.alive.segments import rfm_scores, segment
 from ltvtool.alive.visits import Visits
+from ltvtool.arrays import FloatArray
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.attributes import with_attributes
 from ltvtool.features.small_logs import is_small
@@ -23,16 +25,17 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
         raise NotEnoughDataError(f"No user had been active by {source.as_of}.")
     histories, groups = source.grouped
     each = model.forecast(histories, horizon).rows(groups)
+    left = _left_after_outage(model, source, horizon)
     columns = {
-        "p_alive": each.p_alive,
-        "p_active": each.p_active,
-        "expected_active_days": each.expected,
+        "p_alive": each.p_alive * left,
+        "p_active": each.p_active * left,
+        "expected_active_days": each.expected * left,
     }
     if can_price(model, source):
         priced = _with_nothing_earned(users, missing_streams(model, source))
         per_visit = sum(stream.per_visit(priced) for stream in model.streams)
         discounts = model.discounts(histories, horizon, discount_rate)[groups]
-        columns["expected_revenue"] = each.expected * per_visit * discounts
+        columns["expected_revenue"] = each.expected * left * per_visit * discounts
     scores = rfm_scores(users)
     kept = [name for name in users.columns if name in ("user_id", "frequency", "recency", "age")]
     table = users.select(*kept, pl.col("^weight$"), **columns, **scores)
@@ -40,6 +43,26 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
         segment=segment(model.counting.period, list(scores)),
         **_provenance(model, source, horizon, discount_rate),
     )
+
+
+def _left_after_outage(model: AliveModel, source: Visits, horizon: int) -> FloatArray:
+    """The share of each user's expected visits that outlasts an outage at the log's end.
+
+    Histories stop where it begins, but users went on leaving unseen.
+    """
+    users, periods = source.summary.users, source.summary.periods
+    left = np.ones(users.height)
+    if periods is None or not periods.lost_at_end:
+        return left
+    histories, groups = source.grouped
+    unseen = (users["age"] - users["recency"]).to_numpy().clip(max=periods.lost_at_end)
+    whole = model.forecast(histories, horizon).expected.clip(1e-300)
+    for n_periods in np.unique(unseen[unseen > 0]).tolist():
+        before, through = (
+            model.forecast(histories, n_periods + it).expected for it in (0, horizon)
+        )
+        left[unseen == n_periods] = ((through - before) / whole)[groups[unseen == n_periods]]
+    return left.clip(0, 1)
 
 
 def with_groups_and_attributes(

@@ -129,10 +129,12 @@ def _are_alike(
     seen, usual = (np.bincount(levels[it], minlength=levels.max() + 1) for it in (newest, settled))
     expected = usual * seen.sum() / max(usual.sum(), 1)
     is_rare = expected < _MIN_CASES
-    seen, expected = (np.append(it[~is_rare], it[is_rare].sum()) for it in (seen, expected))
+    n_telling = (~is_rare).sum() + (expected[is_rare].sum() >= _MIN_CASES)
+    # Each value, the rare ones together, and each upper tail, where a number's hindsight lies.
+    seen, expected = (np.r_[it, it[is_rare].sum(), it[::-1].cumsum()] for it in (seen, expected))
     if (seen < np.minimum(expected / 2, expected - 2 * np.sqrt(expected))).any():
         return False
-    return True if (expected >= _MIN_CASES).sum() > 1 else None
+    return True if n_telling > 1 else None
 
 
 def _logged_attributes(shard: Shard) -> tuple[str, ...]:

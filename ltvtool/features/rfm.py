@@ -70,6 +70,11 @@ class Periods:
     def has_lost(self) -> bool:
         return bool(self.logged_since[-1] < self.n_periods - 1)
 
+    @property
+    def lost_at_end(self) -> int:
+        """How many of the latest periods in a row were not observed."""
+        return int((self.logged_since == 0).sum()) - 1
+
     def lost_shares(self, missing: MissingDays) -> NDArray[np.float64]:
         """By periods ago: the share of its days that are missing."""
         days = self.first_day + np.arange(len(self.ago_by_day))

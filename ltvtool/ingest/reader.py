@@ -133,7 +133,7 @@ def _activity(read: _Reduced, log: Log) -> Activity:
     notes = checks.reading_notes(audit, log.options, float(calendar["revenue"].sum())) + read.notes
     if span.later_rows:
         notes.append(Note(f"Left out {counted(span.later_rows, 'row')}: after the as-of day."))
-    audit.dropped.update({"a stray date": span.stray_rows, "after as-of": span.later_rows})
+    audit.dropped["after as-of"] += span.later_rows
     columns = sorted({*rules.schema, *rules.users_schema})
     reading, reading_notes = _remembered(log.options, audit)
     return Activity(

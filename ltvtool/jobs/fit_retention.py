@@ -2,6 +2,7 @@
 
 from ltvtool.activity import Activity
 from ltvtool.errors import UsageError
+from ltvtool.exclusions import naming_exclusions
 from ltvtool.features.cohorts import Cohorts
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_cohorts
@@ -31,8 +32,9 @@ def fit_retention(
     through = options.fit_through_in(cohorts.unit)
     horizon = options.horizon_in(cohorts.unit) or default_horizon(cohorts, through)
 
-    training = Training.of(cohorts, through, options.kind)
-    model = training.model(options.model, horizon, revenue=options.revenue)
+    with naming_exclusions(cohorts.notes):
+        training = Training.of(cohorts, through, options.kind)
+        model = training.model(options.model, horizon, revenue=options.revenue)
     projection = Projection(model, cohorts, horizon, options.decisions, plan)
     comparison = ModelComparison.of(training, cohorts, horizon)
     report = fit_page(projection, cohorts, training, comparison, CurveCautions.of(training, model))

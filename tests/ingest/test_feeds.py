@@ -164,6 +164,14 @@ def test_wrong_clocks_do_not_make_a_dead_feed_fresh():
         read_events(pl.concat([dead, strays]), max_staleness=2)
 
 
+def test_the_money_of_a_trickle_is_reported(log):
+    """Sessions stop and purchases go on: as-of is the last day with sessions."""
+    activity = read_events(log.filter(IS_PURCHASE | DAY.lt(110)))
+    assert activity.as_of_date == START + timedelta(109)
+    worth = log.filter(IS_PURCHASE, DAY >= 110)["revenue"].sum()
+    assert any(note.problem and f"worth {worth:,.0f}" in note.text for note in activity.notes)
+
+
 def test_a_small_beta_before_the_launch_is_kept():
     log = shop([2] * 30 + [400] * 30)
     assert read_events(log).calendar["purchases"].sum() == log.height

@@ -29,7 +29,8 @@ def test_stray_dates_are_left_out_and_named(busy, read):
     strays = rows_at(busy, datetime(1970, 1, 1), datetime(2024, 7, 1), datetime(2099, 1, 1))
     result = read(pl.concat([busy, strays]))
     result.assert_same_as(read(busy))
-    assert "3 rows with a stray date, far from the rest (1970-01-01, 2099-01-01)" in result.notes
+    assert "a stray date, far from the rest (1970-01-01)" in result.notes
+    assert "a stray date, far from the rest (2024-07-01 to 2099-01-01)" in result.notes
 
 
 def test_a_sparse_log_keeps_its_distant_rows_but_not_an_absurd_one(read, write):

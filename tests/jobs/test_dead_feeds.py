@@ -61,7 +61,7 @@ def truth(log, users):
 def test_every_figure_stays_near_that_of_the_whole_log(log, users, truth, fault):
     found = figures(log.filter(~SPOILED[fault]), users)
     assert found["scored"] == truth["scored"]
-    assert found == pytest.approx(truth, rel=0.12)
+    assert found == pytest.approx(truth, rel=0.1)
 
 
 def test_users_in_an_outage_are_marked_and_scored_alike_from_a_log_or_a_table(log, users, tmp_path):
@@ -75,11 +75,11 @@ def test_users_in_an_outage_are_marked_and_scored_alike_from_a_log_or_a_table(lo
 
 
 def test_buyers_are_not_gone_when_the_purchase_feed_is(log):
-    def visits_per_buyer(events):
-        rows = p_alive(events, model="bg-nbd", event="purchase", horizon=30).table
+    def visits_ahead(events, horizon):
+        rows = p_alive(events, model="bg-nbd", event="purchase", horizon=horizon).table
         return rows["expected_active_days"].sum()
 
-    before_it_died = visits_per_buyer(log.filter(DAY < 90))
-    assert visits_per_buyer(log.filter(~SPOILED["purchases stop"])) == pytest.approx(
-        before_it_died, rel=0.05
-    )
+    before_it_died = log.filter(DAY < 90)
+    foreseen = visits_ahead(before_it_died, 60) - visits_ahead(before_it_died, 30)
+    found = visits_ahead(log.filter(~SPOILED["purchases stop"]), 30)
+    assert found == pytest.approx(foreseen, rel=0.02)

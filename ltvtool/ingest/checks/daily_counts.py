@@ -16,9 +16,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ltvtool.arrays import FloatArray, IntArray
 
 # These were chosen on public logs of shops, subscriptions and games, each cut at many dates, and
 # on simulated outages: see "Missing days" in docs/inputs.md.
@@ -39,7 +38,7 @@ _BATCHED = 0.25  # A series that is present on fewer of its days than this comes
 class DailyCounts:
     """A count for each of consecutive days. NaN is a day that is already known to be missing."""
 
-    counts: Floats
+    counts: FloatArray
 
     def shortfalls(self, below: float = THINNED) -> list[range]:
         """The runs of days, as positions, that fell abruptly below that share of the usual."""
@@ -66,7 +65,7 @@ class DailyCounts:
         return bool((self.factors < _CLOSED).sum() >= max(2, len(self.counts) // 14))
 
     @cached_property
-    def factors(self) -> Floats:
+    def factors(self) -> FloatArray:
         """Each day's usual size beside its week's busiest, from that weekday in the weeks around.
 
         A quiet day counts only where its weekday is quiet by habit: two lost Wednesdays in four
@@ -85,7 +84,7 @@ class DailyCounts:
         return np.where(is_told, usual, np.median(usual[is_told]) if is_told.any() else 1.0)
 
     @cached_property
-    def _open_days(self) -> NDArray[np.intp]:
+    def _open_days(self) -> IntArray:
         has_begun = np.logical_or.accumulate(self.counts > 0)
         return np.flatnonzero(has_begun & np.isfinite(self.counts) & (self.factors >= _CLOSED))
 
@@ -112,7 +111,7 @@ class DailyCounts:
         days = days[counts > DEAD * busy] if busy >= 10 else days
         counts, factors = self.counts[days], self.factors[days]
 
-        def around(n_days: int) -> Floats:
+        def around(n_days: int) -> FloatArray:
             before = _typical_before(counts, factors, n_days)
             after = _typical_before(counts[::-1], factors[::-1], n_days)[::-1]
             return np.asarray(np.sqrt(before * after) * factors)
@@ -123,7 +122,7 @@ class DailyCounts:
         needed = (((counts - mean) / 1.44) ** 2 - mean) / mean**2
         return max(float(np.quantile(needed, 0.85)), 0.0) if len(needed) > 2 else 1.0
 
-    def _level(self, days: NDArray[np.intp], typical_of: int) -> Floats:
+    def _level(self, days: IntArray, typical_of: int) -> FloatArray:
         """For each day, that typical of the days before; less if it has been declining since."""
         counts, factors = self.counts[days], self.factors[days]
         levels = [_typical_before(counts, factors, typical_of)]
@@ -133,12 +132,12 @@ class DailyCounts:
             levels.append(at_most / _sum_before(factors, n_days).clip(1e-9))
         return np.asarray(np.min(levels, axis=0))
 
-    def _level_error(self, earlier: NDArray[np.intp]) -> float:
+    def _level_error(self, earlier: IntArray) -> float:
         """The squared relative error of a level that was taken from those days."""
         sampling = 1 / max(self.counts[earlier].sum(), 1) + self._dispersion / len(earlier)
         return float(_LEVEL_ERROR**2 + sampling)
 
-    def _next_run(self, days: NDArray[np.intp], first: int, below: float) -> tuple[int, int] | None:
+    def _next_run(self, days: IntArray, first: int, below: float) -> tuple[int, int] | None:
         """The start and stop of the earliest significant run among `days[first:]`."""
         first = max(first, 2)
         if len(days) <= first:
@@ -168,7 +167,7 @@ class DailyCounts:
         return None
 
 
-def _run_length(counts: Floats, expected: Floats, below: float) -> int:
+def _run_length(counts: FloatArray, expected: FloatArray, below: float) -> int:
     """Up to the first whole day, and within that, as far as the days are mostly below the share."""
     is_whole = counts >= np.maximum(_WHOLE * expected, 2)
     n_days = int(is_whole.argmax()) if is_whole.any() else len(counts)
@@ -176,8 +175,8 @@ def _run_length(counts: Floats, expected: Floats, below: float) -> int:
 
 
 def _chance_of_at_most(
-    seen: Floats | float, expected: Floats | float, dispersion: Floats | float
-) -> Floats:
+    seen: FloatArray | float, expected: FloatArray | float, dispersion: FloatArray | float
+) -> FloatArray:
     """The negative binomial's lower tail, as the normal tail of the root of its deviance.
 
     That is close enough for a test, and spares every command the import of scipy.
@@ -190,23 +189,23 @@ def _chance_of_at_most(
     return np.asarray(np.exp(-deviance / 2) / np.sqrt(2 * np.pi * deviance + 4))
 
 
-def _padded(values: Floats, n_days: int) -> Floats:
+def _padded(values: FloatArray, n_days: int) -> FloatArray:
     return np.pad(values, n_days, constant_values=np.nan)
 
 
-def _row_medians(rows: Floats) -> Floats:
+def _row_medians(rows: FloatArray) -> FloatArray:
     """Of the numbers in each row; NaN where there are none."""
     ordered, n_known = np.sort(rows, axis=1), np.isfinite(rows).sum(axis=1)
     middle = np.column_stack([(n_known - 1).clip(0) // 2, n_known // 2])
     return np.asarray(np.take_along_axis(ordered, middle, axis=1).mean(axis=1))
 
 
-def _sum_before(values: Floats, n_days: int) -> Floats:
+def _sum_before(values: FloatArray, n_days: int) -> FloatArray:
     sums, position = np.append(0, values.cumsum()), np.arange(len(values))
     return np.asarray(sums[position] - sums[(position - n_days).clip(0)])
 
 
-def _typical_before(counts: Floats, factors: Floats, n_days: int) -> Floats:
+def _typical_before(counts: FloatArray, factors: FloatArray, n_days: int) -> FloatArray:
     """The mean level of the days before, unless spikes lift it well above their median."""
     mean = _sum_before(counts, n_days) / _sum_before(factors, n_days).clip(1e-9)
     medians = pl.Series((counts + 1) / factors).rolling_median(n_days, min_samples=1)

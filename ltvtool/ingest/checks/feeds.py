@@ -5,18 +5,16 @@ from datetime import date
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.days import DAYS_PER_PERIOD, date_of, day_number
 from ltvtool.errors import InputError, UsageError
-from ltvtool.ingest.checks.daily_counts import DEAD, THINNED, DailyCounts, Floats
+from ltvtool.ingest.checks.daily_counts import DEAD, THINNED, DailyCounts
 from ltvtool.ingest.checks.span import Span, check_fresh
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.outages import STREAMS, MissingDays, Outages, Stream
 from ltvtool.wording import counted
-
-Mask = NDArray[np.bool_]
 
 _LOOK_BACK_DAYS = 14
 _LONGEST_HOLIDAY = 14
@@ -33,14 +31,14 @@ def find_outages(
 ) -> tuple[Outages, list[Note]]:
     days = np.arange(span.first, span.last + 1)
 
-    def daily(column: str) -> Floats:
+    def daily(column: str) -> FloatArray:
         return np.bincount(calendar["day"] - span.first, calendar[column], len(days)).astype(float)
 
     stated, closed = (_named(options, flag, days) for flag in ("outage", "closed"))
     active = np.where(stated | closed, np.nan, daily("active_users"))
     gaps, holidays = _activity_gaps(active, active - daily("first_seen_users"))
     is_lost = _marked(gaps, len(days)) & ~closed | stated
-    lost: dict[Stream, Mask] = {"activity": is_lost}
+    lost: dict[Stream, BoolArray] = {"activity": is_lost}
     for stream, (column, latest_start) in _MONEY.items():
         if (users := daily(column)).any():
             users[closed] = np.nan
@@ -59,7 +57,7 @@ def find_outages(
     return outages, notes
 
 
-def _activity_gaps(active: Floats, returning: Floats) -> tuple[list[range], list[range]]:
+def _activity_gaps(active: FloatArray, returning: FloatArray) -> tuple[list[range], list[range]]:
     """Outages and holidays. Acquisition may stop overnight, so returning users are the test."""
     everyone = DailyCounts(active)
     gaps = DailyCounts(returning).shortfalls()
@@ -76,13 +74,13 @@ def _activity_gaps(active: Floats, returning: Floats) -> tuple[list[range], list
     return [gap for gap in gaps if gap not in holidays and not _recurs(active, gap)], holidays
 
 
-def _trimmed(gap: range, active: Floats) -> range:
+def _trimmed(gap: range, active: FloatArray) -> range:
     """Less the days at either end that had their usual crowd, and few returners only by chance."""
     low = [day for day in gap if active[day] < THINNED * _mean(_before(active, gap))]
     return range(low[0], low[-1] + 1) if low else gap
 
 
-def _is_holiday(active: Floats, gap: range, n_gaps: int) -> bool:
+def _is_holiday(active: FloatArray, gap: range, n_gaps: int) -> bool:
     """A business that closes every week may close for a day. If it often has, then for longer too,
     though only its reopening tells that from a dead feed."""
     n_closed = int((active[gap] <= 2 * DEAD * _mean(_before(active, gap))).sum())
@@ -90,7 +88,7 @@ def _is_holiday(active: Floats, gap: range, n_gaps: int) -> bool:
     return len(gap) / 2 < n_closed <= most
 
 
-def _money_gaps(users: Floats, active: Floats, latest_start: int) -> list[range]:
+def _money_gaps(users: FloatArray, active: FloatArray, latest_start: int) -> list[range]:
     """Where a stream fell by itself, while activity did not, or had not yet begun."""
     gaps = [
         gap
@@ -107,21 +105,21 @@ def _money_gaps(users: Floats, active: Floats, latest_start: int) -> list[range]
     return gaps
 
 
-def _share_of_before(counts: Floats, gap: range) -> float:
+def _share_of_before(counts: FloatArray, gap: range) -> float:
     """The mean count in the gap, as a share of that on the days before it."""
     inside, before = _mean(counts[gap]), _mean(_before(counts, gap))
     return inside / before if before else np.inf if inside else 0.0
 
 
-def _before(counts: Floats, gap: range) -> Floats:
+def _before(counts: FloatArray, gap: range) -> FloatArray:
     return counts[: gap.start][-_LOOK_BACK_DAYS:]
 
 
-def _mean(counts: Floats) -> float:
+def _mean(counts: FloatArray) -> float:
     return float(np.nansum(counts) / max(np.isfinite(counts).sum(), 1))
 
 
-def _recurs(counts: Floats, gap: range) -> bool:
+def _recurs(counts: FloatArray, gap: range) -> bool:
     """Whether the count falls as far at this time of every other month, or of every other year."""
     for cycle in (DAYS_PER_PERIOD["month"], 12 * DAYS_PER_PERIOD["month"]):
         lags = [round(cycle * step) for step in (-3, -2, -1, 1, 2, 3)]
@@ -168,7 +166,7 @@ def _notes(outages: Outages, as_of: int, is_news: bool) -> list[Note]:
     return notes
 
 
-def _named(options: ReadOptions, flag: str, days: NDArray[np.int64]) -> Mask:
+def _named(options: ReadOptions, flag: str, days: IntArray) -> BoolArray:
     """The days that `--outage` or `--closed` lists."""
     is_named = np.zeros(len(days), dtype=bool)
     for text in getattr(options, flag):
@@ -182,14 +180,14 @@ def _named(options: ReadOptions, flag: str, days: NDArray[np.int64]) -> Mask:
     return is_named
 
 
-def _marked(gaps: Iterable[range], n_days: int) -> Mask:
+def _marked(gaps: Iterable[range], n_days: int) -> BoolArray:
     is_inside = np.zeros(n_days, dtype=bool)
     for gap in gaps:
         is_inside[gap] = True
     return is_inside
 
 
-def _runs(is_inside: Mask) -> list[range]:
+def _runs(is_inside: BoolArray) -> list[range]:
     edges = np.flatnonzero(np.diff(is_inside, prepend=False, append=False)).reshape(-1, 2)
     return [range(start, stop) for start, stop in edges.tolist()]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.days import date_of, day_number
 from ltvtool.errors import GateError, InputError
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
@@ -14,8 +14,6 @@ from ltvtool.ingest.checks.daily_counts import DEAD, DailyCounts
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.wording import counted
-
-Integers = NDArray[np.int64]
 
 _LOOK_BACK_DAYS = 14
 _STRAY_GAP_DAYS = 14
@@ -29,16 +27,15 @@ _CUT_SHORT_SIGNIFICANCE = 0.003
 
 @dataclass(frozen=True)
 class Span:
+    """`unsound` has the ranges of days that were left out unasked, each after its reason."""
+
     first: int
     last: int  # The as-of day.
     last_logged: int  # The end of the data, which --as-of may lie before or after.
-    stray_rows: int
-    later_rows: int
-    notes: tuple[Note, ...]
-
-    @property
-    def rows_outside(self) -> int:
-        return self.stray_rows + self.later_rows
+    rows_outside: int = 0
+    later_rows: int = 0  # Of those, the sound ones: left out by --as-of or --settle-days.
+    unsound: tuple[tuple[str, int, int], ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def find_span(rows_by_slot: Mapping[int, int], options: ReadOptions) -> Span:
@@ -48,31 +45,37 @@ def find_span(rows_by_slot: Mapping[int, int], options: ReadOptions) -> Span:
     counts = np.bincount(position, weights).astype(np.int64)
     first, data_end = _sound_days(days, counts)
     check_fresh("The log ends on", data_end, options.max_staleness)
-    notes = []
-    if options.as_of is not None:
-        last = day_number(options.as_of)
-    elif _is_cut_short(slots, weights, first, last := data_end):
+    notes, unsound = [], []
+    if days[0] < first:
+        unsound.append(_strays(days[days < first]))
+    last = data_end if options.as_of is None else day_number(options.as_of)
+    if options.as_of is None and days[-1] > data_end:
+        unsound.append(_strays(days[days > data_end]))
+        text = (
+            f"The log ends on {date_of(data_end)}: what follows is a trickle, as from wrong clocks "
+            "or a feed that has all but stopped (--as-of overrides)."
+        )
+        notes.append(Note(text, problem=True))
+    if options.as_of is None and _is_cut_short(slots, weights, first, last):
+        unsound.append(("the last day is cut short", last, last))
         last -= 1
         text = f"As of {date_of(last)}: the data after that is cut short (--as-of overrides)."
         notes.append(Note(text))
-    is_stray = (days < first) | ((days > data_end) & (options.as_of is None))
+    last_sound = days[-1] if options.as_of else last
     last -= options.settle_days
     if last < first:
         raise InputError(
             f"The log starts on {date_of(first)}, after the as-of day, {date_of(last)}.",
             hint="Check --as-of and --settle-days.",
         )
-    if is_stray.any():
-        strays = days[is_stray]
-        dates = ", ".join(dict.fromkeys(str(date_of(day)) for day in (strays[0], strays[-1])))
-        text = (
-            f"Left out {counted(int(counts[is_stray].sum()), 'row')} with a stray date, far from "
-            f"the rest ({dates}): a trickle outside {date_of(first)} to {date_of(data_end)}, as "
-            "from wrong clocks or a feed that has all but stopped."
-        )
-        notes.append(Note(text, problem=True))
-    later = int(counts[(days > last) & ~is_stray].sum())
-    return Span(first, last, data_end, int(counts[is_stray].sum()), later, tuple(notes))
+    outside = int(counts[(days < first) | (days > last)].sum())
+    later = int(counts[(days > last) & (days <= last_sound)].sum())
+    return Span(first, last, data_end, outside, later, tuple(unsound), tuple(notes))
+
+
+def _strays(days: IntArray) -> tuple[str, int, int]:
+    dates = " to ".join(dict.fromkeys(str(date_of(day)) for day in (days[0], days[-1])))
+    return f"a stray date, far from the rest ({dates})", int(days[0]), int(days[-1])
 
 
 def check_fresh(what_ends: str, last: int, max_staleness: int | None) -> None:
@@ -84,7 +87,7 @@ def check_fresh(what_ends: str, last: int, max_staleness: int | None) -> None:
         )
 
 
-def _sound_days(days: Integers, counts: Integers) -> tuple[int, int]:
+def _sound_days(days: IntArray, counts: IntArray) -> tuple[int, int]:
     """The first and last day, but for a trickle of rows that runs on beyond either end."""
     era = np.append(0, np.diff(days) > _ABSURD_GAP_DAYS).cumsum()
     is_main = era == era[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
@@ -98,7 +101,7 @@ def _sound_days(days: Integers, counts: Integers) -> tuple[int, int]:
     return int(after_gaps.max(initial=days[0])), int(last)
 
 
-def _trickle_start(rows: NDArray[np.float64]) -> int:
+def _trickle_start(rows: FloatArray) -> int:
     """The position from which the log is dead but for a few rows; its length if there is none."""
     few = max(3, _MOST_STRAY_SHARE * rows.sum())
     for run in DailyCounts(rows).shortfalls():
@@ -113,7 +116,7 @@ def _trickle_start(rows: NDArray[np.float64]) -> int:
     return len(rows)
 
 
-def _is_cut_short(slots: Integers, weights: Integers, first: int, day: int) -> bool:
+def _is_cut_short(slots: IntArray, weights: IntArray, first: int, day: int) -> bool:
     """Whether that day has too few rows, or ends hours before the days before it did."""
     slot_days, clock = np.divmod(slots, SLOTS_PER_DAY)
     is_inside = (slot_days >= first) & (slot_days <= day)

@@ -118,7 +118,9 @@ def _in_scope(
     ids: pl.Series, rows: pl.DataFrame, listed: pl.DataFrame, rules: Rules, audit: Audit
 ) -> pl.DataFrame:
     span = rules.span
-    if span.rows_outside:
+    for reason, first, last in span.unsound:
+        rows = audit.without(rows, rows["day"].is_between(first, last), reason)
+    if span.later_rows:
         rows = rows.filter(pl.col("day").is_between(span.first, span.last))
     if len(rules.users_schema) > 1 or rules.only_listed_users:
         is_listed = np.zeros(len(ids), dtype=bool)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ from ltvtool.threads import available_threads, in_threads
 
 IdRange = tuple[str | None, str | None]  # From the first, up to but without the second.
 
+_VIEWS = pl.CompatLevel.newest()  # Text goes to pyarrow without a copy.
 _BYTES_PER_ID = 200  # In the dictionary, and while the ids are sorted.
 _ROWS_PER_PIECE = 5_000  # Of a block, cut from a bunch of batches: smaller ones cost more to keep.
 
@@ -72,11 +74,20 @@ def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[
     categories, size = pl.Categories.random(), 0.0
     held: list[pl.DataFrame] = []
     for batch in batches:
-        # Polars keeps the dictionary for as long as a Series has its type, as `ids` does.
-        ids = batch["user_id"].cast(pl.Categorical(categories))
-        held.append(batch.drop("user_id").with_columns(user=ids.to_physical()))
+        # A batch's few distinct ids are found first: the large dictionary misses the caches.
+        own = (
+            batch["user_id"]
+            .cast(pl.String)
+            .rechunk()
+            .to_arrow(compat_level=_VIEWS)
+            .dictionary_encode()
+        )
+        # Polars keeps a dictionary for as long as a Series has its type, as `ids` does.
+        ids = pl.Series(own.dictionary).cast(pl.Categorical(categories))
+        codes = ids.to_physical()
+        held.append(batch.drop("user_id").with_columns(user=codes.gather(pl.Series(own.indices))))
         size += held[-1].estimated_size()
-        if size + (ids.to_physical().max() or 0) * _BYTES_PER_ID >= most_bytes:  # type: ignore[operator]
+        if size + cast(int, codes.max() or 0) * _BYTES_PER_ID >= most_bytes:
             yield Run(categories.to_series(), held, is_last=False)
             categories, size, held = pl.Categories.random(), 0, []
     if held:
@@ -107,8 +118,15 @@ def split_run(
     def split(batches: list[pl.DataFrame]) -> dict[tuple[int], pl.DataFrame]:
         rows = pl.concat(conform(batch, schema) for batch in batches)
         codes = rows["user"].to_numpy()
-        rows = rows.with_columns(user=place_in_block.take(codes), block=block_of.take(codes))
-        return rows.partition_by("block", as_dict=True, include_key=False)
+        own = block_of.take(codes)
+        # A radix sort, and so less than half the time of `partition_by`.
+        order = pl.Series(own.argsort(kind="stable").astype(np.uint32))
+        rows = rows.with_columns(user=place_in_block.take(codes)).rechunk()[order]
+        counts = np.bincount(own)
+        ends = counts.cumsum()
+        return {
+            (at,): rows[ends[at] - counts[at] : ends[at]] for at in counts.nonzero()[0].tolist()
+        }
 
     pieces = defaultdict(list)
     bunches = bunched(_drained(run.batches), _ROWS_PER_PIECE * len(edges))

@@ -1,12 +1,13 @@
 """Files with the same columns as one stream of batches, each row knowing its place."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 
 import polars as pl
 from polars.selectors import by_name
 
-from ltvtool.ingest.files.delimited import OVERFLOW
+from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Typed
 from ltvtool.ingest.files.formats import File, open_file, reading
 from ltvtool.ingest.files.sources import Source
 from ltvtool.options.reading import ReadOptions
@@ -16,7 +17,6 @@ FILE = "\0file"
 LINE = "\0line"
 
 Slice = tuple[int, int | None]  # An offset, and a number of rows or all the rest.
-Coded = Mapping[str, pl.Categorical]
 
 _BATCH_ROWS = 250_000
 _SAMPLE_ROWS = 2_500
@@ -43,32 +43,38 @@ class RawTable:
         return (batch[name] for batch in self.batches([name]))
 
     def batches(
-        self, columns: Iterable[str], part: Slice = (0, None), labels: Collection[str] = ()
+        self,
+        columns: Iterable[str],
+        part: Slice = (0, None),
+        labels: Collection[str] = (),
+        times: Collection[str] = (),
     ) -> Iterator[pl.DataFrame]:
         """The columns, with FILE, LINE and any OVERFLOW. The first batch may be empty.
 
-        `labels` are columns of few values: they come as Categorical where that is cheaper.
+        Where it is cheaper, `labels`, which have few values, come as Categorical and `times` as
+        Datetime.
         """
         names = list(dict.fromkeys(columns))
         coded = {
             name: pl.Categorical(pl.Categories.random())
             for name in labels
-            if self.schema[name] == pl.String
+            if self.schema.get(name) == pl.String
         }
-        bunches = map(pl.concat, bunched(self._batches(names, part, coded), _BATCH_ROWS // 2))
+        alike = groupby(self._batches(names, part, Typed(coded, times)), lambda rows: rows.dtypes)
+        bunches = (pl.concat(it) for _, own in alike for it in bunched(own, _BATCH_ROWS // 2))
         is_large = (
             part[1] != _SAMPLE_ROWS and sum(it.source.size for it in self.files) > _SMALL_BYTES
         )
         return read_ahead(bunches) if is_large else bunches
 
-    def _batches(self, names: list[str], part: Slice, coded: Coded) -> Iterator[pl.DataFrame]:
+    def _batches(self, names: list[str], part: Slice, typed: Typed) -> Iterator[pl.DataFrame]:
         """A slice with an offset is of one file."""
         (skip, left), is_empty = part, True
         for index, file in enumerate(self.files):
             own = [name for name in names if name not in file.partition]
             line = skip
             with reading(file.source.name):
-                for rows in _read(file, own, (skip, left), coded):
+                for rows in _read(file, own, (skip, left), typed):
                     yield _placed(rows[:left], names, file, index, line)
                     line, is_empty = line + rows.height, False
                     if left is not None and (left := left - rows.height) <= 0:
@@ -77,14 +83,17 @@ class RawTable:
             yield _placed(self.schema.to_frame(), names, self.files[0], 0, 0)
 
 
-def _read(file: File, columns: list[str], part: Slice, coded: Coded) -> Iterator[pl.DataFrame]:
+def _read(file: File, columns: list[str], part: Slice, typed: Typed) -> Iterator[pl.DataFrame]:
     columns = columns or list(file.schema)[:1]  # Or else the rows could not be counted.
+    if isinstance(file.content, Delimited):
+        yield from file.content.batches(columns, part[0], typed)
+        return
     if not isinstance(file.content, pl.LazyFrame):
         yield from file.content.batches(columns, part[0])
         return
     # `pl.col` would take a heading such as `*` or `^a$` for a pattern.
     rows = file.content.slice(*part).select(
-        by_name(name).cast(coded[name]) if name in coded else by_name(name) for name in columns
+        by_name(name).cast(typed.labels.get(name, file.schema[name])) for name in columns
     )
     if part[1] == _SAMPLE_ROWS or 0 < file.source.size < _SMALL_BYTES:
         yield rows.collect(engine="in-memory")

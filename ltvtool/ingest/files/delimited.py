@@ -6,10 +6,11 @@ takes neither a stray quote nor another encoding.
 
 import csv
 import io
+import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any
 
@@ -33,7 +34,17 @@ from ltvtool.ingest.files.unpacking import (
 OVERFLOW = "\0overflow"  # Holds what a row has beyond the header's last column.
 
 _BLOCK_BYTES = MAX_LINE_BYTES  # Pyarrow refuses a row that fills a whole block.
-_BLOCKS_PER_BATCH = 7
+_BLOCKS_PER_BATCH = 10
+_LABEL = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:]{5,8}(?:\.\d{1,6})?(Z|[-+][\d:]+)?)?")
+
+
+@dataclass(frozen=True)
+class Typed:
+    """Text columns that a reader may hand over in another type, where it can do so cheaply."""
+
+    labels: Mapping[str, pl.Categorical]
+    times: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -52,12 +63,12 @@ class Delimited:
             stream = pyarrow.input_stream(raw)
             return spooled(pyarrow.transcoding_input_stream(stream, self.encoding, "utf-8"))
 
-    def batches(self, columns: Sequence[str], skip: int) -> Iterator[pl.DataFrame]:
+    def batches(self, columns: Sequence[str], skip: int, typed: Typed) -> Iterator[pl.DataFrame]:
         """Every row after the first `skip`. A guessed type would merge the ids 007 and 7."""
         if not self.layout.usual_fields:
             return
         header = distinct_names(self.layout.header)
-        rows = _Rows(self, {name: header.index(name) for name in columns}, skip)
+        rows = _Rows(self, {name: header.index(name) for name in columns}, skip, typed)
         try:
             yield from rows.read(arrow_stream(self._utf8))
         except pyarrow.ArrowInvalid as error:
@@ -90,7 +101,8 @@ class Delimited:
 class _Rows:
     """Pyarrow hands back any row with an unusual number of fields: these are put in their place."""
 
-    def __init__(self, file: Delimited, places: dict[str, int], skip: int) -> None:
+    def __init__(self, file: Delimited, places: dict[str, int], skip: int, typed: Typed) -> None:
+        self._typed = typed
         self._file, self._layout, self._places, self._skip = file, file.layout, places, skip
         self._next_number = file.layout.header_line + skip + 1
         self.has_line_ends_in_cells = False
@@ -100,8 +112,7 @@ class _Rows:
     def read(self, stream: Any) -> Iterator[pl.DataFrame]:
         layout = self._layout
         fields = [str(place) for place in range(layout.usual_fields)]
-        wanted = {name: str(place) for name, place in self._places.items()}
-        beyond = fields[len(layout.header) :]
+        labels = [str(at) for name, at in self._places.items() if name in self._typed.labels]
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
@@ -118,21 +129,15 @@ class _Rows:
                 invalid_row_handler=self._set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(fields, pyarrow.string()),
+                column_types=dict.fromkeys(fields, pyarrow.string())
+                | dict.fromkeys(labels, _LABEL),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         ) as reader:
-            while blocks := list(islice(reader, _BLOCKS_PER_BATCH)):
+            while blocks := list(islice(filter(len, reader), _BLOCKS_PER_BATCH)):
                 self.has_line_ends_in_cells |= any(map(_has_line_ends, blocks))
-                used = sorted({fields[0], *wanted.values(), *beyond}.intersection(fields))
-                read = pl.DataFrame(pyarrow.Table.from_batches(blocks).select(used))
-                if layout.has_padded_quotes:
-                    read = read.select(pl.all().str.replace(r'(?s)^ +"(.*)"$', "$1"))
-                blank = pl.Series(dtype=pl.String).clear(read.height)
-                even = {name: read.get_column(at, default=blank) for name, at in wanted.items()}
-                even[OVERFLOW] = read.select(pl.coalesce(beyond)).to_series() if beyond else blank
-                yield self._with_uneven(pl.DataFrame(even))
+                yield self._with_uneven(self._frame(pyarrow.Table.from_batches(blocks)))
         while self._uneven:
             yield self._with_uneven(pl.DataFrame(schema=self._schema()))
 
@@ -145,6 +150,33 @@ class _Rows:
                 f"{self._file.name} is cut short: its last line has {final} of {before} fields.",
                 hint="Export or copy it again.",
             )
+
+    def _frame(self, table: Any) -> pl.DataFrame:
+        blank = pl.Series(dtype=pl.String).clear(table.num_rows)
+        may_type = not (self._uneven or self._layout.has_padded_quotes)
+
+        def column(name: str, at: int) -> pl.Series:
+            if at >= table.num_columns:
+                return blank
+            cells = table[at].combine_chunks()
+            if name in self._typed.labels:
+                values = self._unpadded(pl.Series(cells.dictionary))
+                coded = values.cast(self._typed.labels[name]) if may_type else values
+                return coded.gather(pl.Series(cells.indices))
+            if name in self._typed.times and may_type:
+                return pl.Series(_as_times(cells))
+            return self._unpadded(pl.Series(cells))
+
+        beyond = range(len(self._layout.header), table.num_columns)
+        columns = {name: column(name, at) for name, at in self._places.items()}
+        columns[OVERFLOW] = reduce(
+            pl.Series.fill_null, (column(OVERFLOW, at) for at in beyond), blank
+        )
+        return pl.DataFrame(columns)
+
+    def _unpadded(self, cells: pl.Series) -> pl.Series:
+        is_padded = self._layout.has_padded_quotes
+        return cells.str.replace(r'(?s)^ +"(.*)"$', "$1") if is_padded else cells
 
     def _schema(self) -> dict[str, Any]:
         return dict.fromkeys([*self._places, OVERFLOW], pl.String)
@@ -182,8 +214,19 @@ class _Rows:
 
 def _has_line_ends(block: Any) -> bool:
     """In any cell, by the bytes of all: this also takes a tab for one, which costs only time."""
-    texts = (np.frombuffer(cells.buffers()[2], np.uint8) for cells in block.columns)
+    columns = (cells.dictionary if cells.type == _LABEL else cells for cells in block.columns)
+    texts = (np.frombuffer(cells.buffers()[2] or b"", np.uint8) for cells in columns)
     return any(text.min(initial=255) <= ord("\r") for text in texts)
+
+
+def _as_times(cells: Any) -> Any:
+    """As times if all are in ISO form, which takes a third as long here as from text in polars."""
+    if not (form := _ISO_TIME.fullmatch(cells[0].as_py() or "")):
+        return cells
+    try:
+        return cells.cast(pyarrow.timestamp("us", "UTC" if form[1] else None))
+    except pyarrow.ArrowInvalid:
+        return cells
 
 
 def _strictly(lines: Any, layout: Layout) -> Any:

@@ -69,8 +69,9 @@ class RowReader:
         plan = self._plan
         coded = {*plan.attributes.values(), *filter(None, [plan.roles.get("event")])}
         coded -= {column for role, column in plan.roles.items() if role != "event"}
-        coded -= set(plan.derived)
-        for raw in self._table.batches(plan.columns(), part, coded):
+        # A preset or a --where may need the time as it was written.
+        times = [] if plan.preset else {plan.roles["time"]} - set(plan.tests.values())
+        for raw in self._table.batches(plan.columns(), part, coded, times):
             batch = self._wanted(raw) if raw.height else raw
             if batch.height and (rows := self._typed(batch, placed)).height:
                 yield rows

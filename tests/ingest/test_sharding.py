@@ -27,7 +27,7 @@ def users(log):
 def test_shards_on_disk_give_the_same_activity_and_leave_no_files(
     log, users, read, tmp_path, monkeypatch, request
 ):
-    keyed = log.with_columns(key=pl.int_range(pl.len()))
+    keyed = log.with_columns(key=pl.int_range(pl.len()) + 1)
     expected = read(keyed.drop("key"), users=users)
     request.getfixturevalue("small_shards")
     monkeypatch.setattr(Budget, "of", lambda limit: Budget(400, 2, 30_000, holding_bytes=0))

@@ -57,6 +57,9 @@ class NumberReader:
     def read(self, cells: pl.Series) -> Numbers:
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
             values = _widened(cells)
+            if values.is_finite().all():
+                return Numbers(values, pl.Series(np.zeros(len(cells), dtype=bool)))
+            values = values.fill_nan(None)
             infinite = values.is_infinite().fill_null(False)
             return Numbers(values.set(infinite, None) if infinite.any() else values, infinite)
         cells = cells.cast(pl.String)
@@ -124,7 +127,7 @@ def looks_numeric(cells: pl.Series) -> pl.Series:
 def _widened(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Float32:
         cells = cells.cast(pl.String)  # 4.99 stays 4.99, where a plain cast gives 4.98999977.
-    return cells.cast(pl.Float64).fill_nan(None)
+    return cells.cast(pl.Float64)
 
 
 def _parts(cells: pl.Series) -> pl.DataFrame:

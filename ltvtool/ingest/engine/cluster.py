@@ -226,7 +226,7 @@ def _wait(future: Any) -> None:
 
 def _sort(piece: Log, ignored_ids: Sequence[str], budget: Budget) -> Sorted:
     alone = replace(budget, threads=1)
-    return sort_piece(piece, ignored_ids, Holder(math.inf), alone, is_whole=False)
+    return sort_piece(piece, ignored_ids, Holder(math.inf), alone)
 
 
 def _outline(piece: int, result: Sorted) -> Sorted:

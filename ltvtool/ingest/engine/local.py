@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -17,7 +18,6 @@ from ltvtool.ingest.engine.reduction import Rules, Tally, reduce_rows
 from ltvtool.ingest.engine.runs import (
     Block,
     IdRange,
-    Run,
     Sorted,
     deal,
     gather_runs,
@@ -36,6 +36,7 @@ MOST_SHARD_ROWS = 700_000  # Larger shards are slower, as they outgrow the cache
 MOST_RUN_BYTES = 600_000_000
 MOST_PARTS = 400  # Each shard takes rows from each run, so the work grows as their product.
 
+_MOST_HELD_RUN_BYTES = 240_000_000  # Sorted rows are read back once, so the disk serves for more.
 _BASE_BYTES = 300_000_000  # The interpreter, the libraries and the readers' buffers.
 _WORKING_BYTES_PER_ROW = 500  # Reducing a shard, or building its features, with room to spare.
 _REDUCING_BYTES_PER_ROW = 100  # Of one user's rows, which make few days: 88 were measured.
@@ -92,21 +93,13 @@ class Engine(Protocol):
     def reduce(self, blocks: list[Block], rules: Rules) -> tuple[Shards, list[Tally]]: ...
 
 
-def sort_piece(
-    piece: Log, ignored_ids: Sequence[str], holder: Holder, budget: Budget, is_whole: bool
-) -> Sorted:
-    def split(numbered: tuple[int, Run]) -> Sorted:
-        at, run = numbered
-        is_only = is_whole and at == 0 and run.is_last  # Then its blocks are the shards.
-        return split_run(
-            run, holder, budget.shard_rows if is_only else budget.block_rows, ignored_ids
-        )
-
+def sort_piece(piece: Log, ignored_ids: Sequence[str], holder: Holder, budget: Budget) -> Sorted:
+    split = partial(split_run, holder=holder, block_rows=budget.block_rows, ignored_ids=ignored_ids)
     result = Sorted()
     read = Audit()
     batches = piece.batches(read)
     runs = gather_runs(read_ahead(batches) if budget.threads > 1 else batches, budget.run_bytes)
-    for part in in_threads(split, enumerate(runs), min(1, budget.threads - 1)):
+    for part in in_threads(split, runs, min(1, budget.threads - 1)):
         result.add(part)
     result.audit.add(read)
     return result
@@ -173,10 +166,10 @@ class LocalEngine:
         return in_threads(work, items, self.budget.threads)
 
     def holder(self) -> Holder:
-        return Holder(self.budget.run_bytes)
+        return Holder(min(self.budget.run_bytes, _MOST_HELD_RUN_BYTES))
 
     def sort(self, log: Log, ignored_ids: Sequence[str]) -> Sorted:
-        return sort_piece(log, ignored_ids, self.holder(), self.budget, is_whole=True)
+        return sort_piece(log, ignored_ids, self.holder(), self.budget)
 
     def reduce(self, blocks: list[Block], rules: Rules) -> tuple[Shards, list[Tally]]:
         ranges = blocks_by_range(blocks, self.budget)

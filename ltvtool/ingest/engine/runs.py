@@ -24,6 +24,7 @@ from ltvtool.threads import available_threads, in_threads
 IdRange = tuple[str | None, str | None]  # From the first, up to but without the second.
 
 _VIEWS = pl.CompatLevel.newest()  # Text goes to pyarrow without a copy.
+_LEAST_RUN_BYTES = 120_000_000
 _BYTES_PER_ID = 200  # In the dictionary, and while the ids are sorted.
 _ROWS_PER_PIECE = 5_000  # Of a block, cut from a bunch of batches: smaller ones cost more to keep.
 
@@ -66,12 +67,14 @@ class Run:
 
     spellings: pl.Series
     batches: list[pl.DataFrame]
-    is_last: bool = True
 
 
 def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[Run]:
-    """Each run has its own dictionary of ids, so that none outgrows memory."""
-    categories, size = pl.Categories.random(), 0.0
+    """Each run has its own dictionary of ids, so that none outgrows memory.
+
+    Runs grow with the log: small ones save memory, and large ones leave less to merge.
+    """
+    categories, size, earlier = pl.Categories.random(), 0.0, 0.0
     held: list[pl.DataFrame] = []
     for batch in batches:
         # A batch's few distinct ids are found first: the large dictionary misses the caches.
@@ -87,9 +90,11 @@ def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[
         codes = ids.to_physical()
         held.append(batch.drop("user_id").with_columns(user=codes.gather(pl.Series(own.indices))))
         size += held[-1].estimated_size()
-        if size + cast(int, codes.max() or 0) * _BYTES_PER_ID >= most_bytes:
-            yield Run(categories.to_series(), held, is_last=False)
-            categories, size, held = pl.Categories.random(), 0, []
+        if size + cast(int, codes.max() or 0) * _BYTES_PER_ID >= min(
+            most_bytes, max(_LEAST_RUN_BYTES, earlier / 3)
+        ):
+            yield Run(categories.to_series(), held)
+            categories, size, earlier, held = pl.Categories.random(), 0, earlier + size, []
     if held:
         yield Run(categories.to_series(), held)
 
@@ -204,8 +209,6 @@ def deal(
         if stop - start < len(own):
             rows = rows.filter((rows["user"] >= start) & (rows["user"] < stop))
         rows = conform(rows, parts[0].schema)
-        if len(distinct) != len(own) or stop - start < len(own):
-            rows = rows.with_columns(user=positions[offset:].gather(rows["user"] - start))
-        parts.append(rows)
+        parts.append(rows.with_columns(user=positions[offset:].gather(rows["user"] - start)))
         offset += stop - start
     return distinct.alias("user_id"), pl.concat(events).rechunk(), pl.concat(listed).rechunk()

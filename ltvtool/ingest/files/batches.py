@@ -7,7 +7,7 @@ from itertools import groupby
 import polars as pl
 from polars.selectors import by_name
 
-from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Typed
+from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Wishes
 from ltvtool.ingest.files.formats import File, open_file, reading
 from ltvtool.ingest.files.sources import Source
 from ltvtool.options.reading import ReadOptions
@@ -18,7 +18,8 @@ LINE = "\0line"
 
 Slice = tuple[int, int | None]  # An offset, and a number of rows or all the rest.
 
-_BATCH_ROWS = 250_000
+_BATCH_ROWS = 200_000
+_ROOMY_BYTES = 1_000_000_000
 _SAMPLE_ROWS = 2_500
 _SMALL_BYTES = 1 << 20  # Up to here, streaming costs more than it saves.
 _MAX_FETCHED_AT_ONCE = 200
@@ -60,21 +61,24 @@ class RawTable:
             for name in labels
             if self.schema.get(name) == pl.String
         }
-        alike = groupby(self._batches(names, part, Typed(coded, times)), lambda rows: rows.dtypes)
-        bunches = (pl.concat(it) for _, own in alike for it in bunched(own, _BATCH_ROWS // 2))
+        # The allocators keep about ten batches' worth of memory.
+        is_tight = 0 < (self.options.memory_limit or 0) < _ROOMY_BYTES
+        wishes = Wishes(_BATCH_ROWS // (4 if is_tight else 1), coded, times)
+        alike = groupby(self._batches(names, part, wishes), lambda rows: rows.dtypes)
+        bunches = (pl.concat(it) for _, own in alike for it in bunched(own, wishes.batch_rows // 2))
         is_large = (
             part[1] != _SAMPLE_ROWS and sum(it.source.size for it in self.files) > _SMALL_BYTES
         )
         return read_ahead(bunches) if is_large else bunches
 
-    def _batches(self, names: list[str], part: Slice, typed: Typed) -> Iterator[pl.DataFrame]:
+    def _batches(self, names: list[str], part: Slice, wishes: Wishes) -> Iterator[pl.DataFrame]:
         """A slice with an offset is of one file."""
         (skip, left), is_empty = part, True
         for index, file in enumerate(self.files):
             own = [name for name in names if name not in file.partition]
             line = skip
             with reading(file.source.name):
-                for rows in _read(file, own, (skip, left), typed):
+                for rows in _read(file, own, (skip, left), wishes):
                     yield _placed(rows[:left], names, file, index, line)
                     line, is_empty = line + rows.height, False
                     if left is not None and (left := left - rows.height) <= 0:
@@ -83,22 +87,22 @@ class RawTable:
             yield _placed(self.schema.to_frame(), names, self.files[0], 0, 0)
 
 
-def _read(file: File, columns: list[str], part: Slice, typed: Typed) -> Iterator[pl.DataFrame]:
+def _read(file: File, columns: list[str], part: Slice, wishes: Wishes) -> Iterator[pl.DataFrame]:
     columns = columns or list(file.schema)[:1]  # Or else the rows could not be counted.
     if isinstance(file.content, Delimited):
-        yield from file.content.batches(columns, part[0], typed)
+        yield from file.content.batches(columns, part[0], wishes)
         return
     if not isinstance(file.content, pl.LazyFrame):
         yield from file.content.batches(columns, part[0])
         return
     # `pl.col` would take a heading such as `*` or `^a$` for a pattern.
     rows = file.content.slice(*part).select(
-        by_name(name).cast(typed.labels.get(name, file.schema[name])) for name in columns
+        by_name(name).cast(wishes.labels.get(name, file.schema[name])) for name in columns
     )
     if part[1] == _SAMPLE_ROWS or 0 < file.source.size < _SMALL_BYTES:
         yield rows.collect(engine="in-memory")
     else:
-        yield from rows.collect_batches(chunk_size=_BATCH_ROWS)
+        yield from rows.collect_batches(chunk_size=wishes.batch_rows)
 
 
 def _placed(

@@ -34,15 +34,16 @@ from ltvtool.ingest.files.unpacking import (
 OVERFLOW = "\0overflow"  # Holds what a row has beyond the header's last column.
 
 _BLOCK_BYTES = MAX_LINE_BYTES  # Pyarrow refuses a row that fills a whole block.
-_BLOCKS_PER_BATCH = 10
+_USUAL_BLOCK_ROWS = 20_000
 _LABEL = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:]{5,8}(?:\.\d{1,6})?(Z|[-+][\d:]+)?)?")
 
 
 @dataclass(frozen=True)
-class Typed:
-    """Text columns that a reader may hand over in another type, where it can do so cheaply."""
+class Wishes:
+    """A batch's size, and the text columns that may come in another type where that is cheaper."""
 
+    batch_rows: int
     labels: Mapping[str, pl.Categorical]
     times: Collection[str]
 
@@ -63,12 +64,12 @@ class Delimited:
             stream = pyarrow.input_stream(raw)
             return spooled(pyarrow.transcoding_input_stream(stream, self.encoding, "utf-8"))
 
-    def batches(self, columns: Sequence[str], skip: int, typed: Typed) -> Iterator[pl.DataFrame]:
+    def batches(self, columns: Sequence[str], skip: int, wishes: Wishes) -> Iterator[pl.DataFrame]:
         """Every row after the first `skip`. A guessed type would merge the ids 007 and 7."""
         if not self.layout.usual_fields:
             return
         header = distinct_names(self.layout.header)
-        rows = _Rows(self, {name: header.index(name) for name in columns}, skip, typed)
+        rows = _Rows(self, {name: header.index(name) for name in columns}, skip, wishes)
         try:
             yield from rows.read(arrow_stream(self._utf8))
         except pyarrow.ArrowInvalid as error:
@@ -101,8 +102,8 @@ class Delimited:
 class _Rows:
     """Pyarrow hands back any row with an unusual number of fields: these are put in their place."""
 
-    def __init__(self, file: Delimited, places: dict[str, int], skip: int, typed: Typed) -> None:
-        self._typed = typed
+    def __init__(self, file: Delimited, places: dict[str, int], skip: int, wishes: Wishes) -> None:
+        self._wishes = wishes
         self._file, self._layout, self._places, self._skip = file, file.layout, places, skip
         self._next_number = file.layout.header_line + skip + 1
         self.has_line_ends_in_cells = False
@@ -112,7 +113,7 @@ class _Rows:
     def read(self, stream: Any) -> Iterator[pl.DataFrame]:
         layout = self._layout
         fields = [str(place) for place in range(layout.usual_fields)]
-        labels = [str(at) for name, at in self._places.items() if name in self._typed.labels]
+        labels = [str(at) for name, at in self._places.items() if name in self._wishes.labels]
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
@@ -135,7 +136,8 @@ class _Rows:
                 strings_can_be_null=True,
             ),
         ) as reader:
-            while blocks := list(islice(filter(len, reader), _BLOCKS_PER_BATCH)):
+            at_once = -(-self._wishes.batch_rows // _USUAL_BLOCK_ROWS)
+            while blocks := list(islice(filter(len, reader), at_once)):
                 self.has_line_ends_in_cells |= any(map(_has_line_ends, blocks))
                 yield self._with_uneven(self._frame(pyarrow.Table.from_batches(blocks)))
         while self._uneven:
@@ -159,11 +161,11 @@ class _Rows:
             if at >= table.num_columns:
                 return blank
             cells = table[at].combine_chunks()
-            if name in self._typed.labels:
+            if name in self._wishes.labels:
                 values = self._unpadded(pl.Series(cells.dictionary))
-                coded = values.cast(self._typed.labels[name]) if may_type else values
+                coded = values.cast(self._wishes.labels[name]) if may_type else values
                 return coded.gather(pl.Series(cells.indices))
-            if name in self._typed.times and may_type:
+            if name in self._wishes.times and may_type:
                 return pl.Series(_as_times(cells))
             return self._unpadded(pl.Series(cells))
 

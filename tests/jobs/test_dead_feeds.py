@@ -74,6 +74,15 @@ def test_users_in_an_outage_are_marked_and_scored_alike_from_a_log_or_a_table(lo
     assert_frame_equal(predict(model, tmp_path / "features.parquet").table, rows)
 
 
+def test_users_in_an_outage_are_scored_alike_however_the_log_is_sharded(log, monkeypatch):
+    holed = log.filter(~SPOILED["two days lost"])
+    model = train_ltv(holed, horizon=60, loss="tweedie").model
+    whole = predict(model, holed).table
+    monkeypatch.setattr("ltvtool.ingest.engine.local.MOST_SHARD_ROWS", 25_000)
+    assert whole["in_outage"].any()
+    assert_frame_equal(predict(model, holed).table, whole)
+
+
 def test_buyers_are_not_gone_when_the_purchase_feed_is(log):
     def visits_ahead(events, horizon):
         rows = p_alive(events, model="bg-nbd", event="purchase", horizon=horizon).table

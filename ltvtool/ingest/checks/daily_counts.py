@@ -20,7 +20,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ltvtool.arrays import FloatArray, IntArray
 
 # These were chosen on public logs of shops, subscriptions and games, each cut at many dates, and
-# on simulated outages: see "Missing days" in docs/inputs.md.
+# on simulated outages.
 THINNED = 0.6  # Of the expected count: a feed is thinned below this...
 DEAD = 0.05  # ...and dead below this.
 _WHOLE = 0.8  # A day with this much ends a run.
@@ -149,7 +149,9 @@ class DailyCounts:
         # Only a steady count can be seen to thin: a slide may simply have gone on.
         is_steady = level >= _STEADY * _typical_before(counts, factors, 7)
         shared = min(self._dispersion, 1)
-        for start in first + np.flatnonzero((counts < below * lowest * factors)[first:]):
+        # A day that follows an empty one was tested with it.
+        may_start = (counts < below * lowest * factors) & (np.roll(counts, 1) > 0)
+        for start in first + np.flatnonzero(may_start[first:]):
             n_days = _run_length(counts[start:], level[start] * factors[start:], below)
             run = slice(start, start + n_days)
             seen, expected = counts[run].cumsum(), lowest[start] * factors[run].cumsum()

@@ -11,7 +11,7 @@ import polars as pl
 from ltvtool.names import squeezed
 from ltvtool.sampling import stable_draw
 
-SAMPLE_ROWS = 100_000  # Thousands of silent user-days, whatever the size of the log.
+SAMPLE_ROWS = 50_000  # Thousands of silent user-days, whatever the size of the log.
 
 _LEAST_SILENCE = 14  # Days; longer where the log's users usually take longer to come back.
 _FEWEST_REACHED = 30
@@ -40,7 +40,7 @@ def sample_events(ids: pl.Series, rows: pl.DataFrame, share: float) -> pl.DataFr
 def find_mailings(sample: pl.DataFrame, as_of: int, own: Collection[str]) -> tuple[str, ...]:
     """The mailings among sampled events. Those named in `own`, or that bring money, never are."""
     exempt = set(map(squeezed, [*own, *sample.filter("paid")["event"].drop_nulls().unique()]))
-    rows = sample.select(_USER.rank("dense"), "day", "event").unique()
+    rows = sample.select(_USER.hash(), "day", "event").unique()
     named = {name for name in rows["event"].drop_nulls().unique() if squeezed(name) not in exempt}
     if not named:
         return ()

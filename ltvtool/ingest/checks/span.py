@@ -95,8 +95,9 @@ def _sound_days(days: IntArray, counts: IntArray) -> tuple[int, int]:
     rows = np.bincount(days - days[0], counts).astype(np.float64)
     rows = rows[: _trickle_start(rows)]
     # An early trickle may be a beta, so it is stray only where a long silence sets it apart.
-    before_traffic = days[days <= days[0] + len(rows) - _trickle_start(rows[::-1])]
-    after_gaps = before_traffic[1:][np.diff(before_traffic) >= _STRAY_GAP_DAYS]
+    after_gaps = days[1:][np.diff(days) >= _STRAY_GAP_DAYS]
+    if len(after_gaps):
+        after_gaps = after_gaps[after_gaps <= days[0] + len(rows) - _trickle_start(rows[::-1])]
     last = days[days < days[0] + len(rows)][-1]
     return int(after_gaps.max(initial=days[0])), int(last)
 

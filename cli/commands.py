@@ -182,10 +182,15 @@ _PREPARE = {
         "ltvtool.jobs.ingest:update_store",
         "ltvtool.options.store:StoreOptions",
         "Keep a store, so that nightly runs read only new files.",
-        "New and changed files are read; the rest are skipped. The store remembers how its files "
-        "were read, and its users file. Every command accepts it in place of events.",
+        "New and changed files are read, and each event is kept once however the files overlap. "
+        "The store remembers how its files were read, and its users file. Every command accepts "
+        "it in place of events.",
         "ltvtool ingest logs/ --users users.csv -o store/",
-        [_EVENTS],
+        [
+            Input(
+                "events", "Event files, folders or globs, or - for standard input.", required=False
+            )
+        ],
         {"output": Writes("folder", "The store, a folder. It is made if need be.")},
     ),
     "simulate": Command(

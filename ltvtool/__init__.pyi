@@ -579,19 +579,22 @@ def train_ltv(
     """
 
 def update_store(
-    events: Inputs,
+    events: Inputs | None,
     output: str | PathLike[str],
     *,
     prune: bool | None = ...,
+    forget: str | Sequence[str] | Mapping[str, Any] | None = ...,
     date_col: str | Sequence[str] | Mapping[str, Any] | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Add new and changed files to the store at `output`, which is made if need be.
 
-    Files that are no longer named stay in the store, unless `prune` is set. `date_col` names
+    Each event is kept once, however the files overlap, and rows stay when their files are gone,
+    unless `prune` is set. `forget` erases users for good, and needs no `events`. `date_col` names
     columns of dates to keep, such as a cancellation date for `train_churn`.
 
     Args:
-        prune: Drop stored files not named now.
+        prune: Drop all that the files named now do not hold.
+        forget: Erase this user for good; @FILE lists several.
         date_col: Keep this column, for `churn_date_col`.
     """

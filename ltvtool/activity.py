@@ -35,6 +35,7 @@ class Needs:
     `dates` names columns, of the users file or the events, whose days are listed for each user.
     `event_counts_through` is the last age, in days from install, at which events are counted.
     `text_attributes` are those that a model knows: kept as text, however a new file looks.
+    `since` is the first install day of the users wanted: a store may leave the others out.
     """
 
     attributes: bool = True
@@ -42,6 +43,7 @@ class Needs:
     numerics: bool = True
     dates: tuple[str, ...] = ()
     text_attributes: tuple[str, ...] = ()
+    since: int | None = None
     event_counts_through: int | None = None
 
 
@@ -166,6 +168,7 @@ class Activity:
     reading: Mapping[str, Any] = field(default_factory=dict)
     counted_users: int | None = None  # Where reading counted them, which spares a pass.
     memory_limit: int | None = None
+    burn_in: int | None = None  # What the whole log needs, where its older users were left out.
 
     @property
     def as_of_date(self) -> date:

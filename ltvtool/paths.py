@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+STORE_MANIFEST = "ltvtool-store.json"
+STORE_PART = "[0-9a-f]" * 64 + ".*"  # In a store's folder `parts`.
+
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl", ".ndjson", ".xlsx"}
 _PACKED_SUFFIXES = {".gz", ".zst", ".zstd", ".bz2", ".xz", ".zip"}
 
@@ -17,6 +20,13 @@ def is_data_file(relative: str) -> bool:
     suffix = Path(re.sub(r"(?<=[a-z])[-.][-\d]+$", "", path.name.lower())).suffix
     is_bare_part = not suffix and any(character.isdigit() for character in path.name)
     return not hidden and (is_bare_part or suffix in _TABLE_SUFFIXES | _PACKED_SUFFIXES)
+
+
+def is_store(item: object) -> bool:
+    """One that has lost its manifest too: its parts must never pass for a log's files."""
+    return isinstance(item, str | Path) and (
+        Path(item, STORE_MANIFEST).is_file() or any(Path(item, "parts").glob(STORE_PART))
+    )
 
 
 def matches_glob(parts: Sequence[str], pattern: Sequence[str]) -> bool:

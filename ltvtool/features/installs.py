@@ -53,7 +53,7 @@ def find_installs(activity: Activity, burn_in: int | str | None = None) -> Insta
     counts = activity.reduce(_count_installs, ())
     inferred = counts.filter(~pl.col("install_known"))
     if days is None:
-        days = _burn_in_needed(activity) if inferred.height else 0
+        days = burn_in_needed(activity) if inferred.height else 0
         if days and _are_stated(counts.filter(pl.col("install_day") >= start + days)):
             note = Note(
                 f"{inferred['len'].sum():,} users with no install date count as veterans, not "
@@ -90,12 +90,14 @@ def _are_stated(counts: pl.DataFrame) -> bool:
     )
 
 
-def _burn_in_needed(activity: Activity) -> int:
+def burn_in_needed(activity: Activity) -> int:
     """Days from the log's start until veterans no longer turn up in numbers.
 
     Had the log started on some later day, users back from a break would have looked new on it. So
     the later part of the log shows both how a mix of veterans behaves and how long it keeps coming.
     """
+    if activity.burn_in is not None:
+        return activity.burn_in
     opening = _opening_day(activity.calendar)
     span = activity.as_of - opening + 1
     follow_up = min(_FOLLOW_UP_DAYS, span // 4)

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any
 
 import polars as pl
+from pydantic import TypeAdapter
 
 from ltvtool.activity import MONEY_SCALE
 from ltvtool.ingest.overlap.deliveries import Delivery
 
 ANONYMOUS = "no user id"
 UNREADABLE = "unreadable"
+MAILING = "mailing"  # In `columns`, the part of an event that turned out not to be activity.
 
 _EXAMPLES = 3
 
@@ -86,6 +89,9 @@ class Audit:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Audit":
-        from pydantic import TypeAdapter
+        return _reader().validate_python(saved)
 
-        return TypeAdapter(cls).validate_python(saved)
+
+@cache
+def _reader() -> TypeAdapter[Audit]:
+    return TypeAdapter(Audit)

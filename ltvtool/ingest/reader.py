@@ -1,5 +1,6 @@
 """From what the user named to Activity: sort the rows by user, settle the rules, reduce."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import polars as pl
 from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shards
 from ltvtool.errors import InputError
 from ltvtool.ingest import personal
-from ltvtool.ingest.audit import Audit
+from ltvtool.ingest.audit import MAILING, Audit
 from ltvtool.ingest.cells.dates import check_zone
 from ltvtool.ingest.cells.enums import common_schema, values_of
 from ltvtool.ingest.cells.letter_case import usual_spellings
@@ -24,11 +25,11 @@ from ltvtool.ingest.files.sources import Inputs, as_list
 from ltvtool.ingest.rows.logs import Log, log_of
 from ltvtool.ingest.rows.roles import RowTest
 from ltvtool.ingest.rows.typed import check_event_types
-from ltvtool.ingest.tables.user_table import is_store
 from ltvtool.ingest.tables.users import has_few_values, read_users
 from ltvtool.names import listed, snake_case
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
+from ltvtool.paths import is_store
 from ltvtool.wording import counted
 
 EVERYTHING = Needs()
@@ -37,14 +38,16 @@ EVERYTHING = Needs()
 def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[Activity, Audit]:
     check_zone(options.timezone)
     engine = engine_for(options)
-    log = _log(events, needs, options)
-    options = log.options
-    read = _reduced(engine, log, options.ignore_user)
-    pooled = checks.pooled_ids(read.tallies, options)
-    mailings = _mailings(read, options)
-    if pooled or mailings:  # Rare, and known only once every user has been seen.
-        del read
-        read = _reduced(engine, log, options.ignore_user + pooled, mailings)
+    with _opened(events, needs, options) as log:
+        options = log.options
+        known = log.overview.mailings if log.overview else ()
+        read = _reduced(engine, log, options.ignore_user, known)
+        log, pooled = read.log, checks.pooled_ids(read.tallies, options)
+        mailings = known if log.overview else _mailings(read, options)
+        if pooled or mailings != known:  # Rare, and known only once every user has been seen.
+            del read
+            read = _reduced(engine, log, options.ignore_user + pooled, mailings)
+    read.audit.columns |= {(MAILING, name) for name in mailings}
     if pooled:
         text = f"Taken for nobody: {listed(pooled)}, too busy for one user (--keep-user overrides)."
         read.notes.append(Note(text, problem=True))
@@ -64,6 +67,7 @@ class _Reduced:
     rules: Rules
     audit: Audit
     notes: list[Note]
+    log: Log  # As mended.
 
 
 def _reduced(
@@ -112,7 +116,7 @@ def _reduced(
         notes.append(
             Note(f"In {name!r}, read in their usual letter case: {listed(sorted(usual))}.")
         )
-    return _Reduced(*engine.reduce(result.blocks, rules), rules, audit, notes)
+    return _Reduced(*engine.reduce(result.blocks, rules), rules, audit, notes, log)
 
 
 def _mailings(read: _Reduced, options: ReadOptions) -> tuple[str, ...]:
@@ -127,7 +131,7 @@ def _activity(read: _Reduced, log: Log) -> Activity:
     for tally in read.tallies:
         audit.add(tally.audit)
     checks.check_users_match(audit, read.tallies, n_rows)
-    calendar = _calendar(read.tallies)
+    calendar = log.overview.calendar if log.overview else _calendar(read.tallies)
     checks.check_anything_left(audit, int(calendar["events"].sum()), log.name)
     outages, gap_notes = find_outages(calendar, span, log.options)
     notes = checks.reading_notes(audit, log.options, float(calendar["revenue"].sum())) + read.notes
@@ -149,6 +153,7 @@ def _activity(read: _Reduced, log: Log) -> Activity:
         reading=reading,
         counted_users=sum(tally.n_users for tally in read.tallies),
         memory_limit=log.options.memory_limit,
+        burn_in=log.overview.burn_in if log.overview else None,
     )
 
 
@@ -165,18 +170,18 @@ def _remembered(options: ReadOptions, audit: Audit) -> tuple[dict[str, Any], lis
     return options.model_copy(update={"where": where}).remembered(), notes
 
 
-def _log(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
+def _opened(events: Inputs, needs: Needs, options: ReadOptions) -> AbstractContextManager[Log]:
     given = as_list(events)
     if not any(map(is_store, given)):
-        return log_of(given, needs, options)
+        return nullcontext(log_of(given, needs, options))
     if len(given) > 1:
         raise InputError(
             "A store cannot be read together with other inputs.",
             hint="Add them to it first, with `ltvtool ingest FILE... -o STORE`.",
         )
-    from ltvtool.ingest.store.manifest import StoredLog
+    from ltvtool.ingest.store.stored_log import opened
 
-    return StoredLog.open(Path(str(given[0])), needs, options)
+    return opened(Path(str(given[0])), needs, options)
 
 
 def engine_for(options: ReadOptions) -> Engine:

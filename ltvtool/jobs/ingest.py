@@ -3,48 +3,57 @@
 from os import PathLike
 from pathlib import Path
 
+from ltvtool.activity import MONEY_SCALE
 from ltvtool.days import date_of
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
 from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.ingest.store import update as store_update
+from ltvtool.ingest.store.contents import Amount
+from ltvtool.ingest.store.update import Update, update
 from ltvtool.options.store import StoreOptions
-from ltvtool.report.content import Figure, Report
+from ltvtool.report.pages.store import Movement, StoreUpdate, store_page
 from ltvtool.result import Result
-from ltvtool.wording import counted
-
-_OUTCOMES = {
-    store_update.NEW: "New files",
-    store_update.CHANGED: "Changed files, read again",
-    store_update.UNCHANGED: "Unchanged files",
-    store_update.COPY: "Copies, not counted twice",
-    store_update.PRUNED: "Files pruned",
-}
 
 
-def update_store(events: Inputs, output: str | PathLike[str], *, options: StoreOptions) -> Result:
+def update_store(
+    events: Inputs | None, output: str | PathLike[str], *, options: StoreOptions
+) -> Result:
     """Add new and changed files to the store at `output`, which is made if need be.
 
-    Files that are no longer named stay in the store, unless `prune` is set. `date_col` names
+    Each event is kept once, however the files overlap, and rows stay when their files are gone,
+    unless `prune` is set. `forget` erases users for good, and needs no `events`. `date_col` names
     columns of dates to keep, such as a cancellation date for `train_churn`.
     """
-    update = store_update.update(
-        events, Path(output), options.reading, options.date_col, options.prune
+    done = update(events, Path(output), options)
+    revenue = done.changes.came.revenue / MONEY_SCALE
+    notes = checks.reading_notes(done.audit, done.options, revenue)
+    return Result(store_page(_figures(done), notes))
+
+
+def _figures(done: Update) -> StoreUpdate:
+    manifest, changes = done.manifest, done.changes
+    days = {day for part in manifest.parts for day in part.days}
+    net = Amount(
+        changes.came.rows - changes.replaced.rows,
+        changes.came.revenue - changes.replaced.revenue,
+        days - changes.days_before,
     )
-    entries = update.manifest.files.values()
-    n_rows = sum(entry.audit["rows"] for entry in entries)
-    read = update.files[store_update.NEW] + update.files[store_update.CHANGED]
-    answer = (
-        f"Read {counted(update.audit.rows, 'row')} from {counted(read, 'file')}. "
-        f"The store holds {counted(n_rows, 'row')} from {counted(len(entries), 'file')}."
+
+    def movement(amount: Amount, days: set[int]) -> Movement:
+        return Movement(amount.rows, amount.revenue / MONEY_SCALE, [*map(date_of, sorted(days))])
+
+    return StoreUpdate(
+        files=done.files,
+        rows_read=done.audit.rows,
+        latest_day_read=date_of(max(done.audit.slots) // SLOTS_PER_DAY)
+        if done.audit.slots
+        else None,
+        added=movement(net, net.days),
+        replaced=movement(changes.replaced, (changes.replaced.days | changes.removed.days) & days),
+        removed=movement(changes.removed, changes.days_before - days),
+        rows_stored=manifest.rows,
+        days_stored=len(days),
+        files_stored=len(manifest.entries),
+        users_forgotten=len(manifest.forgotten.digests),
+        rewritten=done.doubts,
     )
-    figures = [
-        Figure(f"{outcome}_files", label, update.files[outcome], "count")
-        for outcome, label in _OUTCOMES.items()
-    ]
-    if update.audit.slots:
-        latest = date_of(max(update.audit.slots) // SLOTS_PER_DAY)
-        figures.append(Figure("latest_day_read", "Latest day read", latest, "text"))
-    values = {"rows_read": update.audit.rows, "rows_stored": n_rows, "files_stored": len(entries)}
-    notes = checks.reading_notes(update.audit, update.options) if update.audit.rows else []
-    return Result(Report("Store", None, [answer], figures, notes, values))

@@ -8,6 +8,7 @@ STORE = "The store"
 
 
 class StoreOptions(Options):
-    prune: bool = option(STORE, "", "Drop stored files not named now.", False)
+    prune: bool = option(STORE, "", "Drop all that the files named now do not hold.", False)
+    forget: Names = option(STORE, "ID", "Erase this user for good; @FILE lists several.", ())
     date_col: Names = option(STORE, "NAME", "Keep this column, for --churn-date-col.", ())
     reading: ReadOptions

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 import os
 import zipfile
 from datetime import datetime, timedelta
@@ -37,7 +38,7 @@ def busy(make_log):
     return doubled(make_log(rows=3_000, users=25, days=12))
 
 
-@pytest.fixture(params=["files"])
+@pytest.fixture(params=["files", "store"])
 def deliver(request, read, tmp_path):
     """Read the frames as files that came a night apart: directly, or through a store."""
 
@@ -173,7 +174,7 @@ def test_copies_count_once_in_any_format_and_under_any_name(log, clean, read, tm
     assert "repeated in a newer file" in result.notes
 
 
-@pytest.mark.parametrize(("name", "pack"), [("b.csv.1", bytes)])
+@pytest.mark.parametrize(("name", "pack"), [("b.csv.xz", lzma.compress), ("b.csv.1", bytes)])
 def test_no_data_file_in_a_folder_is_passed_over(name, pack, log, clean, read, tmp_path):
     log[:700].write_csv(tmp_path / "a.csv")
     (tmp_path / name).write_bytes(pack(log[700:].write_csv().encode()))

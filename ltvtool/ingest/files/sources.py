@@ -17,7 +17,7 @@ import polars as pl
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.files.frames import ArrowFrame, from_arrow
 from ltvtool.ingest.files.temporary import nameless_file, temporary_space
-from ltvtool.paths import is_data_file
+from ltvtool.paths import STORE_MANIFEST, STORE_PART, is_data_file
 
 Frame = pl.DataFrame | pl.LazyFrame
 Input = str | os.PathLike[str] | Frame
@@ -116,9 +116,11 @@ def _local(path: Path, is_named: bool) -> Iterator[Source]:
     if path.is_dir():
         for folder, _, names in sorted(os.walk(path, followlinks=True)):
             for inner in (Path(folder, name) for name in sorted(names)):
-                if is_data_file(str(inner.relative_to(path))):
+                if is_data_file(str(inner.relative_to(path))) and not _is_stored(inner):
                     yield from _local(inner, is_named=True)
-    elif not is_named and not (is_data_file(path.name) or path.suffix in {".txt", ".log"}):
+    elif not is_named and (
+        _is_stored(path) or not (is_data_file(path.name) or path.suffix in {".txt", ".log"})
+    ):
         return
     elif not path.exists():
         raise InputError(f"{path} is a link to a file that does not exist.")
@@ -131,6 +133,11 @@ def _local(path: Path, is_named: bool) -> Iterator[Source]:
         yield Source(
             str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}", modified=stat.st_mtime
         )
+
+
+def _is_stored(path: Path) -> bool:
+    """A store may lie inside the folder that feeds it."""
+    return path.name == STORE_MANIFEST or path.match(f"parts/{STORE_PART}")
 
 
 _pipes: dict[object, IO[bytes]] = {}

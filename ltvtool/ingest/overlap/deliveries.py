@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 
-# Copying, unpacking or checking out a folder stamps its files within seconds, in any order.
-_SAME_ARRIVAL_SECONDS = 60
+# Copying or checking out a folder stamps its files back to back, in any order. These allow for a
+# slow disk, at 10 MB a second.
+_COPY_SECONDS, _COPY_SECONDS_A_ROW = 0.2, 5e-6
 
 
 @dataclass(frozen=True)
@@ -59,32 +62,32 @@ def joined(stretches: Iterable[Delivery]) -> dict[str, Delivery]:
 
 
 def oldest_first(deliveries: Sequence[Delivery]) -> list[int]:
-    """Positions, by when the files were written; of those written together, by where they end.
-
-    A file that starts inside one written before it is a patch, and keeps its place after that one.
-    A copy without the money columns never stands for the original.
-    """
+    """Positions, by when the files were written. A copy without the money never counts as newer."""
     arrivals: list[list[int]] = []
     previous = -float("inf")
     for at in sorted(range(len(deliveries)), key=lambda at: _stamp(deliveries[at])):
-        if deliveries[at].modified - previous > _SAME_ARRIVAL_SECONDS:
+        one = deliveries[at]
+        if one.modified - previous > _COPY_SECONDS + _COPY_SECONDS_A_ROW * one.rows:
             arrivals.append([])
         arrivals[-1].append(at)
-        previous = deliveries[at].modified
-    order = []
-    for arrival in arrivals:
-        reach: dict[int, tuple[int, int]] = {}
-        ends: dict[tuple[int, int], int] = {}  # The last day reached, by update and first day.
-        for at in arrival:
-            one = deliveries[at]
-            first, last = one.first // DAY, one.last // DAY
-            around = (
-                end for (run, start), end in ends.items() if run == one.update and start < first
-            )
-            reach[at] = one.update, max(last, max(around, default=last))
-            ends[one.update, first] = max(last, ends.get((one.update, first), last))
-        order += sorted(arrival, key=reach.__getitem__)
+        previous = one.modified
+    order = [at for arrival in arrivals for at in _by_reach(deliveries, arrival)]
     return sorted(order, key=lambda at: deliveries[at].has_money)
+
+
+def _by_reach(deliveries: Sequence[Delivery], arrival: list[int]) -> list[int]:
+    """Of files written back to back, the one that ends later is the later export.
+
+    But one that lies inside a file written before it is a patch, and follows all that it touches.
+    """
+    days = np.array([(deliveries[at].first, deliveries[at].last) for at in arrival]) // DAY
+    reach = {}
+    for place, (first, last) in enumerate(days):
+        starts, ends = days[:place].T
+        is_patch = ((starts < first) & (ends >= last)).any()
+        at = arrival[place]
+        reach[at] = deliveries[at].update, ends[starts <= last].max() if is_patch else last
+    return sorted(arrival, key=reach.__getitem__)
 
 
 def _stamp(delivery: Delivery) -> tuple[float, str]:

@@ -18,13 +18,15 @@ from ltvtool.ingest.cells.enums import values_of
 from ltvtool.ingest.cells.labels import tidy_ids
 from ltvtool.ingest.files.batches import LINE
 from ltvtool.ingest.files.temporary import nameless_file, temporary_space
-from ltvtool.ingest.overlap.deliveries import DAY
+from ltvtool.ingest.overlap.deliveries import DAY, Delivery
 
 Array = NDArray[Any]
 
 SECOND = "second"  # A typed row's time, in seconds since 1970 on the log's own clock.
 SLOT_SECONDS = DAY // SLOTS_PER_DAY
 ORDER_KEYS = ("order", "transaction", "dedupe")
+_STATES = ("stage", "version")
+MARKED = {"user_id", "event", "revenue", "ad_revenue", SECOND, LINE, *ORDER_KEYS, *_STATES}
 SLICES = 1 << 12  # Users are spread over so many, by the top bits of `who`.
 
 _HELD_BYTES = 24 << 20  # Small beside the least memory limit. The page cache serves for more.
@@ -43,7 +45,7 @@ def order_key(columns: Iterable[str]) -> str | None:
     return next((name for name in ORDER_KEYS if name in columns), None)
 
 
-def marks_of(rows: pl.DataFrame, names_events: bool) -> dict[str, Array]:
+def marks_of(rows: pl.DataFrame, delivery: Delivery) -> dict[str, Array]:
     """`who` stands for the user, and `what` for the event and whether it gives money back."""
     ids = rows["user_id"].cast(pl.String)
     if not tidy_ids(ids.head(50), "The log").equals(ids.head(50)):  # Such as `7.0` for 7.
@@ -51,7 +53,7 @@ def marks_of(rows: pl.DataFrame, names_events: bool) -> dict[str, Array]:
     money = rows.select(pl.col("^(revenue|ad_revenue)$"))
     amount = money.sum_horizontal().to_numpy() if money.width else np.zeros(len(ids), np.int64)
     what = np.zeros(len(ids), np.uint32)
-    if names_events:
+    if delivery.events:
         names = values_of(rows["event"].dtype)
         codes = rows["event"].to_physical().cast(pl.UInt32).fill_null(len(names)).to_numpy()
         what = np.append(names.hash().to_numpy(), np.uint64(0)).astype(np.uint32).take(codes)
@@ -62,8 +64,11 @@ def marks_of(rows: pl.DataFrame, names_events: bool) -> dict[str, Array]:
         "amount": amount,
         "line": rows[LINE].cast(pl.UInt32).to_numpy(),
     }
-    if key := order_key(rows.columns):
-        marks["order"] = rows[key].fill_null(-1).to_numpy().view(np.uint64)
+    if delivery.keyed_by:
+        # One order at another stage, or in another version, is for `repeats.py` to settle.
+        keys = [name for name in (delivery.keyed_by, *_STATES) if name in rows.columns]
+        hashes = [rows[name].hash() * rows[name].is_not_null() for name in keys]
+        marks["order"] = np.bitwise_xor.reduce([it.to_numpy() for it in hashes])
     return marks
 
 

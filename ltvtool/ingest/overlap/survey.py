@@ -15,6 +15,9 @@ from ltvtool.ingest.overlap.deliveries import DAY, HOUR, MINUTE, Delivery
 from ltvtool.ingest.overlap.marks import SECOND, Array, Marks, marks_of, order_key
 from ltvtool.ingest.rows.spellings import event_of_file
 
+# Labels of files that have no column of events. No partition's key has an `=`.
+FILE_EVENT, _MONEY = "=event", "=money"
+
 
 @dataclass(frozen=True)
 class Placed:
@@ -34,10 +37,10 @@ def by_file(
     for count, file in batch[FILE].rle().struct.unnest().iter_rows():
         rows = batch.slice(start, count).drop(FILE)
         start += count
-        yield Placed(_described(rows, sources[file], names_events, drafts), rows)
+        yield Placed(described(rows, sources[file], names_events, drafts), rows)
 
 
-def _described(
+def described(
     rows: pl.DataFrame, source: Source, names_events: bool, drafts: str | None
 ) -> Delivery:
     path, seconds = identity(source.name), rows[SECOND].to_numpy()
@@ -45,8 +48,8 @@ def _described(
     # A partition such as `platform=ios` describes the rows; `run=7` or a date, only the export.
     labels = {key: it for key, it in source.partition.items() if it and not re.search(r"\d", it)}
     if not names_events:
-        labels["\0money"] = " ".join(money)
-        labels |= {"\0event": event} if (event := event_of_file(source.name)) else {}
+        labels[_MONEY] = " ".join(money)
+        labels |= {FILE_EVENT: event} if (event := event_of_file(source.name)) else {}
     series, edition = _edition(path, drafts)
     return Delivery(
         path,
@@ -104,4 +107,4 @@ class Survey:
         self._so_far = min(self._so_far[0], one.first), max(self._so_far[1], one.last)
         self._keeps_all |= one.first <= self._before[1] and one.last >= self._before[0]
         if self._keeps_all or len(self._paths) <= 2:
-            self.marks.add(one.path, marks_of(placed.rows, bool(one.events)))
+            self.marks.add(one.path, marks_of(placed.rows, one))

@@ -29,6 +29,15 @@ _ROWS_PER_BYTE = 0.2  # At most, in a well-compressed file.
 
 
 @dataclass(frozen=True)
+class Overview:
+    """What the whole log says, where only some of its users are read."""
+
+    calendar: pl.DataFrame
+    mailings: tuple[str, ...]
+    burn_in: int
+
+
+@dataclass(frozen=True)
 class Log:
     name: str
     sources: tuple[Source, ...]
@@ -40,6 +49,7 @@ class Log:
     part: Slice = (0, None)
     overlaps: Mapping[str, Losses] | None = field(default_factory=dict)  # By path; None: unknown.
     survey: Survey | None = None  # What a pass in this process gathers to find them.
+    overview: Overview | None = None
 
     @property
     def most_rows(self) -> int:
@@ -131,7 +141,7 @@ class Log:
             self, sources=sources, needs=replace(self.needs, attributes=False, numerics=False)
         )
         for stretch in again.placed(Audit()):
-            marks.add(stretch.delivery.path, marks_of(stretch.rows, bool(stretch.delivery.events)))
+            marks.add(stretch.delivery.path, marks_of(stretch.rows, stretch.delivery))
         losses = find_losses(
             deliveries, others, [marks.stretches.pop(it.path, []) for it in deliveries]
         )

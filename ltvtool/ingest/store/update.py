@@ -1,34 +1,34 @@
-"""Adding files to a store: only new or changed ones are read, and each is counted once."""
+"""Updating a store: all of the files go in or, on any failure, none. Updates take turns."""
 
-import hashlib
-import io
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-
-import polars as pl
 
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, OutputError, UsageError
-from ltvtool.ingest.audit import Audit
-from ltvtool.ingest.cells.enums import stack
-from ltvtool.ingest.checks import whole_log as checks
-from ltvtool.ingest.engine.local import Budget
-from ltvtool.ingest.files.batches import bunched
-from ltvtool.ingest.files.copies import fingerprint, is_same_place
-from ltvtool.ingest.files.formats import reading
-from ltvtool.ingest.files.sources import Inputs, Source, identity
-from ltvtool.ingest.rows.logs import Log, event_sources
-from ltvtool.ingest.rows.spellings import are_split_by_event
-from ltvtool.ingest.store.manifest import Entry, Manifest, part_path
-from ltvtool.ingest.tables.user_table import STORE_MANIFEST
-from ltvtool.ingest.tables.users import read_users, users_to_store
+from ltvtool.features.installs import burn_in_needed
+from ltvtool.ingest.audit import MAILING, Audit
+from ltvtool.ingest.checks.feeds import find_outages
+from ltvtool.ingest.checks.span import find_span
+from ltvtool.ingest.files.sources import Inputs, Source
+from ltvtool.ingest.reader import read_and_audit
+from ltvtool.ingest.rows.logs import event_sources
+from ltvtool.ingest.store import outline
+from ltvtool.ingest.store.contents import Changes
+from ltvtool.ingest.store.folder import Folder
+from ltvtool.ingest.store.intake import Intake
+from ltvtool.ingest.store.manifest import Manifest, Review
 from ltvtool.options.reading import ReadOptions
-from ltvtool.output.files import fill, locked, reported_as_output_error, write_bytes
-from ltvtool.progress import track
+from ltvtool.options.store import StoreOptions
+from ltvtool.output.files import locked, reported_as_output_error
+from ltvtool.paths import STORE_MANIFEST, is_store
 
-NEW, CHANGED, UNCHANGED, COPY, PRUNED = "new", "changed", "unchanged", "copy", "pruned"
+# Below this, reading every user takes a fraction of a second, and needs no review.
+_LEAST_ROWS_TO_REVIEW = 1_000_000
+# A review reads the whole store, so this makes it cost five readings of each row over its life.
+_CHANGE_BETWEEN_REVIEWS = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,172 +37,86 @@ class Update:
     options: ReadOptions
     files: Counter[str]  # By what became of them.
     audit: Audit  # Of the files that were read.
+    changes: Changes
+    doubts: list[str]
 
 
-def update(
-    events: Inputs, store: Path, options: ReadOptions, date_columns: Sequence[str], prune: bool
-) -> Update:
-    """All of the files go in, or, on any failure, none. Two updates at once take turns."""
-    sources = event_sources(events, options)
-    inside = f"{identity(str(store))}/"
-    sources = [source for source in sources if not identity(source.name).startswith(inside)]
-    if any(source.frame is not None for source in sources):
-        raise UsageError("A store keeps track of files, so it cannot take a data frame.")
+def update(events: Inputs | None, store: Path, options: StoreOptions) -> Update:
+    sources = _sources(events, store, options)
+    folder = Folder(store)
     with reported_as_output_error(store):
         _claim(store)
         with locked(store):
+            before = folder.listing()
+            is_new = not is_store(store)
+            if is_new:  # So that what a killed update leaves is never taken for a damaged store.
+                folder.commit(Manifest())
             try:
-                result = _Updater(store, options, date_columns).update(sources, prune)
-                write_bytes(store / STORE_MANIFEST, result.manifest.to_bytes())
-            finally:
-                _remove_unused_parts(store)
-    return result
+                intake = Intake(folder, options)
+                intake.take(sources)
+            except BaseException:
+                folder.remove(folder.listing() - before)
+                if is_new:
+                    (store / STORE_MANIFEST).unlink()
+                    (store / "parts").rmdir()
+                raise
+            manifest = intake.manifest
+            folder.commit(manifest)
+            _review(folder, manifest, intake.options)
+            folder.remove_all_but(manifest.files, wait=bool(options.forget))
+            if intake.options.max_staleness is not None:
+                _check_fresh(folder, manifest, intake.options)
+    return Update(
+        manifest, intake.options, intake.outcomes, intake.audit, intake.changes, intake.doubts
+    )
+
+
+def _sources(events: Inputs | None, store: Path, options: StoreOptions) -> Sequence[Source]:
+    if events is not None:
+        sources = event_sources(events, options.reading)
+        if any(source.frame is not None for source in sources):
+            raise UsageError("A store keeps track of files, so it cannot take a data frame.")
+        return sources
+    if options.prune or not (options.forget or options.reading.users is not None):
+        raise UsageError("No input was given.", hint="Name a file, a folder or a glob.")
+    if not is_store(store):
+        raise InputError(f"{store} is not a store.", hint="Name the events to make one of.")
+    return []
 
 
 def _claim(store: Path) -> None:
-    ours = {STORE_MANIFEST, "parts"}
-    if store.is_dir() and not (store / STORE_MANIFEST).exists():
+    if store.is_dir() and not is_store(store):
         found = [path for path in store.iterdir() if not path.name.startswith(".")]
-        if any(path.name not in ours for path in found):
+        if any(path.name != "parts" or any(path.iterdir()) for path in found):
             raise OutputError(
                 f"{store} holds other files, and is not a store.", "Name a new folder."
             )
     (store / "parts").mkdir(parents=True, exist_ok=True)
 
 
-def _remove_unused_parts(store: Path) -> None:
-    """Those of replaced files, and those that a failed or killed update left."""
-    exists = (store / STORE_MANIFEST).exists()
-    manifest = Manifest.read(store) if exists else Manifest()
-    used = {*manifest.parts(), manifest.users}
-    for path in (store / "parts").glob("[0-9a-f]" * 64 + ".*"):
-        if path.stem not in used or path.suffix != ".parquet":
-            path.unlink()
-    if not exists and not any((store / "parts").iterdir()):
-        (store / "parts").rmdir()
+def _review(folder: Folder, manifest: Manifest, options: ReadOptions) -> None:
+    """Read the store as any command would, if it has changed much since that was last done."""
+    old, events = manifest.review, tuple(sorted(manifest.audit["event_first_days"]))
+    is_current = old is not None and old.rows_until_next > 0 and old.events == events
+    if is_current or (old is None and manifest.rows < _LEAST_ROWS_TO_REVIEW):
+        return
+    manifest.review = None
+    needs = Needs(attributes=False, event_counts=False, numerics=False)
+    resources = ReadOptions.of(options.picked("memory_limit", "scheduler"))
+    # A log that needs a flag to be read is not reviewed, and its readers say which.
+    with contextlib.suppress(InputError):
+        activity, audit = read_and_audit(folder.store, needs, resources)
+        mailings = tuple(sorted(audit.played(MAILING)))
+        until_next = int(_CHANGE_BETWEEN_REVIEWS * manifest.rows)
+        manifest.review = Review(burn_in_needed(activity), mailings, events, until_next)
+    if (manifest.review.mailings if manifest.review else ()) != (old.mailings if old else ()):
+        outline.refresh(folder, manifest)
+    folder.commit(manifest)
 
 
-class _Updater:
-    def __init__(self, store: Path, options: ReadOptions, date_columns: Sequence[str]) -> None:
-        self._store = store
-        self._is_new = not (store / STORE_MANIFEST).exists()
-        if self._is_new:
-            self._manifest = Manifest(settings=options.remembered(), date_columns=[*date_columns])
-        else:
-            self._manifest = Manifest.read(store)
-        self._options = self._manifest.with_settings(store, options)
-        stored = ReadOptions.of(self._manifest.settings)
-        added = {*date_columns} - {*self._manifest.date_columns}
-        if added or self._options.where != stored.where:
-            flag = "--date-col" if added else "--where"
-            raise UsageError(f"{store} was not built with this {flag}.", "Use a new store.")
-        self._needs = Needs(dates=tuple(self._manifest.date_columns))
-        self._audit = Audit()
-
-    def update(self, sources: Sequence[Source], prune: bool) -> Update:
-        files, outcomes = self._manifest.files, Counter[str]()
-        keys = [identity(source.name) for source in sources]
-        for key in set(files) - set(keys) if prune else ():
-            del files[key]
-            outcomes[PRUNED] += 1
-        named = are_split_by_event([*files, *keys])
-        for key, source in track(zip(keys, sources, strict=True), "Adding files", len(keys)):
-            outcomes[self._add(key, source, named)] += 1
-        if self._audit.rows or self._is_new:
-            for entry in files.values():
-                self._audit.currencies.update(entry.audit["currencies"])
-            checks.check_rows(self._audit, self._options, "The log")
-        if self._options.users is not None:
-            read_users(self._options, self._needs, self._audit)
-            self._manifest.users = self._write(users_to_store(self._options, self._needs))
-        if self._is_new:
-            checks.check_flags(self._audit, self._options, self._needs)
-        return Update(self._manifest, self._options, outcomes, self._audit)
-
-    def _add(self, key: str, source: Source, named: bool) -> str:
-        files = self._manifest.files
-        known = files.get(key)
-        is_current = known is not None and known.named_by_file == named
-        if known and is_current and source.version and known.version == source.version:
-            return UNCHANGED
-        with reading(source.name):
-            content = source.content()
-        if not isinstance(content, Path):
-            source = replace(source, fetch=lambda: content)
-        digest = fingerprint(source)
-        if source.is_pipe:
-            key, known = f"{source.name} {digest}", None
-        if known and is_current and known.sha256 == digest:
-            known.version = source.version
-            return UNCHANGED
-        twin = next((k for k, it in files.items() if it.sha256 == digest and k != key), None)
-        if twin is not None and is_same_place(twin, key):
-            if source.is_pipe or "://" in twin or _still_holds(twin, files[twin]):
-                files.pop(key, None)
-            else:
-                files[key] = replace(files.pop(twin), version=source.version)  # It was moved.
-            return COPY
-        if source.is_pipe and key in files:
-            return UNCHANGED
-        files[key] = self._read(source, digest, named)
-        if known and _starts_after(files[key], known):
-            files[f"{key} {known.sha256}"] = known  # The name was used again for a later export.
-            return NEW
-        return CHANGED if known else NEW
-
-    def _read(self, source: Source, digest: str, named: bool) -> Entry:
-        columns = (it for entry in self._manifest.files.values() for it in entry.audit["columns"])
-        text = frozenset(name for part, name in columns if part == "attributes")
-        log: Log | None = Log(source.name, (source,), self._options, self._needs, named, text)
-        run_rows = 2 * Budget.of(self._options.memory_limit).shard_rows
-        while log is not None:
-            audit = Audit()
-            runs = bunched(log.batches(audit), run_rows)
-            parts = [self._write(_summed(stack(run))) for run in runs]
-            log = log.mended(audit)
-        if not audit.rows and not source.size and identity(source.name) in self._manifest.files:
-            raise InputError(f"{source.name} is now empty, and would wipe out its stored rows.")
-        self._audit.add(audit)
-        settings = self._options.remembered()
-        return Entry(source.version, digest, settings, named, parts, audit.to_json())
-
-    def _write(self, rows: pl.DataFrame) -> str:
-        content = io.BytesIO()
-        rows.write_parquet(content, compression_level=1, statistics=False)
-        part = hashlib.sha256(content.getbuffer()).hexdigest()
-        path = part_path(self._store, part)
-        written = fill(path.with_suffix(".partial"), lambda file: file.write(content.getbuffer()))
-        written.replace(path)
-        return part
-
-
-def _starts_after(later: Entry, earlier: Entry) -> bool:
-    starts, ends = (list(map(int, entry.audit["slots"])) for entry in (later, earlier))
-    return bool(starts and ends) and min(starts) > max(ends)
-
-
-def _still_holds(name: str, entry: Entry) -> bool:
-    path = Path(name)
-    return path.is_file() and entry.version == f"{path.stat().st_size}:{path.stat().st_mtime_ns}"
-
-
-def _summed(rows: pl.DataFrame) -> pl.DataFrame:
-    """Rows that differ only in what adds up become one. Purchases and keyed rows stay apart."""
-    has = set(rows.columns)
-    numerics = [name for name in rows.columns if name.startswith("max:")]
-    rows = rows.with_columns(
-        *(pl.col(name).cast(pl.Float64).alias(f"sum:{name[4:]}") for name in numerics),
-        count=pl.col("count") if "count" in has else pl.lit(1, pl.UInt32),
-    )
-    stays = [pl.col(name).is_not_null() for name in has & {"dedupe", "transaction", "sessions"}]
-    if "revenue" in has:
-        stays.append(
-            (pl.col("revenue") != 0) & ~(pl.col("is_ad") if "is_ad" in has else pl.lit(False))
-        )
-    apart = pl.any_horizontal(pl.col("day").is_null(), *stays)
-    adding = [name for name in rows.columns if name.startswith("sum:")]
-    adding += has & {"revenue", "ad_revenue", "purchases"} | {"count"}
-    keys = [name for name in rows.columns if name not in (*adding, *numerics)]
-    merged = rows.filter(~apart).group_by(keys).agg(pl.col(adding).sum(), pl.col(numerics).max())
-    summed = pl.concat([merged.select(rows.columns), rows.filter(apart)]).sort("user_id", "day")
-    return summed.with_columns(pl.selectors.enum().cast(pl.String))
+def _check_fresh(folder: Folder, manifest: Manifest, options: ReadOptions) -> None:
+    """The log and each of its feeds, by the checks that readers make."""
+    if not manifest.parts:
+        raise InputError(f"{folder.store} is empty: it has no rows of events.")
+    span = find_span(outline.slots_of(folder, manifest), options)
+    find_outages(outline.calendar_of(folder, manifest, span.first, span.last), span, options)

@@ -19,10 +19,11 @@ from ltvtool.ingest.tables.retention_cells import (
     raw_cells,
 )
 from ltvtool.ingest.tables.rfm_headings import SummaryColumns
-from ltvtool.ingest.tables.user_table import UserTable, is_store, table_of
+from ltvtool.ingest.tables.user_table import UserTable, table_of
 from ltvtool.modelfile import is_model_file
 from ltvtool.names import find_name, snake_case
 from ltvtool.options.reading import ReadOptions
+from ltvtool.paths import is_store
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Small tables (users, costs, retention, predictions), read as tolerantly as events are."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import polars as pl
 
@@ -21,7 +20,6 @@ from ltvtool.wording import counted
 
 _DEFAULTS = ReadOptions()
 
-STORE_MANIFEST = "ltvtool-store.json"
 FLAGS = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True} | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0"], False
 )
@@ -202,10 +200,6 @@ def table_of(sources: Sequence[Source], options: ReadOptions, part: Slice = (0, 
     if not frame.height:
         raise InputError(f"{sources[0].name} is empty: it has no rows.")
     return UserTable(frame, files, options)
-
-
-def is_store(item: object) -> bool:
-    return isinstance(item, str | Path) and Path(item, STORE_MANIFEST).is_file()
 
 
 def _without_blanks(frame: pl.DataFrame, files: list[File]) -> pl.DataFrame:

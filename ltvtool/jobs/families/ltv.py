@@ -1,11 +1,13 @@
 """`predict` for LTV: a row per user, and what the installs are worth together."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
 from ltvtool.activity import Activity
+from ltvtool.days import day_number
 from ltvtool.economics.campaigns import CampaignTerms
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.streaming import streamed
@@ -40,7 +42,10 @@ def predict(
     asked = options.campaigns
     costs = None if asked.costs is None else read_costs(asked.costs, reading, asked)
     terms = CampaignTerms(asked.by, costs, asked.store_fee, asked.target_roas or 1.0)
-    data = read_input(source, reading, scoring_needs(model.features), FeaturesReader())
+    needs = replace(
+        scoring_needs(model.features), since=day_number(options.since) if options.since else None
+    )
+    data = read_input(source, reading, needs, FeaturesReader())
 
     keys = tuple(dict.fromkeys([*terms.by, *terms.cost_columns]))
     score = partial(score_and_sum, model, keys, options.explain, options.since)

@@ -138,6 +138,19 @@ def test_a_row_sent_again_the_next_day_counts_once(busy, deliver, read):
     deliver(files).assert_same_as(read(busy))
 
 
+@pytest.mark.parametrize(
+    ("header", "shared", "total"),
+    [("revenue,order_id", "b,{0},5,A2", 8), ("revenue", "b,{0},5|b,{0},7", 15)],
+)
+def test_one_order_at_the_end_of_two_files_counts_once(header, shared, total, read, write):
+    shared, key = shared.format("2024-01-02 10:00:01"), ",A" * ("order" in header)
+    files = [
+        write(f"user,time,{header}|a,2024-01-01 09:00:01,1{key}|{shared}", "1.csv"),
+        write(f"user,time,{header}|{shared}|c,2024-01-03 09:00:01,2{key}", "2.csv"),
+    ]
+    assert sum(read(files).per_user("revenue").values()) == total
+
+
 def test_two_networks_may_pay_for_the_same_users_and_days(busy, deliver):
     days = dated(busy).select("user_id", "timestamp").unique()
     result = deliver([days.with_columns(revenue=amount) for amount in (1.0, 2.0)])

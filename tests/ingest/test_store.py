@@ -209,7 +209,12 @@ def test_a_store_keeps_its_settings_and_users_and_refuses_others(logs, log, read
     for flag in ({"timezone": "Asia/Tokyo"}, {"time_col": "other"}, {"max_bad_rows": "5%"}):
         with pytest.raises(UsageError, match=next(iter(flag)).replace("_", "-")):
             read(tmp_path / "store", **flag)
-    for flag in ({"revenue_scale": 1}, {"as_of": "2024-01-09"}, {"ignore_user": "0001"}):
+    for flag in (
+        {"revenue_scale": 1},
+        {"as_of": "2024-01-09"},
+        {"ignore_user": "1"},
+        {"keep_user": "1"},
+    ):
         with pytest.raises(UsageError, match=next(iter(flag)).replace("_", "-")):
             update_store(logs, tmp_path / "store", **flag)
 

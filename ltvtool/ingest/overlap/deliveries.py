@@ -25,7 +25,7 @@ class Delivery:
     grain: int  # What its times are rounded to: a second, a minute, an hour or a day.
     events: tuple[str, ...] = ()  # Empty where its rows do not say.
     has_money: bool = False
-    keyed_by: str | None = None  # The typed column that tells one order from another.
+    keyed_by: tuple[str, ...] = ()  # The typed columns that tell orders and their lines apart.
     labels: dict[str, str] = field(default_factory=dict)  # What holds for every row.
     series: str | None = None  # Of a vendor's files in one series, only the top `edition` counts.
     edition: float = 0

@@ -5,6 +5,7 @@ if their user, event and time are equal.
 
     old, new      rows on each side
     shared        rows that pair up, kind by kind; `priced` of them with the same amount too
+    proofs        distinct rows among the priced; one with an order's id counts twice
     old_kinds, new_kinds   kinds on each side; `common` of them on both, `equal` as often on both
     old_once, new_once   rows that are alone of their kind on their side
 """
@@ -48,9 +49,9 @@ def count_cells(old: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFrame, pl.
     )
     priced = (
         old.group_by("owner", "key", "amount")
-        .agg(pl.col("cell").first(), n=pl.len())
+        .agg(pl.col("cell", "has_order").first(), n=pl.len())
         .join(new.group_by("key", "amount").len("m"), on=["key", "amount"])
-        .select("owner", "cell", priced=pl.min_horizontal(n, m))
+        .select("owner", "cell", priced=pl.min_horizontal(n, m), proofs=1 + pl.col("has_order"))
     )
     theirs = kinds.select("cell", new=m, new_kinds=1, new_once=m == 1)
     own = pl.concat([_summed(it, "owner", "cell") for it in (paired, priced)], how="diagonal")
@@ -91,7 +92,7 @@ def same_days(
     is_telling = (
         bool(same)
         or total["shared"] >= (min(sizes) if same_path else max(sizes))
-        or total["equal"] == total["kinds"] >= 2
+        or (total["equal"] == total["kinds"] and max(total["kinds"], total["proofs"]) >= 2)
         or (not is_cut and _chance(total, smaller) <= _CHANCE[is_strict])
     )
     if is_telling and _mostly_shared(total, is_strict, smaller):

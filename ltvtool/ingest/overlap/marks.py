@@ -5,7 +5,7 @@ They wait in memory or on disk, and come back a slice of users at a time, so mem
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -24,9 +24,9 @@ Array = NDArray[Any]
 
 SECOND = "second"  # A typed row's time, in seconds since 1970 on the log's own clock.
 SLOT_SECONDS = DAY // SLOTS_PER_DAY
-ORDER_KEYS = ("order", "transaction", "dedupe")
-_STATES = ("stage", "version")
-MARKED = {"user_id", "event", "revenue", "ad_revenue", SECOND, LINE, *ORDER_KEYS, *_STATES}
+_ORDER_KEYS = ("order", "transaction", "dedupe")
+_DETAILS = ("line", "stage", "version")
+MARKED = {"user_id", "event", "revenue", "ad_revenue", SECOND, LINE, *_ORDER_KEYS, *_DETAILS}
 SLICES = 1 << 12  # Users are spread over so many, by the top bits of `who`.
 
 _HELD_BYTES = 24 << 20  # Small beside the least memory limit. The page cache serves for more.
@@ -41,8 +41,10 @@ def local_seconds(slots: pl.Series, instants: pl.Series) -> pl.Series:
     return pl.Series(SECOND, seconds)
 
 
-def order_key(columns: Iterable[str]) -> str | None:
-    return next((name for name in ORDER_KEYS if name in columns), None)
+def order_columns(columns: Collection[str]) -> tuple[str, ...]:
+    """One order at another stage, or in another version, is for `repeats.py` to settle."""
+    keys = [name for name in _ORDER_KEYS if name in columns]
+    return (keys[0], *(name for name in _DETAILS if name in columns)) if keys else ()
 
 
 def marks_of(rows: pl.DataFrame, delivery: Delivery) -> dict[str, Array]:
@@ -64,11 +66,10 @@ def marks_of(rows: pl.DataFrame, delivery: Delivery) -> dict[str, Array]:
         "amount": amount,
         "line": rows[LINE].cast(pl.UInt32).to_numpy(),
     }
-    if delivery.keyed_by:
-        # One order at another stage, or in another version, is for `repeats.py` to settle.
-        keys = [name for name in (delivery.keyed_by, *_STATES) if name in rows.columns]
-        hashes = [rows[name].hash() * rows[name].is_not_null() for name in keys]
-        marks["order"] = np.bitwise_xor.reduce([it.to_numpy() for it in hashes])
+    if delivery.keyed_by:  # 0 for a row of no order.
+        keys = [rows[name] for name in delivery.keyed_by if name in rows.columns]
+        hashes = [(cells.hash() * cells.is_not_null()).to_numpy() for cells in keys]
+        marks["order"] = np.bitwise_xor.reduce(hashes) * keys[0].is_not_null().to_numpy()
     return marks
 
 

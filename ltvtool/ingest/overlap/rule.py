@@ -168,6 +168,7 @@ class _Comparison:
         return {
             "owner": np.full(len(edge), at, dtype=np.int32),
             "key": event_keys(marks, self._grain, self._by_order),
+            "has_order": marks["order"] > 0 if self._by_order else np.zeros(len(edge), dtype=bool),
             "cell": np.maximum(marks[SECOND] // step * step, edge),
             **{name: marks[name] for name in ("what", "amount", "line")},
         }

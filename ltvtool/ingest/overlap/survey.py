@@ -12,7 +12,7 @@ from ltvtool.ingest.cells.enums import values_of
 from ltvtool.ingest.files.batches import FILE
 from ltvtool.ingest.files.sources import Source, identity
 from ltvtool.ingest.overlap.deliveries import DAY, HOUR, MINUTE, Delivery
-from ltvtool.ingest.overlap.marks import SECOND, Array, Marks, marks_of, order_key
+from ltvtool.ingest.overlap.marks import SECOND, Array, Marks, marks_of, order_columns
 from ltvtool.ingest.rows.spellings import event_of_file
 
 # Labels of files that have no column of events. No partition's key has an `=`.
@@ -60,7 +60,7 @@ def described(
         next(grain for grain in (DAY, HOUR, MINUTE, 1) if _are_multiples(seconds, grain)),
         _events(rows["event"]) if names_events else (),
         bool(money),
-        order_key(rows.columns),
+        order_columns(rows.columns),
         labels,
         series,
         edition,

@@ -39,7 +39,10 @@ def from_parquet(content: bytes, is_wanted: Callable[[str], bool] = bool) -> pl.
 
 def with_vocabularies(rows: pl.DataFrame) -> pl.DataFrame:
     """Typed rows, whose text but for the ids is in Enums, however Parquet kept it."""
-    text = rows.select(pl.selectors.string(include_categorical=True) - pl.selectors.by_name("user_id", require_all=False))
+    text = rows.select(
+        pl.selectors.string(include_categorical=True)
+        - pl.selectors.by_name("user_id", require_all=False)
+    )
     return rows.with_columns(encode(cells.cast(pl.String), lambda values: values) for cells in text)
 
 
@@ -73,7 +76,9 @@ class Folder:
 
     def commit(self, manifest: Manifest) -> None:
         with self._directory() as parts:
-            os.fsync(parts)  # The names of new parts must outlast a power cut, if the manifest does.
+            os.fsync(
+                parts
+            )  # The names of new parts must outlast a power cut, if the manifest does.
         write_bytes(self.store / STORE_MANIFEST, manifest.model_dump_json().encode())
 
     def listing(self) -> set[str]:

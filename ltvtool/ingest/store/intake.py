@@ -192,22 +192,22 @@ class Intake:
     def _read(self, is_split: bool) -> None:
         manifest = self.manifest
         as_text = frozenset(self._audits.whole.played("attributes"))
-        logs = {
-            number: Log(source.name, (source,), self.options, self._needs, is_split, as_text)
-            for number, source in self._to_read.items()
-        }
+        common = Log("", (), self.options, self._needs, is_split, as_text)
+        logs = {number: self._log(common, number) for number in self._to_read}
         results: dict[int, Staged] = {}
         while logs:
             results |= self._staged(logs)
-            # A column that is text in one file is text in all.
+            # A column that is text in one file is text in all, and a guest known in one, in all.
             seen = Audit()
             for staged in results.values():
                 seen.add(staged.audit)
-            mended = next(iter(logs.values())).mended(seen)
+            if (mended := common.mended(seen)) is None:
+                break
+            common = mended
             logs = {
-                number: replace(log, as_text=mended.as_text)
-                for number, log in logs.items()
-                if mended and results[number].audit.played("numerics") & mended.as_text
+                number: self._log(common, number)
+                for number, it in results.items()
+                if common.guests or it.audit.played("numerics") & common.as_text
             }
         for number, staged in results.items():
             entry, source = manifest.entries[number], self._to_read[number]
@@ -222,6 +222,10 @@ class Intake:
             self._audits.remove(number)
             self._audits.add(number, staged.audit)
             self.audit.add(staged.audit)
+
+    def _log(self, common: Log, number: int) -> Log:
+        source = self._to_read[number]
+        return replace(common, name=source.name, sources=(source,))
 
     def _staged(self, logs: dict[int, Log]) -> dict[int, Staged]:
         """A cluster's workers hand their rows back, so they need not reach the store."""

@@ -34,7 +34,9 @@ def _by_days(folder: Folder, parts: Sequence[Part]) -> Iterator[pl.DataFrame]:
     rows_by_day = Counter[int]()
     for part in parts:
         rows_by_day.update(dict(folder.table(part.name, "day".__eq__)["day"].value_counts().rows()))
-    stretch_of = {day: at for at, days in enumerate(day_stretches(rows_by_day, PART_ROWS)) for day in days}
+    stretch_of = {
+        day: at for at, days in enumerate(day_stretches(rows_by_day, PART_ROWS)) for day in days
+    }
     holder = Holder(_HELD_BYTES)
     pieces: defaultdict[int, list[Held]] = defaultdict(list)
     for bunch in bunched((folder.rows(part.name) for part in parts), PART_ROWS):

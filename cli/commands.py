@@ -90,6 +90,20 @@ _FIT = {
         [replace(_EVENTS, help="Event files, folders or globs, a store, or a features table.")],
         _MODEL_AND_PREDICTIONS,
     ),
+    "forecast": Command(
+        "ltvtool.jobs.forecast:forecast",
+        "ltvtool.options.forecast:ForecastOptions",
+        "Forecast revenue by the calendar, and each user's value.",
+        "Gives revenue in each day, week or month ahead, from today's users and from those to "
+        "come, with an 80% interval. The report shows how it did from earlier dates.",
+        "ltvtool forecast events.csv --horizon 6 --per-user clv.csv -o forecast.csv",
+        [_EVENTS],
+        {
+            "output": Writes("table", "Write a row per period (and group)."),
+            "per_user": Writes("per_user", "Write a row per user."),
+            "save_model": _SAVE_MODEL,
+        },
+    ),
     "train-churn": Command(
         "ltvtool.jobs.train_churn:train_churn",
         "ltvtool.options.churn:TrainChurnOptions",
@@ -137,8 +151,9 @@ _USE = {
             Input("events", "Events, or a table such as it was trained from.", required=False),
         ],
         {
-            "output": Writes("table", "Write a row per user (retention: per period)."),
+            "output": Writes("table", "Write a row per user (forecast, retention: per period)."),
             "campaigns": Writes("campaigns", "LTV: write a row per group of --by."),
+            "per_user": Writes("per_user", "Forecast: write a row per user."),
         },
     ),
     "evaluate": Command(

@@ -136,7 +136,7 @@ def backtest(
 
     Args:
         by: Group by attributes, or install_day, install_week or install_month.
-        for_: ltv, churn, p-alive or retention. Default: ltv.
+        for_: ltv, forecast, churn, p-alive or retention. Default: ltv.
         horizon: Days or periods ahead. Default: the family's.
         every: Time between retrainings. Default: 30.
         dates: How many dates. Default: 6, or all from `start`.
@@ -156,7 +156,8 @@ def backtest(
         usage_col: Column of use, such as minutes. Default: count events.
         event: Count only this event as activity.
         period: p-alive: The unit of time. Default: day. retention: The unit of time. Default:
-            day, or a table's own.
+            day, or a table's own. forecast: A row for each, by the calendar. Weeks start on
+            Monday. Default: month.
         max_bias: Fail on a larger bias, up or down, as in 10%.
         max_mape: Fail on a larger MAPE.
         min_auc: Fail on a smaller AUC.
@@ -279,6 +280,42 @@ def fit_retention(
         revenue: Work out LTV from the log's own revenue.
     """
 
+def forecast(
+    events: Inputs | Activity,
+    *,
+    burn_in: int | str | None = ...,
+    period: Literal['day', 'week', 'month'] | None = ...,
+    by: str | Sequence[str] | Mapping[str, Any] | None = ...,
+    store_fee: float | str | None = ...,
+    discount_rate: float | str | None = ...,
+    horizon: int | str | None = ...,
+    installs: Any = ...,
+    calendar: Any = ...,
+    max_bias: float | str | None = ...,
+    max_mape: float | str | None = ...,
+    seed: int | str | None = ...,
+    **reading: Unpack[_Reading],
+) -> Result:
+    """Revenue in each period after as-of, with 80% intervals.
+
+    The result's table has a row per period (and group), and `tables["per_user"]` a row per user.
+    The gates test the same forecast as made from the log's earlier dates.
+
+    Args:
+        burn_in: Users first seen this early in the log are veterans. Default: detect.
+        period: A row for each, by the calendar. Weeks start on Monday. Default: month.
+        by: Group by attributes, or install_day, install_week or install_month.
+        store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
+        discount_rate: Discount revenue by this a year, as in 10%.
+        horizon: How far ahead: 90d, or a number of periods. Default: 90d.
+        installs: A plan: installs a period (500), a list (900,700), or a table. Default:
+            forecast them.
+        calendar: Sales and price changes, past and planned.
+        max_bias: Fail on a larger bias, up or down, as in 10%.
+        max_mape: Fail on a larger MAPE.
+        seed: Seed of all that is random. Default: 0.
+    """
+
 def inspect(
     inputs: Inputs,
     **reading: Unpack[_Reading],
@@ -356,6 +393,7 @@ def predict(
     cpi: float | str | None = ...,
     installs: Any = ...,
     target_dau: float | str | None = ...,
+    period: Literal['day', 'week', 'month'] | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Score `events`, or whatever else the model was trained from, read as in training.
@@ -384,14 +422,18 @@ def predict(
         discount_rate: Discount revenue by this a year, as in 10%.
         monetary: What its money column holds.
         horizon: p-alive: How far ahead. Default: 30d, or a saved model's. retention: Forecast
-            through this period. Default: 180d, 52w, 24m, or a saved model's.
+            through this period. Default: 180d, 52w, 24m, or a saved model's. forecast: How far
+            ahead: 90d, or a number of periods. Default: 90d.
         user: Show this user's history instead.
         values: What a retention table holds. Default: recognise.
         arpdau: Gross revenue per active user and period. Default: the log's, by age.
         ad_share: The part of `arpdau` that is from ads. Default: the log's, or 0.
         cpi: Cost per install, for ROAS and payback.
-        installs: For a DAU forecast: installs a period (500), a list (900,700), or a table.
+        installs: retention: For a DAU forecast: installs a period (500), a list (900,700), or a
+            table. forecast: A plan: installs a period (500), a list (900,700), or a table.
+            Default: forecast them.
         target_dau: Find the installs that reach this DAU by the horizon.
+        period: A row for each, by the calendar. Weeks start on Monday. Default: month.
     """
 
 def read_events(

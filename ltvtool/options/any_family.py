@@ -8,6 +8,7 @@ from ltvtool.errors import UsageError
 from ltvtool.options.alive import PredictAliveOptions, VisitOptions
 from ltvtool.options.churn import BacktestChurnOptions, ChurnOptions, PredictChurnOptions
 from ltvtool.options.fields import OWN, FamilyOptions, Options, option
+from ltvtool.options.forecast import OutlookOptions, PeriodOptions
 from ltvtool.options.ltv import AgeOptions, PredictLtvOptions, WindowOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.retention import CurveOptions, PredictRetentionOptions
@@ -25,6 +26,7 @@ class _Predicting(FamilyOptions):
     churn = PredictChurnOptions
     p_alive = PredictAliveOptions
     retention = PredictRetentionOptions
+    forecast = OutlookOptions
 
 
 class PredictOptions(Options):
@@ -48,10 +50,11 @@ class _Backtesting(FamilyOptions):
     churn = BacktestChurnOptions
     p_alive = VisitOptions
     retention = CurveOptions
+    forecast = PeriodOptions
 
 
 class BacktestOptions(Grouping):
-    for_: str = option(OWN, "FAMILY", "ltv, churn, p-alive or retention.", "ltv")
+    for_: str = option(OWN, "FAMILY", "ltv, forecast, churn, p-alive or retention.", "ltv")
     horizon: Duration | None = option(OWN, "N", "Days or periods ahead. Default: the family's.")
     every: Days = option(OWN, "DAYS", "Time between retrainings.", 30)
     dates: int | None = option(

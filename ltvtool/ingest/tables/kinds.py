@@ -63,6 +63,7 @@ PREDICTIONS = {
     "churn": Predicted("churn", {"p_churn"}),
     "p-alive": Predicted("P(alive)", {"p_active"}),
     "retention": Predicted("retention", {"period", "predicted"}),
+    "forecast": Predicted("revenue", {"period_start", "period_end", "revenue", "existing"}),
 }
 
 _ROWS_JUDGED = 2_500

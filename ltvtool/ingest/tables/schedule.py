@@ -24,15 +24,40 @@ def read_installs(given: Installs, unit: str) -> float | tuple[float, ...] | Non
     """The same number in every period, or a schedule from period 0."""
     if given is None:
         return None
-    if isinstance(given, str) and re.fullmatch(r"[-+\d\s.,e]+|nan|inf", given.lower()):
-        given = _typed_installs(given)
-    is_column = len(getattr(given, "shape", ())) == 1
-    if isinstance(given, str | PathLike | ArrowFrame) and not is_column:
+    if _is_typed(given):
+        given = _typed_installs(str(given))
+    elif _is_table(given):
         given = _scheduled_installs(given, unit)
     numbers = np.asarray(given, float)
     if not numbers.size or not ((numbers >= 0) & (numbers <= _MOST_INSTALLS)).all():
         raise UsageError("--installs takes numbers from 0 to a trillion.")
     return tuple(numbers.tolist()) if numbers.ndim else float(numbers)
+
+
+def read_dated_installs(given: Any, unit: str) -> float | tuple[float, ...] | pl.DataFrame | None:
+    """As `read_installs`, but a table with dates keeps them: a row per `day`, with `installs`."""
+    if _is_table(given):
+        table = read_table(given)
+        if column := table.find("date", "period_start", "start", "install_date"):
+            installs = table.numbers(table.require("installs", "new_users")).fill_null(0)
+            plan = pl.DataFrame({"day": table.starts(column).cast(pl.Int64), "installs": installs})
+            if plan["day"].has_nulls():
+                raise InputError(
+                    f"--installs: {column!r} in {table.name} must have a date in every row."
+                )
+            read_installs(installs.to_list(), unit)  # Checks the numbers.
+            return plan.group_by("day").sum().sort("day")
+        given = table.frame
+    return read_installs(given, unit)
+
+
+def _is_typed(given: Any) -> bool:
+    return isinstance(given, str) and bool(re.fullmatch(r"[-+\d\s.,e]+|nan|inf", given.lower()))
+
+
+def _is_table(given: Any) -> bool:
+    is_column = len(getattr(given, "shape", ())) == 1
+    return isinstance(given, str | PathLike | ArrowFrame) and not is_column and not _is_typed(given)
 
 
 def _typed_installs(text: str) -> float | list[float]:

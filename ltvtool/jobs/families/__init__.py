@@ -19,7 +19,13 @@ from ltvtool.result import Result
 Fitted = TypeVar("Fitted", bound=Model)
 
 # Each is imported when first used, so that one family never pays for another's imports.
-_MODULES = {"ltv": "ltv", "churn": "churn", "p-alive": "alive", "retention": "retention"}
+_MODULES = {
+    "ltv": "ltv",
+    "churn": "churn",
+    "p-alive": "alive",
+    "retention": "retention",
+    "forecast": "forecast",
+}
 
 
 @dataclass(frozen=True)

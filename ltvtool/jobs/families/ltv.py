@@ -1,36 +1,29 @@
 """`predict` for LTV: a row per user, and what the installs are worth together."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-
-import polars as pl
 
 from ltvtool.activity import Activity
 from ltvtool.days import day_number
 from ltvtool.economics.campaigns import CampaignTerms
 from ltvtool.errors import NotEnoughDataError, UsageError
-from ltvtool.features.streaming import streamed
 from ltvtool.features.table_plan import map_table, scoring_needs
-from ltvtool.ingest.engine.holding import Holder
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
 from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.jobs.families import FamilyJobs
+from ltvtool.jobs.families.gathering import gathered
 from ltvtool.ltv.family import LtvFamily
 from ltvtool.ltv.model import KIND, LtvModel
-from ltvtool.ltv.totals import LtvSummary, PredictionTotals, score_and_sum
+from ltvtool.ltv.totals import LtvSummary, score_and_sum
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.ltv import PredictLtvOptions
 from ltvtool.options.reading import ReadOptions
-from ltvtool.output.tables import Frame
 from ltvtool.report.pages.ltv.metrics import PAGES
 from ltvtool.report.pages.ltv.prediction import prediction_page
 from ltvtool.report.pages.nouns import nouns_for
 from ltvtool.result import Result
-
-_DEFAULT_MEMORY = 4e9
 
 
 def predict(
@@ -50,36 +43,16 @@ def predict(
     keys = tuple(dict.fromkeys([*terms.by, *terms.cost_columns]))
     score = partial(score_and_sum, model, keys, options.explain, options.since)
     pieces, notes = map_table(score, model.features, data, keys, options.burn_in)
-    rows, totals = _gathered(pieces, reading.memory_limit or _DEFAULT_MEMORY, options)
+    rows, totals = gathered(pieces, reading.memory_limit)
+    if not totals:
+        raise NotEnoughDataError(
+            f"No user who installed since {options.since} has finished a window."
+        )
     summary = LtvSummary.of(totals, terms, options.since, options.recent)
 
     nouns = nouns_for(isinstance(data, Activity) and data.is_shop)
     report = prediction_page(summary, model.model_id, nouns, asked.target_roas is not None, notes)
     return Result(report, rows, tables={"campaigns": summary.campaigns.table})
-
-
-def _gathered(
-    pieces: Iterator[tuple[pl.DataFrame, PredictionTotals]],
-    memory: float,
-    options: PredictLtvOptions,
-) -> tuple[Frame, list[PredictionTotals]]:
-    """The pieces' rows as one table. Those beyond a quarter of the memory wait on disk."""
-    budget = memory / 4
-    holder = Holder(budget)
-    held, totals, size = [], [], 0.0
-    for rows, sums in pieces:
-        held.append(holder.hold(rows))
-        totals.append(sums)
-        size += rows.estimated_size()
-    if not held:
-        raise NotEnoughDataError(
-            f"No user who installed since {options.since} has finished a window."
-        )
-
-    def loaded() -> Iterator[pl.DataFrame]:
-        return (piece.load() for piece in held)
-
-    return pl.concat(loaded()) if size <= budget else streamed(loaded), totals
 
 
 JOBS = FamilyJobs(LtvFamily(), PAGES, LtvModel.from_file, predict)

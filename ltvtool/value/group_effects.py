@@ -1,0 +1,133 @@
+"""Random effects of attributes, so that totals are right for each channel or country.
+
+    log factor(user, band) = sum over attributes of effects[level] . (1, log age when the revenue
+                             comes, log age when the user is seen, recency of the install)
+
+Each effect is shrunk toward none by empirical Bayes (Efron and Morris 1975). Its sampling noise is
+summed user by user, since one user's snapshots and bands are not independent.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from ltvtool.arrays import FloatArray, IntArray, SavedFloats
+from ltvtool.fitting.boosting import Encoding
+from ltvtool.value import constants
+from ltvtool.value.snapshots import Snapshots, TrainingSet
+
+_N_LOADINGS = 4
+_MOST_ATTRIBUTES = 12
+_SPREADS = np.array([0.02, 0.05, 0.08, 0.12, 0.18, 0.27, 0.5, 1.0])  # Equally likely beforehand.
+_RECENT_INSTALL_DAYS = 60
+_LARGEST_STEP = 2.5
+
+
+@dataclass(frozen=True)
+class GroupEffects:
+    """`effects[name]` has a row for each of `levels[name]`, and a last one for any other."""
+
+    levels: Mapping[str, tuple[str, ...]]
+    effects: Mapping[str, SavedFloats]
+
+    def __post_init__(self) -> None:
+        shapes = {name: (len(known) + 1, _N_LOADINGS) for name, known in self.levels.items()}
+        if shapes != {name: effects.shape for name, effects in self.effects.items()}:
+            raise ValueError("the attributes' effects do not match their levels")
+
+    @classmethod
+    def fit(cls, training: TrainingSet, multiples: FloatArray) -> Self:
+        """What the attributes add to a member's `multiples` on the training set."""
+        snapshots = training.snapshots
+        levels = dict(list(Encoding.of(snapshots.attributes).levels.items())[:_MOST_ATTRIBUTES])
+        if not levels:
+            return cls({}, {})
+        weight = training.recency(constants.RULE_HALF_LIFE)
+        earned, expected = training.earned * weight, multiples * training.exposure * weight
+        loadings, effects = _loadings(snapshots, training.edges), {}
+        for name, known in levels.items():
+            group = _codes(snapshots, name, known)
+            effects[name] = np.zeros((len(known) + 1, _N_LOADINGS))
+            for index, loading in enumerate(loadings):
+                step, centre = _step(
+                    earned, expected, loading, group, training.user, len(known) + 1, index > 0
+                )
+                moved = expected * np.exp(step[group, None] * (loading - centre[group, None]))
+                kept = expected.sum() / moved.sum()  # The overall total is not theirs to change.
+                effects[name][:, index] += step
+                effects[name][:, 0] += np.log(kept) - step * centre
+                expected = moved * kept
+        return cls(levels, effects)
+
+    def factors(self, snapshots: Snapshots, edges: IntArray) -> FloatArray:
+        if not self.levels:
+            return np.ones((1, 1))
+        own = np.sum(
+            [
+                self.effects[name][_codes(snapshots, name, known)]
+                for name, known in self.levels.items()
+            ],
+            axis=0,
+        )
+        logs = sum(own[:, [index]] * one for index, one in enumerate(_loadings(snapshots, edges)))
+        return np.asarray(np.exp(np.clip(logs, -10, 10)))
+
+
+def _codes(snapshots: Snapshots, name: str, known: tuple[str, ...]) -> IntArray:
+    if name not in snapshots.attributes.columns:
+        return np.full(len(snapshots), len(known))
+    codes = snapshots.attributes.get_column(name).cast(pl.String).cast(pl.Enum(known), strict=False)
+    return codes.to_physical().cast(pl.Int64).fill_null(len(known)).to_numpy()
+
+
+def _loadings(snapshots: Snapshots, edges: IntArray) -> list[FloatArray]:
+    baseline, age = snapshots.rates.baseline, snapshots.age[:, None]
+    oldest = baseline.age.oldest_age  # No tilt is carried past the data.
+    logs = np.log((np.arange(oldest + 1) + 7) / 30) / 3
+    ago = (baseline.calendar.as_of - snapshots.rates.ticks[snapshots.cohort, None]).clip(0)
+    return [
+        np.ones((1, 1)),
+        logs[np.minimum(age + (edges[:-1] + edges[1:]) // 2, oldest)],
+        logs[np.minimum(age, oldest)],
+        np.exp(-ago / _RECENT_INSTALL_DAYS),
+    ]
+
+
+def _step(
+    earned: FloatArray,
+    expected: FloatArray,
+    loading: FloatArray,
+    group: IntArray,
+    user: IntArray,
+    n_groups: int,
+    is_slope: bool,
+) -> tuple[FloatArray, FloatArray]:
+    """Each group's shrunk Newton step along the loading, and the loading's mean in the group."""
+
+    def total(by_band: FloatArray) -> FloatArray:
+        return np.bincount(group, by_band.sum(axis=1), n_groups).astype(np.float64)
+
+    expected = expected * max(earned.sum(), 1e-9) / expected.sum()
+    centre = total(expected * loading) / total(expected).clip(1e-300) * is_slope
+    loading = loading - centre[group, None]
+    residual = ((earned - expected) * loading).sum(axis=1)
+    information = total(expected * loading**2).clip(1e-12)
+    # A group's own squares miss the whale that it has not met yet; everyone's do not.
+    squares = np.bincount(group, residual * np.bincount(user, residual)[user], n_groups)
+    noise = (squares + information * squares.sum() / information.sum()) / 2
+    pull = np.bincount(group, residual, n_groups)
+    pull = pull - information * pull.sum() / information.sum()
+    step = pull / information if is_slope else np.log((1 + pull / information).clip(0.1))
+    return _shrunk(step, noise / information**2).clip(-_LARGEST_STEP, _LARGEST_STEP), centre
+
+
+def _shrunk(estimate: FloatArray, variance: FloatArray) -> FloatArray:
+    """Posterior means, averaged over how far apart the groups may truly be."""
+    spread = _SPREADS[:, None] ** 2
+    both = spread + variance.clip(1e-12)
+    evidence = -(estimate**2 / both + np.log(both)).sum(axis=1) / 2
+    weight = np.exp(evidence - evidence.max())
+    return np.asarray(estimate * (weight @ (spread / both)) / weight.sum())

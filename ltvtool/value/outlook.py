@@ -1,0 +1,117 @@
+"""What some users will bring in one stream, summed by user or by day."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ltvtool.arrays import FloatArray, IntArray
+from ltvtool.value import constants
+from ltvtool.value.baseline import Rates
+from ltvtool.value.histories import Coverage, Histories
+from ltvtool.value.snapshots import LIFETIME, MONEY, Snapshots, hats
+from ltvtool.value.stream import StreamModel
+
+_NO_END = 10**6
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """`multiples` is users by bands of lead, from the day on which each user was seen."""
+
+    model: StreamModel
+    snapshots: Snapshots
+    multiples: FloatArray
+
+    @classmethod
+    def by_member(
+        cls, model: StreamModel, rates: Rates, users: Histories, seen_on: IntArray | int
+    ) -> list[Self]:
+        seen = np.broadcast_to(rates.position(seen_on), len(users))
+        snapshots = Snapshots.of(users, rates, np.arange(len(users)), seen)
+        return [cls(model, snapshots, multiples) for multiples in model.members(snapshots)]
+
+    @classmethod
+    def of(
+        cls,
+        model: StreamModel,
+        rates: Rates,
+        users: Histories,
+        seen_on: IntArray | int,
+        weights: FloatArray,
+    ) -> Self:
+        """The members' blend. `weights` is WEIGHT_AGE_KNOTS by members."""
+        members = cls.by_member(model, rates, users, seen_on)
+        shares = hats(members[0].snapshots.age, constants.WEIGHT_AGE_KNOTS) @ weights
+        blend = sum(shares[:, [index]] * one.multiples for index, one in enumerate(members))
+        return replace(members[0], multiples=np.asarray(blend))
+
+    @property
+    def rates(self) -> Rates:
+        return self.snapshots.rates
+
+    def through(self, last_day: IntArray | int, by_tick: FloatArray | float = 1.0) -> FloatArray:
+        """Each user's revenue after the day seen and through `last_day`, each tick weighted."""
+        seen = self.snapshots.seen
+        last = np.maximum(self.rates.position(last_day), seen)
+        edges = np.minimum(seen[:, None] + open_ended(self.model.edges), last[:, None])
+        sums = self.rates.between(self.snapshots.cohort, edges, self.rates.calendar.mean * by_tick)
+        return np.asarray((self.multiples * sums).sum(axis=1) * self._money)
+
+    def chance(self, revenue: FloatArray) -> FloatArray:
+        """Of any payment in the span that `through` gave this revenue for."""
+        return self.model.chance_of_paying(self.snapshots, revenue)
+
+    def missed(self, coverage: Coverage, last_day: IntArray) -> FloatArray:
+        """What each user probably brought on the days that the log lost, through `last_day`."""
+        rates, snapshots = self.rates, self.snapshots
+        clock = rates.baseline.clock
+        lost = np.isin(rates.ticks, clock.tick(coverage.missing(rates.baseline.stream).days))
+        if not lost.any():
+            return np.zeros(len(snapshots))
+        life = np.column_stack(
+            [snapshots.cohort, np.minimum(snapshots.seen, rates.position(last_day))]
+        )
+        later = (
+            rates.between(snapshots.cohort, life, rates.calendar.mean * lost)[:, 0] * self._money
+        )
+        first = (rates.first_day.mean * lost)[snapshots.cohort] * rates.baseline.unit
+        return np.asarray((later + first) * snapshots.ratios[MONEY, :, LIFETIME])
+
+    def by_tick(
+        self,
+        group: IntArray,
+        n_groups: int,
+        weight: FloatArray | float = 1.0,
+        last_age: int | None = None,
+    ) -> FloatArray:
+        """Groups by the ticks after the one day on which all were seen, to the end of `rates`."""
+        from scipy.sparse import csr_array
+
+        rates = self.rates
+        seen = int(self.snapshots.seen[0])
+        n_ticks = len(rates.ticks) - seen - 1
+        cohorts, nth = np.unique(self.snapshots.cohort, return_inverse=True)
+        edges = np.minimum(open_ended(self.model.edges), n_ticks)
+        is_listed = np.arange(len(rates.age)) <= (last_age or _NO_END)
+        by_age = rates.age * is_listed
+        sums = np.zeros((n_groups, n_ticks))
+        for band, multiples in enumerate(self.multiples.T):
+            ahead = np.arange(edges[band], edges[band + 1])
+            if len(ahead):
+                totals = csr_array(
+                    (multiples * self._money * weight, (group, nth)), (n_groups, len(cohorts))
+                )
+                sums[:, ahead] = totals @ by_age[seen + 1 + ahead - cohorts[:, None]]
+        return np.asarray(sums * rates.calendar.mean[seen + 1 :])
+
+    @property
+    def _money(self) -> FloatArray:
+        baseline = self.rates.baseline
+        return np.asarray(
+            self.rates.cohort[self.snapshots.cohort] * baseline.unit * baseline.excess
+        )
+
+
+def open_ended(edges: IntArray) -> IntArray:
+    return np.append(edges[:-1], _NO_END)

@@ -1,0 +1,259 @@
+"""A user as seen on one day: exponentially decayed sums of their money, payments and visits.
+
+Each sum is taken net of the calendar's level and season, so that a buyer at Christmas does not
+look like a better customer. Divided by what an average user of that cohort and age would show, it
+is the user's experience ratio, as an actuary would call it.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import polars as pl
+
+from ltvtool.arrays import BoolArray, FloatArray, IntArray
+from ltvtool.value import constants
+from ltvtool.value.baseline import Rates
+from ltvtool.value.histories import Histories
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MONEY, PAYMENTS, VISITS = range(3)
+LIFETIME = -1  # The half-life that forgets nothing.
+
+_HALF_LIVES = np.array(constants.HALF_LIVES)
+_UNSEEN_WEIGHT = 0.1  # Of the average user's figure, on the part of a life that the log lacks.
+_LOWEST_SEASON = 0.5  # A payment in a dead week counts double at most.
+_RECENT_SKEW = 1.5  # Half of a user's snapshots lean this much toward the latest days.
+_GOLDEN_RATIO = 0.6180339887498949
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """A row per user and day seen, with days as positions in `rates`.
+
+    `sums` and `ratios` are MONEY, PAYMENTS and VISITS by rows by half-lives.
+    """
+
+    rates: Rates
+    cohort: IntArray
+    seen: IntArray
+    sums: FloatArray
+    ratios: FloatArray
+    is_veteran: BoolArray
+    attributes: pl.DataFrame
+
+    @classmethod
+    def of(cls, users: Histories, rates: Rates, user: IntArray, seen: IntArray) -> Self:
+        """Each `user`, as they were at the end of the position `seen`."""
+        baseline, n_ticks = rates.baseline, len(rates.ticks)
+        cohort = rates.position(users.install_day)[user]
+        observed = rates.observed(users.coverage)
+        days = _Days(users, rates, user, seen)
+        amount = baseline.amounts(users)
+        index = (
+            rates.calendar.level * rates.calendar.season.clip(_LOWEST_SEASON) / baseline.usual_level
+        )
+        ago = n_ticks - np.arange(2 * n_ticks)[:, None]
+        fading = np.where(ago >= 0, 0.5 ** (ago.clip(0) / _HALF_LIVES), 0)
+        is_later = users.age > 0
+        measures = (amount, 1.0), (amount > 0, 1.0), (users.is_active, baseline.paying_share)
+        sums = np.array(
+            [
+                days.matrix(
+                    values
+                    * np.where(
+                        is_later, (observed / index**power)[days.position], observed[days.position]
+                    )
+                )
+                @ fading
+                for values, power in measures
+            ]
+        ).clip(0)
+        expected = _expected(rates, cohort, seen - cohort)
+        if not observed[cohort.min(initial=n_ticks) : seen.max(initial=0) + 1].all():
+            share = _observed_share(observed, cohort, seen)
+            unseen = _UNSEEN_WEIGHT * (1 - share)
+            sums = (sums + unseen * expected) / (share + unseen)
+        attributes = users.attributes[user] if users.attributes.width else users.attributes
+        return cls(rates, cohort, seen, sums, sums / expected, users.is_veteran[user], attributes)
+
+    def __len__(self) -> int:
+        return len(self.seen)
+
+    @property
+    def age(self) -> IntArray:
+        return self.seen - self.cohort
+
+    @property
+    def mean_payment(self) -> FloatArray:
+        """Pulled toward everyone's, which is 1, by one imagined payment."""
+        return np.asarray(
+            (self.sums[MONEY, :, LIFETIME] + 1) / (self.sums[PAYMENTS, :, LIFETIME] + 1)
+        )
+
+    def presence(self) -> FloatArray:
+        """From 0 to 1: the last two weeks' rate of visits against the lifetime's."""
+        steady = _decayed(np.ones(len(self.rates.ticks)))[self.age]
+        rates = self.sums[VISITS] / steady
+        return np.asarray((rates[:, 1] / rates[:, LIFETIME].clip(1e-9)).clip(0, 1))
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Snapshots at every age, with what followed each in the bands between `edges` of lead.
+
+    `earned`, `payments` and `exposure` are rows by bands, over the days that the log shows.
+    `exposure` is what an average user of the cohort would have brought on them.
+    """
+
+    snapshots: Snapshots
+    edges: IntArray
+    user: IntArray
+    weight: FloatArray
+    draw: FloatArray
+    last: IntArray
+    observed: FloatArray
+    earned: FloatArray
+    payments: FloatArray
+    exposure: FloatArray
+
+    @classmethod
+    def of(cls, users: Histories, rates: Rates) -> Self:
+        n_ticks, observed = len(rates.ticks), rates.observed(users.coverage)
+        reach = min(0.75 * observed.sum(), users.coverage.last_age or n_ticks)
+        edges = np.array(constants.LEAD_EDGES)
+        edges = edges[: max(int(np.searchsorted(edges, reach)), 1) + 1]
+        cohort = rates.position(users.install_day)
+        last = rates.position(
+            np.minimum(users.install_day + (users.coverage.last_age or 10**6), users.as_of)
+        )
+        first = np.maximum(cohort, rates.position(users.coverage.first_day))
+        user, seen, weight, draw = _chosen(users, rates, first, last - 1)
+        lead = np.arange(2 * n_ticks)[:, None] - n_ticks
+        in_band = ((lead > edges[:-1]) & (lead <= edges[1:])) * 1.0
+        days = _Days(users, rates, user, seen)
+        amount = rates.baseline.amounts(users) * observed[days.position]
+        ends = np.minimum(seen[:, None] + edges, last[user, None])
+        exposure = rates.between(cohort[user], ends, rates.calendar.mean * observed)
+        return cls(
+            Snapshots.of(users, rates, user, seen),
+            edges,
+            user,
+            weight,
+            draw,
+            last[user],
+            observed,
+            earned=days.matrix(amount) @ in_band,
+            payments=days.matrix(amount > 0) @ in_band,
+            exposure=exposure * rates.cohort[cohort[user], None],
+        )
+
+    @property
+    def ends(self) -> IntArray:
+        """Rows by edges: the position of each edge, or of the last day known."""
+        return np.asarray(np.minimum(self.snapshots.seen[:, None] + self.edges, self.last[:, None]))
+
+    @property
+    def middles(self) -> IntArray:
+        """Rows by bands: the position in the middle of the band, or the last known."""
+        middles = self.snapshots.seen[:, None] + (self.edges[:-1] + self.edges[1:]) // 2
+        return np.minimum(middles, self.last[:, None])
+
+    def recency(self, half_life: float) -> FloatArray:
+        """Rows by bands: the row's weight, faded by how long ago the band was lived."""
+        ago = np.arange(len(self.observed))[::-1]
+        fading = 0.5 ** (ago / max(half_life, constants.SHORTEST_HALF_LIFE))
+        return np.asarray(self.weight[:, None] * fading[self.middles])
+
+
+def hats(age: IntArray, knots: tuple[int, ...] = constants.AGE_KNOTS) -> FloatArray:
+    """Ages by knots: the weights of linear interpolation in log age, which add up to 1."""
+    x, at = np.log(np.arange(age.max(initial=0) + 1) + 2), np.log(np.add(knots, 2))
+    return np.column_stack([np.interp(x, at, unit) for unit in np.eye(len(knots))])[age]
+
+
+class _Days:
+    """The days of each snapshot's user, as sparse rows. Column len(ticks) is the day seen."""
+
+    def __init__(self, users: Histories, rates: Rates, user: IntArray, seen: IntArray) -> None:
+        lengths = np.diff(users.starts)[user]
+        self.position = rates.position(users.day)
+        self.starts = np.append(0, lengths.cumsum())
+        self.rows = np.arange(self.starts[-1]) + np.repeat(
+            users.starts[user] - self.starts[:-1], lengths
+        )
+        self.columns = self.position[self.rows] + np.repeat(len(rates.ticks) - seen, lengths)
+        self.shape = len(user), 2 * len(rates.ticks)
+
+    def matrix(self, values: FloatArray | BoolArray) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        return csr_array((values[self.rows], self.columns, self.starts), shape=self.shape)
+
+
+def _decayed(daily: FloatArray) -> FloatArray:
+    """Days by half-lives: the decayed sum through each day."""
+    n = len(daily)
+    fading = 0.5 ** (np.arange(n)[:, None] / _HALF_LIVES)
+    sums, step = np.repeat(daily[:, None], len(_HALF_LIVES), axis=1), 1
+    while step < n:  # A prefix scan, doubling its reach.
+        sums[step:] += sums[:-step] * fading[step]
+        step *= 2
+    return sums
+
+
+def _expected(rates: Rates, cohort: IntArray, age: IntArray) -> FloatArray:
+    """The sums of an average user."""
+    baseline, n_ticks = rates.baseline, len(rates.ticks)
+    left_of_first = (0.5 ** (np.arange(n_ticks)[:, None] / _HALF_LIVES))[age]
+    quality = (rates.cohort * baseline.usual_level)[cohort, None]
+    parts = (
+        (baseline.age, quality, rates.first_day.level[cohort, None]),
+        (baseline.payments, quality, baseline.first_counts[0]),
+        (baseline.visits, quality**baseline.paying_share, baseline.first_counts[1]),
+    )
+    sums = [
+        _decayed(curve.rates(n_ticks))[age] * size + first * left_of_first
+        for curve, size, first in parts
+    ]
+    return np.asarray(np.array(sums).clip(1e-9))
+
+
+def _observed_share(observed: FloatArray, cohort: IntArray, seen: IntArray) -> FloatArray:
+    """Rows by half-lives: the decayed share of the user's life that the log shows."""
+    shown = np.vstack([np.zeros(len(_HALF_LIVES)), _decayed(observed)])
+    before = shown[cohort] * 0.5 ** ((seen - cohort + 1)[:, None] / _HALF_LIVES)
+    return np.asarray(
+        ((shown[seen + 1] - before) / _decayed(np.ones(len(observed)))[seen - cohort]).clip(0, 1)
+    )
+
+
+def _chosen(
+    users: Histories, rates: Rates, first: IntArray, last: IntArray
+) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
+    """Snapshots from each user's `first` position to their `last`: user, position, weight, draw.
+
+    Half are even in log age, where users change fastest, and half lean toward the latest days.
+    Past the budget, those who came back and paid get more of them, with less weight each.
+    """
+    paid = users.per_user(np.abs(rates.baseline.amounts(users)) * (users.age > 0))
+    signs = np.array(
+        [np.ones(len(users)), users.per_user(users.is_active), paid > 0, np.sqrt(paid), paid]
+    )
+    signs = signs * users.weight * (last >= first)
+    interest = (signs / signs.sum(axis=1, keepdims=True).clip(1e-300)).mean(axis=0)
+    wanted = np.minimum(constants.SNAPSHOT_ROWS * interest, constants.SNAPSHOTS_PER_USER)
+    draw = (users.draw * 1e3) % 1  # Its later digits owe nothing to being sampled.
+    counts = np.floor(wanted + draw).astype(np.int64)
+    user = np.repeat(np.arange(len(users)), counts)
+    nth = np.arange(len(user)) - np.repeat(counts.cumsum() - counts, counts)
+    place = 2 * (nth + (draw[user] * 1e3) % 1) / counts[user]
+    span = (last - first)[user]
+    lived = np.where(
+        place < 1, (span + 3) ** place - 1, span * (1 - (place - 1).clip(0) ** _RECENT_SKEW)
+    )
+    weight = users.weight / np.where(wanted < 1, wanted, counts).clip(1e-300)
+    seen = first[user] + np.minimum(lived.astype(np.int64), span)
+    return user, seen, weight[user], (draw[user] * 1e6 + nth * _GOLDEN_RATIO) % 1

@@ -85,14 +85,13 @@ def _from_peers(
 
     slopes = fitted(rest)
     observed = rows["observed_revenue"].to_numpy()
-    # Rows that came through on a thinned day are in `observed` already.
-    future = (signs @ slopes - (observed - seen)).clip(0)
+    future = signs @ slopes
 
     def like_peers(values: FloatArray) -> FloatArray:
         return np.asarray(future * (weights @ values) / (weights @ rest or 1.0))
 
     misses = (rest - peer_signs @ slopes) ** 2
-    return rows.with_columns(
+    estimated = rows.with_columns(
         **{
             name: observed + like_peers(peers[name].to_numpy() - peer_seen)
             for name in cs.expand_selector(rows, cs.matches(r"^predicted_ltv_d\d+$"))
@@ -107,6 +106,9 @@ def _from_peers(
         future_variance=like_peers(peers["future_variance"].to_numpy() + misses),
         shared_error=like_peers(peers["shared_error"].to_numpy()),
     )
+    # Whoever's money came through on a thinned day was not among those that it lost.
+    came_through = ~np.isclose(observed, seen)
+    return pl.concat([rows.filter(came_through), estimated.filter(~came_through)])
 
 
 def _signs(

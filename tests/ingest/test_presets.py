@@ -493,3 +493,130 @@ ch_2,2024-03-02 09:05,1500,0,jpy,Paid,cus_2
 """
     with pytest.raises(InputError, match="--rate"):
         Read(write(tmp_path / "payments.csv", text))
+
+
+def test_a_stripe_guest_who_becomes_a_customer_is_one_user(tmp_path):
+    header = "id,Created (UTC),Amount,Amount Refunded,Status,Customer ID,Customer Email\n"
+    write(tmp_path / "a.csv", header + "ch_1,2024-03-01 18:37,10,0,Paid,,Ann@example.com\n")
+    write(tmp_path / "b.csv", header + "ch_2,2024-03-05 09:05,5,0,Paid,cus_1,ann@example.com\n")
+    assert Read(tmp_path).by_day("revenue") == {("cus_1", 1): 10, ("cus_1", 5): 5}
+
+
+def test_stripe_without_its_refund_column_goes_by_the_status(tmp_path):
+    text = """id,Created date (UTC),Amount,Currency,Status,Customer ID
+ch_1,2024-03-01 12:00:00,10.00,usd,Paid,cus_1
+ch_2,2024-03-02 12:00:00,20.00,usd,Refunded,cus_1
+"""
+    assert Read(write(tmp_path / "a.csv", text)).by_day("revenue") == {("cus_1", 1): 10}
+    with pytest.raises(InputError, match="--refund-col"):
+        Read(write(tmp_path / "a.csv", text.replace("Refunded", "Partially Refunded")))
+
+
+def test_a_named_revenue_column_brings_its_own_currency_and_refunds(tmp_path):
+    read = Read(write(tmp_path / "payments.csv", STRIPE), revenue_col="Amount", rate="EUR=2")
+    assert read.by_day("revenue")["cus_2", 3] == 200
+    assert read.by_day("revenue")["cus_2", 10] == -80
+
+
+def test_an_amplitude_player_on_a_second_device_is_one_user(tmp_path):
+    tablet = {"device_id": "tablet"}
+    rows = [
+        amplitude_row(71, 1, "session_start", "a", "ann"),
+        amplitude_row(72, 4, "session_start", "b") | tablet,
+        amplitude_row(71, 5, "session_start", "c", "ann") | tablet,
+        amplitude_row(73, 5, "session_start", "d"),
+    ]
+    assert Read(write(tmp_path / "events.json", json_lines(rows))).installs == {"71": 1, "73": 5}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda user, name: amplitude_row(
+            int(user), 1, name or "[Amplitude] Application Installed", user
+        ),
+        lambda user, name: mixpanel_row(user, 1, name or "$ae_first_open", user),
+        lambda user, name: {
+            key: value
+            for key, value in ga4_row(user, 1, name or "first_visit").items()
+            if key != "user_first_touch_timestamp"
+        },
+    ],
+)
+def test_a_vendors_own_install_event_marks_an_install(row, read, tmp_path):
+    path = write(tmp_path / "events.json", json_lines([row("1", None), row("2", "play")]))
+    assert read(path).users["user_id", "install_known"].rows() == [("1", True), ("2", False)]
+
+
+def appsflyer_events(folder, *rows):
+    header = "AppsFlyer ID,Install Time,Event Time,Event Name,Event Revenue USD,Is Retargeting\n"
+    lines = (
+        f"{user},2024-03-01 09:00:00,2024-03-0{day} 10:00:00,{rest}\n" for user, day, rest in rows
+    )
+    return write(folder / "events.csv", header + "".join(lines))
+
+
+def test_appsflyer_sessions_are_launches_and_the_stores_events_are_passive(tmp_path):
+    rows = [(2, "launch,,"), (2, "login,,"), (2, "login,,"), (8, "af_ars_subscription_renewed,5,")]
+    read = Read(appsflyer_events(tmp_path, *(("u", *row) for row in rows)))
+    assert (read.by_day("sessions"), read.by_day("events")) == ({("u", 2): 1}, {("u", 2): 3})
+    assert read.by_day("revenue") == {("u", 8): 5}
+
+
+def test_a_re_engagement_is_no_install(read, tmp_path):
+    path = appsflyer_events(tmp_path, ("new", 1, "install,,false"), ("old", 1, "install,,true"))
+    assert read(path).users["user_id", "install_known"].rows() == [("new", True), ("old", False)]
+
+
+def test_a_download_that_appsflyer_cut_off_is_refused(tmp_path):
+    with pytest.raises(InputError, match="exactly 200,000 rows"):
+        Read(appsflyer_events(tmp_path, *[("u", 1, "launch,,")] * 200_000))
+
+
+def test_a_refund_before_revenuecats_version_4_falls_on_its_own_day(tmp_path):
+    sale = revenuecat_row("ann", "t1", 2, 9.99, is_trial_period="f", is_sandbox="f")
+    del sale["purchase_price_in_usd"]
+    refund = "2024-03-09 05:00:00"
+    zeroed = sale | {"price_in_usd": 0.0, "refunded_at": refund, "updated_at": refund}
+    for name, row in (("1.csv", sale), ("2.csv", zeroed)):
+        write(tmp_path / name, pl.DataFrame([row]).write_csv())
+    assert Read(tmp_path).by_day("revenue") == {("ann", 2): 9.99, ("ann", 9): -9.99}
+
+
+def test_shopify_downloads_of_different_days_agree_with_the_latest(tmp_path):
+    def download(name, *orders):
+        lines = [
+            f"#{number},a@example.com,{status},USD,{total},2024-03-0{number} 10:00:00 -0500,{refund},{due},,DE\n"
+            for number, status, total, refund, due in orders
+        ]
+        header = "Name,Email,Financial Status,Currency,Total,Created at,Refunded Amount,Outstanding Balance,Cancelled at,Billing Country\n"
+        write(tmp_path / name, header + "".join(lines))
+
+    download("1.csv", (1, "pending", 10, 0, 10), (2, "partially_refunded", 20, 5, 0))
+    download(
+        "2.csv",
+        (1, "paid", 10, 0, 0),
+        (2, "partially_refunded", 20, 8, 0),
+        (3, "partially_paid", 30, 0, 21),
+    )
+    read = Read(tmp_path)
+    assert list(read.by_day("revenue").values()) == [10, 12, 9]
+    assert read.attributes == {"a@example.com": {"country": "DE"}}
+
+
+def test_app_store_connects_subscriber_report(tmp_path):
+    text = """Event Date,Subscription Name,Subscription Offer Type,Customer Price,Customer Currency,Developer Proceeds,Proceeds Currency,Device,Country,Subscriber ID,Refund,Purchase Date,Units
+2024-03-01,Monthly,Free Trial,0.00,USD,0.00,USD,iPhone,US,2000001, , ,1
+2024-03-08,Monthly,,9.99,USD,7.00,USD,iPhone,US,2000001, , ,1
+2024-03-09,Monthly,,1500,JPY,7.10,USD,iPad,JP,2000002, , ,1
+2024-03-12,Monthly,,-9.99,USD,7.00,USD,iPhone,US,2000001,Yes,2024-03-08,-1
+"""
+    path = write(tmp_path / "Subscriber_D_85.txt.gz", text.replace(",", "\t"))
+    read = Read(path, rate="JPY=0.01")
+    assert read.installs == {"2000001": 1, "2000002": 9}
+    assert list(read.by_day("revenue").values()) == [9.99, -9.99, 15]
+    assert list(Read(path, revenue_col="Developer Proceeds").by_day("revenue").values()) == [
+        7,
+        -7,
+        7.1,
+    ]

@@ -13,6 +13,7 @@ from ltvtool.ingest.overlap.deliveries import Delivery
 
 ANONYMOUS = "no user id"
 UNREADABLE = "unreadable"
+AFTER_AS_OF = "after the as-of day"
 MAILING = "mailing"  # In `columns`, the part of an event that turned out not to be activity.
 
 _EXAMPLES = 3
@@ -40,6 +41,7 @@ class Audit:
     downloads: Counter[str] = field(default_factory=Counter)  # Rows of files that may be cut off.
     untested: Counter[str] = field(default_factory=Counter)  # Rows without a --where's column.
     currencies: set[str] = field(default_factory=set)
+    currencies_left_out: set[str] = field(default_factory=set)
     links: list[Any] = field(default_factory=list)  # See guests.py. Never stored.
     too_varied: set[str] = field(default_factory=set)  # Text columns with too many values.
     deliveries: list[Delivery] = field(default_factory=list)  # Stretches of files, as they came.

@@ -13,6 +13,7 @@ from ltvtool.ingest import personal
 from ltvtool.ingest.audit import MAILING, Audit
 from ltvtool.ingest.cells.dates import check_zone
 from ltvtool.ingest.cells.enums import common_schema, values_of
+from ltvtool.ingest.cells.labels import tidy_ids
 from ltvtool.ingest.cells.letter_case import usual_spellings
 from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.checks.feeds import find_outages
@@ -41,12 +42,14 @@ def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[
     with _opened(events, needs, options) as log:
         options = log.options
         known = log.overview.mailings if log.overview else ()
-        read = _reduced(engine, log, options.ignore_user, known)
+        named = tidy_ids(pl.Series(options.ignore_user, dtype=pl.String), "--ignore-user")
+        ignored = tuple(named.drop_nulls())
+        read = _reduced(engine, log, ignored, known)
         log, pooled = read.log, checks.pooled_ids(read.tallies, options)
         mailings = known if log.overview else _mailings(read, options)
         if pooled or mailings != known:  # Rare, and known only once every user has been seen.
             del read
-            read = _reduced(engine, log, options.ignore_user + pooled, mailings)
+            read = _reduced(engine, log, ignored + pooled, mailings)
     read.audit.columns |= {(MAILING, name) for name in mailings}
     if pooled:
         text = f"Taken for nobody: {listed(pooled)}, too busy for one user (--keep-user overrides)."
@@ -135,9 +138,6 @@ def _activity(read: _Reduced, log: Log) -> Activity:
     checks.check_anything_left(audit, int(calendar["events"].sum()), log.name)
     outages, gap_notes = find_outages(calendar, span, log.options)
     notes = checks.reading_notes(audit, log.options, float(calendar["revenue"].sum())) + read.notes
-    if span.later_rows:
-        notes.append(Note(f"Left out {counted(span.later_rows, 'row')}: after the as-of day."))
-    audit.dropped["after as-of"] += span.later_rows
     columns = sorted({*rules.schema, *rules.users_schema})
     reading, reading_notes = _remembered(log.options, audit)
     return Activity(

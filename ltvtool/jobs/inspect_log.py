@@ -37,6 +37,7 @@ _PARTS = {
     "quantity": "quantity, times the price",
     "ad_revenue": "ad revenue",
     "refund": "refunded amount",
+    "other_refund": "refunded amount",
     "refund_quantity": "quantity returned",
     "discount": "discount",
     "status": "status or kind of transaction",

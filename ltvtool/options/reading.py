@@ -57,7 +57,9 @@ class ReadOptions(Options):
     where: Names = option(MEANING, "TEST", "Keep matching rows, as in country=US,CA.", ())
     ignore_user: Names = option(MEANING, "ID", "Treat this id as anonymous.", ())
     keep_user: Names = option(MEANING, "ID", "This id is one real user.", ())
-    revenue_scale: float = option(MEANING, "X", "Multiply revenue; 0.01 for cents.", 1.0, gt=0)
+    revenue_scale: float = option(
+        MEANING, "X", "Multiply revenue; 0.01 for cents.", 1.0, gt=0, le=1e12
+    )
     rate: Names = option(MEANING, "CODE=X", "Convert a currency, as in EUR=1.08.", ())
 
     as_of: date | None = option(DATES, "DATE", "The last day that counts. Default: the data's.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ltvtool import ingest, inspect
+from ltvtool import inspect, update_store
 from ltvtool.errors import InputError
 
 EXPORTS = Path(__file__).with_name("exports")
@@ -46,7 +46,7 @@ FLAGS = {"minor_units.csv": {"revenue_scale": 0.01, "rate": "JPY=0.0067"}}
 
 
 def figures(source, names, **flags):
-    found = inspect(source, **flags).to_dict()
+    found = inspect(source, **flags).summary()
     return {name: found[name] for name in names}
 
 
@@ -54,7 +54,7 @@ def figures(source, names, **flags):
 def test_an_export_and_a_store_of_it_give_the_true_figures(name, tmp_path):
     right, flags = FIGURES[name], FLAGS.get(name, {})
     assert figures(EXPORTS / name, right, **flags) == pytest.approx(right, abs=1e-6)
-    ingest(EXPORTS / name, store=tmp_path / "store", **flags)
+    update_store(EXPORTS / name, tmp_path / "store", **flags)
     assert figures(tmp_path / "store", right) == pytest.approx(right, abs=1e-6)
 
 

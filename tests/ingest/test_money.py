@@ -116,7 +116,7 @@ def test_the_settings_that_inspect_writes_leave_the_money_checked(write):
     path = write(dated("user_id,date,total_revenue,ad_revenue|a,D1,5.5,0.5"))
     settings = tomllib.loads(inspect(path).text)
     flags = {name.replace("-", "_"): value for name, value in settings.items()}
-    assert inspect(path, **flags).to_dict()["revenue"] == 5.5
+    assert inspect(path, **flags).summary()["revenue"] == 5.5
 
 
 def test_sales_that_start_far_into_a_log_are_read_like_any_others(read, write):

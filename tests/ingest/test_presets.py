@@ -557,9 +557,12 @@ def appsflyer_events(folder, *rows):
 
 
 def test_appsflyer_sessions_are_launches_and_the_stores_events_are_passive(tmp_path):
-    rows = [(2, "launch,,"), (2, "login,,"), (2, "login,,"), (8, "af_ars_subscription_renewed,5,")]
+    rows = [(2, "launch,,"), (2, "login,,"), (3, "login,,"), (8, "af_ars_subscription_renewed,5,")]
     read = Read(appsflyer_events(tmp_path, *(("u", *row) for row in rows)))
-    assert (read.by_day("sessions"), read.by_day("events")) == ({("u", 2): 1}, {("u", 2): 3})
+    assert (read.by_day("sessions"), read.by_day("events")) == (
+        {("u", 2): 1},
+        {("u", 2): 2, ("u", 3): 1},
+    )
     assert read.by_day("revenue") == {("u", 8): 5}
 
 

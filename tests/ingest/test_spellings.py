@@ -242,7 +242,7 @@ def test_a_later_file_settles_the_order_too(read, write):
         ("user;date;revenue|a;2024-01-01;1.234", "--decimal"),
         ('user,date,revenue|a,2024-01-01,"1,234"', "--decimal"),
         ("user,date,revenue,revenue|a,2024-01-01,1,2", "two columns"),
-        ("user,date,fare_amount|a,2024-01-01,1.25", "--revenue-col"),
+        ("user,date,toll_amount|a,2024-01-01,1.25", "--revenue-col"),
         ("user,date|1.23457E+18,2024-01-01", "rounded"),
     ],
 )

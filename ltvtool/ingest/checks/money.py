@@ -4,12 +4,14 @@ from collections import defaultdict
 
 from ltvtool.activity import MONEY_SCALE
 from ltvtool.errors import InputError
-from ltvtool.ingest.audit import Audit
+from ltvtool.ingest.audit import AFTER_AS_OF, UNREADABLE, Audit
+from ltvtool.ingest.engine.day_zero import BEFORE_INSTALL
 from ltvtool.ingest.rows.money.verdicts import REFUND_ROWS, reason_for
 from ltvtool.ingest.rows.spellings import says
 from ltvtool.names import listed
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
+from ltvtool.wording import counted, shown
 
 MAX_TOTAL = 9e12  # Every sum of millionths then fits in 64 bits.
 
@@ -23,6 +25,7 @@ _IN_DOUBT_BESIDE = {
     "side": {*_SALES, "doubtful", "side", "unknown"},
     "standing": {"cancelled", "pending", "failed"},
 }
+_NOTABLE_SHARE_OF_REVENUE = 0.01  # Money left out beyond this is told even under --quiet.
 _MOST_LISTED = 8
 _FEW_ROWS = 10  # So many orders may well all be waiting for their payment.
 
@@ -90,13 +93,42 @@ def _check_pending(audit: Audit, name: str, column: str, meanings: dict[str, str
             )
 
 
-def money_notes(audit: Audit) -> list[Note]:
+def left_out_notes(audit: Audit, options: ReadOptions, revenue: float) -> list[Note]:
+    """The rows and the money that do not count, by reason. `revenue` is the money that does."""
+    # Whoever names the as-of day, as every backtest does, knows that later money is not in it.
+    expected = {AFTER_AS_OF} if options.as_of or options.settle_days else set()
+    amounts = {reason: audit.money_left_out(reason) for reason in audit.dropped_money}
+    lost = {reason: abs(amounts[reason]) for reason in amounts.keys() - expected}
+    is_much = sum(lost.values()) > _NOTABLE_SHARE_OF_REVENUE * abs(revenue)
+    notes = []
+    for reason, count in sorted((+audit.dropped).items()):
+        examples = f" {'; '.join(audit.unreadable)}." if reason == UNREADABLE else ""
+        share = f" ({count / audit.rows:.0%})" if count >= 0.01 * audit.rows else ""
+        worth = f" worth {shown(amounts[reason], 'money')}" if amounts.get(reason) else ""
+        text = f"Left out {counted(count, 'row')}{share}{worth}: {reason}.{examples}"
+        is_costly = is_much and bool(lost.get(reason))
+        notes.append(Note(text, problem=is_costly or reason in (UNREADABLE, BEFORE_INSTALL)))
+    for reason, count in sorted((+audit.uncounted).items()):
+        amount = shown(amounts.get(reason, 0), "money")
+        text = f"Did not count {amount} on {counted(count, 'row')} as revenue: {reason}."
+        notes.append(Note(text, problem=is_much))
+    if others := sorted(audit.currencies_left_out - audit.currencies - set(options.rates())):
+        text = f"The money left out includes {listed(others)}, which is not converted."
+        notes.append(Note(text, problem=is_much))
+    return notes
+
+
+def money_notes(audit: Audit, options: ReadOptions) -> list[Note]:
     """How revenue was put together, where that is more than reading one column."""
     texts = sorted(audit.played("remark"))
     for column, meanings in sorted(_values_by_column(audit).items()):
         if open_ := [it for it, meaning in meanings.items() if meaning in ("unknown", "doubtful")]:
             texts.append(f"Counted as sales: {_some(open_)} in {column!r} (--means overrides).")
-    return [Note(text) for text in texts]
+    unmet = [it for it in options.meanings() if it not in audit.played("means")]
+    problems = [
+        Note(f"--means {value}: no row with money has that value.", True) for value in unmet
+    ]
+    return [*map(Note, texts), *problems]
 
 
 def _values_by_column(audit: Audit) -> dict[str, dict[str, str]]:

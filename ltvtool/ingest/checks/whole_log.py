@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
-from ltvtool.ingest.checks.money import check_money, money_notes
-from ltvtool.ingest.engine.day_zero import BEFORE_INSTALL
+from ltvtool.ingest.checks.money import check_money, left_out_notes, money_notes
 from ltvtool.ingest.engine.reduction import NOT_IN_USERS_FILE, Tally
 from ltvtool.ingest.personal import PERSONAL, quoted
 from ltvtool.ingest.rows.roles import FLAGGED_ROLES, RowTest
@@ -15,11 +14,10 @@ from ltvtool.ingest.rows.vendors import Preset, presets
 from ltvtool.names import listed, snake_case, squeezed
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
-from ltvtool.wording import counted, shown
+from ltvtool.wording import counted
 
 _LEAST_USERS_TO_COMPARE = 20
 _SUSPECTS = 4  # The busiest ids, each compared with the next one after them all.
-_NOTABLE_SHARE_OF_REVENUE = 0.01  # Money left out beyond this is told even under --quiet.
 
 
 def check_rows(audit: Audit, options: ReadOptions, name: str) -> None:
@@ -173,20 +171,7 @@ def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> l
     notes = [Note(f"Read as an export of {title}.") for title in sorted(audit.played("preset"))]
     if empty := sorted(audit.played("empty file")):
         notes.append(Note(f"{counted(len(empty), 'file')} held nothing: {listed(empty, 3)}.", True))
-    money_left_out = sum(abs(audit.money_left_out(reason)) for reason in audit.dropped_money)
-    is_much = money_left_out > _NOTABLE_SHARE_OF_REVENUE * abs(revenue)
-    for reason, count in sorted((+audit.dropped).items()):
-        examples = f" {'; '.join(audit.unreadable)}." if reason == UNREADABLE else ""
-        share = f" ({count / audit.rows:.0%})" if count >= 0.01 * audit.rows else ""
-        money = audit.money_left_out(reason)
-        worth = f" worth {shown(money, 'money')}" if money else ""
-        text = f"Left out {counted(count, 'row')}{share}{worth}: {reason}.{examples}"
-        is_costly = bool(money) and is_much
-        notes.append(Note(text, problem=is_costly or reason in (UNREADABLE, BEFORE_INSTALL)))
-    for reason, count in sorted((+audit.uncounted).items()):
-        amount = shown(audit.money_left_out(reason), "money")
-        text = f"Did not count {amount} on {counted(count, 'row')} as revenue: {reason}."
-        notes.append(Note(text, problem=is_much))
+    notes += left_out_notes(audit, options, revenue)
     for reason, count in sorted((+audit.dropped_users).items()):
         notes.append(Note(f"Left out {counted(count, 'user')}: {reason}."))
     for remark, count in sorted((+audit.remarks).items()):
@@ -195,7 +180,7 @@ def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> l
         if untested := audit.untested[test]:
             text = f"--where {test}: kept {counted(untested, 'row')} of files without that column."
             notes.append(Note(text, problem=True))
-    notes += money_notes(audit)
+    notes += money_notes(audit, options)
     if personal := set(map(snake_case, audit.played(PERSONAL))):
         text = f"Not read: {counted(len(personal), 'column')} of personal details or free text"
         notes.append(Note(f"{text} (`inspect` lists them, and --attribute keeps one)."))

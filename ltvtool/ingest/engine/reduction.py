@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ltvtool.activity import Needs, Shard
-from ltvtool.ingest.audit import Audit
+from ltvtool.ingest.audit import AFTER_AS_OF, Audit
 from ltvtool.ingest.cells.enums import values_of
 from ltvtool.ingest.checks.mailings import sample_events
 from ltvtool.ingest.checks.span import Span
@@ -121,7 +121,7 @@ def _in_scope(
     for reason, first, last in span.unsound:
         rows = audit.without(rows, rows["day"].is_between(first, last), reason)
     if span.later_rows:
-        rows = rows.filter(pl.col("day").is_between(span.first, span.last))
+        rows = audit.without(rows, ~rows["day"].is_between(span.first, span.last), AFTER_AS_OF)
     if len(rules.users_schema) > 1 or rules.only_listed_users:
         is_listed = np.zeros(len(ids), dtype=bool)
         is_listed[listed["user"].to_numpy()] = True

@@ -8,6 +8,7 @@ Besides `order` and `transaction`, typed rows may have these columns, which end 
     sent       the moment of a row with money
     in_basket  whether equal rows of one moment are separate lines
     stage      the row's statuses: the same sale at another stage is no new one
+    is_payment whether it is from a file of payments, which stand for the orders that they pay
     undoes     see Undoes
 """
 
@@ -28,6 +29,7 @@ _OWN_COLUMNS = {
     "sent": pl.Int64,
     "in_basket": pl.Boolean,
     "stage": pl.Float64,
+    "is_payment": pl.Boolean,
     "undoes": pl.Int8,
 }
 _SHARED_COLUMNS = {"order": pl.Float64, "transaction": pl.Float64, "revenue": pl.Int64}
@@ -39,7 +41,7 @@ _KEY = pl.coalesce("order", "transaction")
 
 class Undoes(IntEnum):
     NAMED = 1  # A refund that a sale's own row named, and that the log may also hold as a row.
-    IN_FULL = 2  # A refund of whatever its `dedupe` key was sold for.
+    IN_FULL = 2  # A refund, with no amount, of whatever its key was sold for.
     RESTATES = 3  # A sale marked as refunded, which the log may also hold as it was before.
     CANCELS = 4  # No sale, and it undoes an earlier one with the same keys and amount.
     VOIDS = 5  # No sale, and it undoes the user's last one of that amount.
@@ -52,7 +54,7 @@ _IS_REFUND_ROW = (_REVENUE < 0) & (_UNDOES == 0)
 
 def without_repeats(rows: pl.DataFrame, audit: Audit) -> pl.DataFrame:
     has = set(rows.columns)
-    if not has & {"dedupe", "total", "stage", "undoes", "transaction"}:
+    if not has & {"dedupe", "total", "stage", "undoes", "transaction", "is_payment"}:
         return rows.drop(has & set(_OWN_COLUMNS))
     absent = {
         name: pl.lit(None, dtype)
@@ -63,16 +65,8 @@ def without_repeats(rows: pl.DataFrame, audit: Audit) -> pl.DataFrame:
         rows.with_row_index("row")
         .with_columns(**absent)
         .with_columns(pl.col("revenue", "undoes", "stage").fill_null(0))
-        .filter((_REVENUE != 0) | pl.col("dedupe").is_not_null())
+        .filter((_REVENUE != 0) | pl.col("dedupe").is_not_null() | (_UNDOES != 0))
     )
-    if "undoes" in has and (concerned["undoes"] == Undoes.IN_FULL).any():
-        is_whole = _UNDOES == Undoes.IN_FULL
-        price = _REVENUE.max().over("user", "dedupe")
-        concerned = concerned.with_columns(
-            revenue=pl.when(is_whole).then(-price).otherwise(_REVENUE)
-        )
-        revenue = rows["revenue"].clone().scatter(concerned["row"], concerned["revenue"])
-        rows = rows.with_columns(revenue)
     is_kept = pl.repeat(True, rows.height, eager=True)
     for needed, reason, rule in _RULES:
         if needed in has and len(gone := rule(concerned)):
@@ -80,7 +74,19 @@ def without_repeats(rows: pl.DataFrame, audit: Audit) -> pl.DataFrame:
             stays = is_kept.gather(concerned["row"])
             audit.leave_out(reason, concerned.filter(~stays))
             concerned = concerned.filter(stays)
+    if "undoes" in has and (whole := _refunds_in_full(concerned)).height:
+        rows = rows.with_columns(rows["revenue"].clone().scatter(whole["row"], whole["revenue"]))
     return rows.drop(has & set(_OWN_COLUMNS)).filter(is_kept)
+
+
+def _refunds_in_full(rows: pl.DataFrame) -> pl.DataFrame:
+    """The first such refund of each sale, with the amount that is left of that sale."""
+    is_whole = _UNDOES == Undoes.IN_FULL
+    if not rows.select(is_whole.any()).item():
+        return rows.clear()
+    keyed = rows.with_columns(key=pl.coalesce(_KEY, "dedupe")).drop_nulls("key")
+    keyed = keyed.with_columns(revenue=-_REVENUE.sum().over("user", "key").clip(0))
+    return keyed.filter(is_whole).sort("day").unique(["user", "key"], keep="first")
 
 
 def _shared(rows: pl.DataFrame, key: pl.Expr, *alike: pl.Expr | str) -> pl.DataFrame:
@@ -112,7 +118,8 @@ def _superseded(rows: pl.DataFrame) -> pl.Series:
 
 def _same_key(rows: pl.DataFrame) -> pl.Series:
     # A refund often carries the key of its purchase, and is no repeat of it.
-    return _shared(rows, pl.col("dedupe"), _REVENUE < 0, _IS_MARKER).filter(_IS_LATER)["row"]
+    is_refund = (_REVENUE < 0) | (_UNDOES == Undoes.IN_FULL)
+    return _shared(rows, pl.col("dedupe"), is_refund, _IS_MARKER).filter(_IS_LATER)["row"]
 
 
 def _repeated_totals(rows: pl.DataFrame) -> pl.Series:
@@ -140,6 +147,12 @@ def _other_stages(rows: pl.DataFrame) -> pl.Series:
     is_apart = _IS_APART | pl.col("line").is_not_null()
     staged = _shared(sales, _KEY, "line", "revenue").filter(stage != _first(stage), is_apart)
     return staged["row"]
+
+
+def _paid_elsewhere(rows: pl.DataFrame) -> pl.Series:
+    sales = rows.filter(_IS_SALE).with_columns(pl.col("is_payment").fill_null(False))
+    payments, orders = (sales.filter(is_payment=it) for it in (True, False))
+    return orders.join(payments, on=["user", "order"], how="semi")["row"]
 
 
 def _restated(rows: pl.DataFrame) -> pl.Series:
@@ -206,6 +219,7 @@ _RULES = (
     ("dedupe", "a repeat of an earlier row's key", _same_key),
     ("total", "an order's total, repeated on another of its lines", _repeated_totals),
     ("transaction", "a transaction sent again", _resent),
+    ("is_payment", "an order whose payment is in another file", _paid_elsewhere),
     ("stage", "the same sale at another stage", _other_stages),
     ("undoes", "the same sale at another stage", _restated),
     ("undoes", "cancelled or voided", _cancelled),

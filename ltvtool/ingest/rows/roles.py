@@ -164,7 +164,9 @@ def _recognise(plan: Plan, table: RawTable, names: list[str]) -> None:
                 break
             left.remove(found)
     if "time" not in roles:
-        dated = [it for it in free() if says(it, "headings", "time") and sample.has_dates(it)]
+        dated = [
+            it for it in free() if sample.has_dates(it) and not says(it, "headings", "of_user")
+        ]
         roles |= {"time": dated[0]} if len(dated) == 1 else {}
     _check_one_of_its_name(table, "time", roles.get("time"))
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 import polars as pl
 
 from ltvtool.ingest.cells import labels
-from ltvtool.ingest.cells.dates import looks_like_dates
+from ltvtool.ingest.cells.dates import SLOTS_PER_DAY, DateReader, looks_like_dates
 from ltvtool.ingest.cells.numbers import NumberReader, Numbers, looks_numeric
 from ltvtool.ingest.files.batches import RawTable
 
@@ -47,6 +48,13 @@ class Sample:
 
     def values(self, column: str) -> list[str]:
         return self.text(column).drop_nulls().unique(maintain_order=True).to_list()
+
+    def days(self, column: str) -> pl.Series:
+        options = self.table.options
+        where = f"{self.table.name}, column {column!r}"
+        whole = partial(self.table.column, column)
+        reader = DateReader(where, whole, options.timezone, options.date_order)
+        return reader.read(self.rows[column]) // SLOTS_PER_DAY
 
     def has_text(self, column: str) -> bool:
         return isinstance(self.rows[column].dtype, pl.String | pl.Categorical | pl.Enum | pl.Null)

@@ -48,7 +48,13 @@ _HEADINGS = {
 } | {"price"}
 _PERIOD_HEADING = re.compile(r"(d|day|w|week|m|month|retention)\d+")
 
-_EVENT_OF_FILE = {"refund": "refund", "refunded": "refund", "ad": "ad_revenue"}
+_EVENT_OF_FILE = {
+    "refund": "refund",
+    "refunded": "refund",
+    "ad": "ad_revenue",
+    "failed": "payment_failed",
+    "cancelled": "cancellation",
+}
 
 
 def without_accents(text: str) -> str:

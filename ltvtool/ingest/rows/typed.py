@@ -8,6 +8,7 @@ Typed rows have `user_id`, `day` and `active`, and where the file allows: `event
 
 from collections.abc import Callable, Iterator
 from functools import cache, reduce
+from pathlib import PurePath
 
 import numpy as np
 import polars as pl
@@ -25,11 +26,12 @@ from ltvtool.ingest.overlap.marks import SECOND, local_seconds
 from ltvtool.ingest.personal import PERSONAL, names_people, quoted, tidy_for
 from ltvtool.ingest.rows.extras import MAX_ATTRIBUTE_VALUES
 from ltvtool.ingest.rows.guests import note_links
-from ltvtool.ingest.rows.money.keys import with_keys, with_refund_rows
+from ltvtool.ingest.rows.money.headings import CODES
+from ltvtool.ingest.rows.money.keys import with_keys, with_refund_rows, with_unpriced_refunds
 from ltvtool.ingest.rows.money.verdicts import Verdicts
 from ltvtool.ingest.rows.money.worth import CURRENCY, Faults, WorthReader
 from ltvtool.ingest.rows.roles import Plan
-from ltvtool.ingest.rows.spellings import USUAL_EVENTS, event_of_file, is_usually_passive
+from ltvtool.ingest.rows.spellings import USUAL_EVENTS, event_of_file, is_usually_passive, says
 from ltvtool.ingest.rows.vendors import Field, vendor_key
 from ltvtool.names import squeezed
 from ltvtool.options.reading import ReadOptions
@@ -49,6 +51,8 @@ class RowReader:
         self._kinds = _event_kinds(plan, table.options)
         # Sessions, purchases and refunds kept in separate files are named by their files.
         self._files = [event_of_file(it.source.name) for it in table.files if named_by_file]
+        names = (PurePath(it.source.name).name for it in table.files)
+        self._of_payments = pl.Series([says(name, "patterns", "payments_file") for name in names])
         is_named = squeezed(plan.roles.get("event", "type")) != "type"
         self._worth = WorthReader(self._cells, plan, table.options)
         self._verdicts = Verdicts(
@@ -131,6 +135,8 @@ class RowReader:
             sold = pl.coalesce(pl.col("^revenue$"), 0)
             worth = worth.with_columns(revenue=sold - pl.col("refund").abs() * (sold >= 0))
         self._audit.leave_out(reason, worth)
+        for codes in worth.select(pl.selectors.starts_with(CURRENCY)):
+            self._audit.currencies_left_out.update(codes.drop_nulls().unique())
         return batch.filter(~unwanted)
 
     def _typed(self, batch: pl.DataFrame, placed: bool) -> pl.DataFrame:
@@ -162,10 +168,15 @@ class RowReader:
         self._note_unpriced_purchases(typed)
         typed = self._verdicts.settle(batch, typed)
         typed = with_keys(batch, typed, self._plan, self._cells)
+        if (is_refund := self._is_kind(typed, "refund")) is not None:
+            typed = self._with_unpriced(typed, is_refund)
+        if "order" in role and self._of_payments.any():
+            typed = typed.with_columns(is_payment=self._of_payments.gather(batch[FILE]))
         typed = typed.with_columns(active=self._is_active(batch, typed))
+        typed = self._note_money(typed)
         if "is_out" in typed.columns:
             typed = typed.filter(~typed.drop_in_place("is_out"))
-        typed = with_refund_rows(self._note_money(typed), self._plan)
+        typed = with_refund_rows(typed, self._plan)
         self._note_times(typed)
         typed = typed.with_columns(local_seconds(typed["slot"], typed[SECOND])) if placed else typed
         day = floor_divided(typed.drop_in_place("slot"), SLOTS_PER_DAY)
@@ -216,6 +227,15 @@ class RowReader:
                 active &= ~is_inactive
         return active
 
+    def _with_unpriced(self, rows: pl.DataFrame, is_refund: pl.Series) -> pl.DataFrame:
+        """A refund with no amount is of its whole order, unless the file tells of single items."""
+        if not any(says(name, "headings", "item") for name in self._table.schema if not self._plan.preset):
+            rows = with_unpriced_refunds(rows, is_refund)
+        is_open = pl.coalesce(pl.col("^revenue$"), 0).eq(0) & pl.coalesce(pl.col("^undoes$"), 0).eq(0)
+        n_open = rows.filter(is_open, is_refund).height
+        self._audit.remarks["name a refund but hold no amount"] += n_open
+        return rows
+
     def _note_unpriced_purchases(self, rows: pl.DataFrame) -> None:
         if (is_unpaid := self._is_kind(rows, "purchase")) is not None:
             is_unpaid &= rows["revenue"] == 0 if "revenue" in rows.columns else True
@@ -230,6 +250,8 @@ class RowReader:
         if currencies:
             counts = amounts.select(pl.any_horizontal(pl.all() != 0)).to_series()
             for name in currencies:
+                uncounted = set(rows[name].filter(~counts).drop_nulls().unique())
+                self._audit.currencies_left_out |= uncounted & CODES
                 self._audit.currencies.update(rows[name].filter(counts).drop_nulls().unique())
         return rows.drop(currencies)
 

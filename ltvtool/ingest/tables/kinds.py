@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ltvtool.errors import InputError
 from ltvtool.ingest.files.formats import open_file
 from ltvtool.ingest.files.sources import Inputs, Source, as_list, find_sources
+from ltvtool.ingest.rows.people import id_columns
 from ltvtool.ingest.rows.spellings import USUAL
 from ltvtool.ingest.rows.vendors import choose_preset
 from ltvtool.ingest.tables.costs import has_costs
@@ -88,7 +89,8 @@ class _Start:
 
     @cached_property
     def user(self) -> str | None:
-        return find_name(self.columns, [*filter(None, [self.options.user_col]), *USUAL["user"]])
+        named = find_name(self.columns, filter(None, [self.options.user_col]))
+        return named or next(iter(id_columns(self.columns)), None)
 
     @cached_property
     def is_log(self) -> bool:

@@ -9,7 +9,7 @@ from ltvtool.errors import InputError
 from ltvtool.ingest.rows.money import headings
 from ltvtool.ingest.rows.money.headings import has
 from ltvtool.ingest.rows.sample import Sample
-from ltvtool.ingest.rows.spellings import USUAL, meaning_of, pattern, plain, says, words
+from ltvtool.ingest.rows.spellings import USUAL, meaning_of, pattern, says, words
 from ltvtool.names import find_name, squeezed
 
 _NEARLY_ALL = 0.95
@@ -72,9 +72,8 @@ def choose_amounts(
         of_ads=[roles["ad_revenue"]] if "ad_revenue" in roles else _each_once(sample, of_ads),
     )
     candidates = [it for it in candidates if it not in of_ads and _is_money(sample, it, roles)]
-    if counter := _count_of_things(sample, candidates, chosen.quantity):
-        candidates.remove(counter)
-        chosen.quantity = chosen.quantity or counter
+    if "revenue" not in roles:
+        candidates = _without_counts(sample, candidates, free, chosen)
     if "revenue" in roles:
         chosen.columns = [roles["revenue"]]
     elif candidates:
@@ -112,21 +111,39 @@ def _is_money(sample: Sample, name: str, roles: dict[str, str]) -> bool:
         or has(name, "income")
         or _has_signs(sample, name)
         or (_is_in_cents_steps(amounts) and not _are_whole(amounts))
+        or (has(name, "plainly") and "event" not in roles and not amounts.is_in([0.0, 1.0]).all())
     )
 
 
-def _count_of_things(sample: Sample, candidates: list[str], quantity: str | None) -> str | None:
-    """An `amount` that counts gems in a pack, or units sold, beside the price."""
-    counts = next((name for name in candidates if plain(name).endswith("amount")), None)
-    price = next(filter(headings.is_unit_price, candidates), None)
-    if not counts or not price or quantity or squeezed(counts) != "amount":
-        return None
-    many, each = sample.amounts(counts), sample.amounts(price)
-    if not _are_whole(many):
-        return None
-    totals = (sample.amounts(name) for name in candidates if name not in (counts, price))
-    is_factor = any(agree(total, many * each) for total in totals)
-    return counts if is_factor or (_are_packs(many, each) and not _are_whole(each)) else None
+def _without_counts(
+    sample: Sample, candidates: list[str], free: list[str], chosen: Amounts
+) -> list[str]:
+    """Beside a price, an `amount` may count the gems in a pack, or the units sold."""
+    whole = [it for it in candidates if _are_whole(sample.amounts(it)) and not has(it, "income")]
+    for name in whole if not chosen.quantity else ():
+        many, rest = sample.amounts(name), [it for it in candidates if it != name]
+        for price in filter(headings.is_unit_price, rest if squeezed(name) == "amount" else ()):
+            if any(
+                agree(sample.amounts(it), many * sample.amounts(price))
+                for it in rest
+                if it != price
+            ):
+                chosen.quantity = name
+                return rest
+        for price in (
+            free if not headings.currency_in(name) and not headings.minor_unit_in(name) else ()
+        ):
+            each = sample.amounts(price)
+            if _end_like_prices(each) and _are_packs(many, each):
+                return rest if price in rest else [price, *rest]
+    return candidates
+
+
+def _end_like_prices(amounts: pl.Series) -> bool:
+    endings = (amounts.filter(amounts != 0).abs() * 100).round() % 100
+    return (
+        _is_in_cents_steps(amounts) and endings.is_in([49.0, 95.0, 99.0]).sum() > len(endings) / 2
+    )
 
 
 def _choose(sample: Sample, candidates: list[str], chosen: Amounts, roles: dict[str, str]) -> None:
@@ -223,6 +240,8 @@ def _account_for(sample: Sample, other: str, chosen: Amounts, roles: dict[str, s
         if headings.is_amount(other) and headings.is_income(first) and _are_whole(theirs):
             return  # Coins or points, on rows that earned nothing.
         raise _which(sample, first, other)
+    elif is_alone.any() and not headings.is_amount(other) and not headings.is_income(first):
+        raise _which(sample, first, other)
     elif headings.is_income(first) or not headings.is_amount(other) or headings.currency_in(first):
         return
     elif not any(has(other, kind) for kind in ("part", "weak", "maybe_lifetime", "of_order")):
@@ -306,15 +325,15 @@ def _settle_discount(sample: Sample, chosen: Amounts, free: list[str]) -> None:
 
 def _check_unnamed(sample: Sample, free: list[str], roles: dict[str, str]) -> None:
     """With no heading for money, a column of prices must not pass for a mere number."""
-    is_trade = {"order", "transaction", "currency"} & set(roles)
+    is_trade = bool({"order", "transaction", "currency"} & set(roles)) or says(
+        roles["user"], "headings", "buyer"
+    )
     for name in free:
         amounts = sample.amounts(name)
-        amounts = amounts.filter(amounts != 0)
-        is_other = has(name, "other") and not has(name, "cost")
-        if is_other or _are_whole(amounts) or not _is_in_cents_steps(amounts):
+        if not amounts.abs().sum() or (has(name, "other") and not has(name, "cost")):
             continue
-        endings = (amounts.abs() * 100).round() % 100
-        if is_trade or endings.is_in([49.0, 95.0, 99.0]).sum() > len(amounts) / 2:
+        has_cents = _is_in_cents_steps(amounts) and not _are_whole(amounts)
+        if _end_like_prices(amounts) or (is_trade and (has_cents or has(name, "cost"))):
             raise _is_it_revenue(sample, name)
 
 

@@ -32,7 +32,11 @@ def currency_column(sample: Sample, free: list[str], amount: str, others: list[s
 
 def _own_words(heading: str) -> set[str]:
     parts = plain(heading).split("_")
-    return {it for it in parts if it != "code" and not says(it, "headings", "currency")}
+    return {
+        it
+        for it in parts
+        if it not in ("code", "name", "iso") and not says(it, "headings", "currency")
+    }
 
 
 def _holds_currencies(sample: Sample, name: str) -> bool:
@@ -43,8 +47,9 @@ def _holds_currencies(sample: Sample, name: str) -> bool:
         return len(values) > 0 and values.is_in(headings.CODES).all()
     if values.str.contains("[0-9]").any():
         return not _own_words(name) - {"id"}
-    # `currency_type` may only tell real money from gems: that is a status's work.
-    return not _own_words(name) or not len(values) or values.is_in(headings.CODES).any()
+    # A `currency_type` may only tell real money from gems, which is a status's work.
+    is_kind = says(name, "headings", "maybe_kind") and not values.is_in(headings.CODES).any()
+    return not is_kind and not says(name, "currencies", "virtual")
 
 
 def tidy_currencies(cells: pl.Series) -> pl.Series:

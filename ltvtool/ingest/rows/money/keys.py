@@ -57,6 +57,21 @@ def with_keys(batch: pl.DataFrame, rows: pl.DataFrame, plan: Plan, cells: Cells)
     return rows
 
 
+def with_unpriced_refunds(rows: pl.DataFrame, is_refund: pl.Series) -> pl.DataFrame:
+    """A refund that names its order and no amount gives back all that the order cost."""
+    if not {"order", "transaction"} & set(rows.columns):
+        return rows
+    revenue = pl.coalesce(pl.col("^revenue$"), pl.lit(0, pl.Int64))
+    has_key = pl.any_horizontal(pl.col("^(order|transaction)$").is_not_null())
+    is_whole = rows.select((revenue == 0) & has_key).to_series() & is_refund
+    if not is_whole.any():
+        return rows
+    undoes = pl.coalesce(
+        pl.when(is_whole).then(pl.lit(Undoes.IN_FULL.value, pl.Int8)), pl.col("^undoes$")
+    )
+    return rows.with_columns(revenue=revenue, undoes=undoes)
+
+
 def with_refund_rows(rows: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """A payment that names its refund becomes two rows, so that no day knows a later one."""
     helpers = {"refund", "refund_slot", "in_full"} & set(rows.columns)

@@ -13,11 +13,17 @@ from ltvtool.ingest.rows.money.amounts import (
     is_refund,
 )
 from ltvtool.ingest.rows.money.currencies import currency_column
-from ltvtool.ingest.rows.money.lines import Lines, find_lines, shared_keys
+from ltvtool.ingest.rows.money.lines import (
+    Lines,
+    echoed_events,
+    find_lines,
+    item_column,
+    shared_keys,
+)
 from ltvtool.ingest.rows.money.statuses import Status, find_statuses, refund_columns
 from ltvtool.ingest.rows.sample import Sample
 from ltvtool.ingest.rows.spellings import USUAL, meaning_of, plain, says
-from ltvtool.names import find_name, listed
+from ltvtool.names import find_name, listed, squeezed
 from ltvtool.options.reading import ReadOptions
 
 # One user's ads earn cents in a day, and hardly anything is sold for less than this.
@@ -33,6 +39,7 @@ class MoneyPlan:
     no_keys: frozenset[str] = frozenset()
     is_vague: bool = False  # `amount` or `price` may be coins, or a price merely seen.
     is_ad_report: bool = False
+    events_are_stages: bool = False  # One sale is logged under several events.
     has_authorisations: bool = False  # Then a void undoes one of those, not a sale.
 
     def columns(self) -> list[str]:
@@ -125,8 +132,11 @@ def plan_money(
         plan.statuses.insert(0, Status(roles["currency"], "tender"))
     kinds = [it.column for it in plan.statuses if it.says in ("event", "kind")]
     plan.has_authorisations = any("pending" in map(meaning_of, sample.values(it)) for it in kinds)
-    if item := _item_column(sample, spare):
+    unread = [name for name in spare if name not in plan.columns()]
+    if item := item_column(sample, unread, roles):
         roles["item"] = item
+    if "event" in roles:
+        plan.events_are_stages = _are_stages(sample, roles)
     plan.no_keys = shared_keys(sample, roles)
     plan.lines = find_lines(sample, roles, amounts, [it.column for it in plan.statuses])
     if not {"order", "transaction"} & set(roles):
@@ -154,15 +164,31 @@ def plan_vendor_money(
     return plan
 
 
+def _are_stages(sample: Sample, roles: dict[str, str]) -> bool:
+    options = sample.table.options
+    if options.revenue_event or not (echo := echoed_events(sample, roles)):
+        return False
+    if {"order", "transaction"} & set(roles):
+        return True
+    if options.meanings().keys().isdisjoint(map(squeezed, echo)):
+        raise InputError(
+            f"{sample.table.name}: {echo[0]!r} repeats the amounts of {echo[1]!r}, so each sale "
+            "seems to be logged twice.",
+            hint=f"Name the one that counts, as in --revenue-event {echo[1]!r}. To count both, "
+            f"pass --means {echo[0]!r}=sale.",
+        )
+    return False
+
+
 def _is_ad_report(sample: Sample, revenue: str, spare: list[str]) -> bool:
-    """By a mediator's columns and small amounts, or by nothing but fractions of cents."""
+    """By a mediator's columns and small amounts, or by nothing but a few cents."""
     amounts = sample.amounts(revenue).abs()
     is_small = amounts < _AD_SIZED
     if any(says(name, "headings", "ad_report") for name in spare):
         return is_small.sum() > len(amounts) / 2
     is_fraction = (amounts * 100 - (amounts * 100).round()).abs() > 1e-3
     is_income = headings.is_income(revenue) and bool((amounts < _LOWEST_PRICE).all())
-    return is_income and (is_small & is_fraction).sum() > len(amounts) / 2
+    return is_income and (is_small & (is_fraction | (amounts < 0.1))).sum() > len(amounts) / 2
 
 
 def _add_currency(
@@ -190,14 +216,3 @@ def _before_refunds(sample: Sample, amounts: Amounts, roles: dict[str, str]) -> 
                 hint=f"If so, pass --revenue-col {first!r}. If not, pass --ignore-col {refund!r}.",
             )
         del roles["refund"]
-
-
-def _item_column(sample: Sample, spare: list[str]) -> str | None:
-    """What tells an order's lines apart: of the columns about the product, the most varied."""
-    found = [
-        name
-        for name in spare
-        if says(name, "headings", "item") and not headings.may_be_amount(name)
-        if not says(name, "headings", "measure") and not sample.rows[name].dtype.is_float()
-    ]
-    return max(found, key=lambda name: sample.rows[name].n_unique(), default=None)

@@ -14,7 +14,7 @@ from ltvtool.names import find_name
 
 _OF_A_PAYMENT = {
     *("test", "transfer", "failed", "part_refunded", "refunded", "refund", "cancelled", "pending"),
-    *("step", "sale", "neutral"),
+    *("step", "sale", "asked", "neutral"),
 }
 _MOST_STATUSES = 30
 _MOST_FLAGGED = (
@@ -25,11 +25,11 @@ _MOSTLY = 0.8
 
 @dataclass(frozen=True)
 class Status:
-    """An `event` or `kind` says what a row is, a `status` or `flag` what became of it, and a
-    `tender` what it was paid with."""
+    """An `event`, a `file` or a `kind` says what a row is, a `status` or a `flag` what became of
+    it, and a `tender` what it was paid with."""
 
     column: str
-    says: Literal["event", "kind", "status", "flag", "tender"]
+    says: Literal["event", "file", "kind", "status", "flag", "tender"]
     # A value that is not understood: `neutral`, `unknown` beside sales, or `doubtful` beside any.
     otherwise: str = "neutral"
     if_true: str = "neutral"
@@ -47,6 +47,8 @@ class Status:
         found = meaning_of(value) or self.otherwise
         if found in self.overruled:
             return "neutral"
+        if found == "asked":
+            return "intent" if self.says != "status" else "sale"
         if found == "ended":
             return "intent" if self.says != "status" else self.otherwise
         if self.says == "status":
@@ -64,7 +66,7 @@ class Status:
         if says(value, "patterns", "true") or value.strip()[:1].isdigit():
             return self.if_false if value.startswith("0000") else self.if_true
         found = meaning_of(value)
-        if found in ("failed", "pending", "cancelled", "unclear", "neutral"):
+        if found in ("failed", "pending", "cancelled", "unclear", "asked", "neutral"):
             return self.if_true if found == self.if_true else self.if_false
         if says(value, "amounts", "partly"):
             return "part_refunded"
@@ -72,7 +74,7 @@ class Status:
 
 
 def refund_columns(sample: Sample, free: list[str], amount: str | None) -> dict[str, str]:
-    """The roles `refund`, `refund_quantity` and `refund_time`, where the table has them."""
+    """The amounts, units and times of refunds, by role."""
     roles: dict[str, str] = {}
     own = set(plain(amount or "").split("_"))
     unit = headings.currency_in(amount or "")
@@ -87,7 +89,10 @@ def refund_columns(sample: Sample, free: list[str], amount: str | None) -> dict[
         elif any(find_name([word], USUAL["quantity"]) for word in plain(name).split("_")):
             roles.setdefault("refund_quantity", name)
         elif _is_refunded_amount(sample, name):
-            roles.setdefault("refund", name)
+            is_further = "refund" in roles and headings.has(name, "chargeback") != headings.has(
+                roles["refund"], "chargeback"
+            )
+            roles.setdefault("other_refund" if is_further else "refund", name)
     if "refund" in roles:
         roles.pop("refund_quantity", None)
     return roles
@@ -163,7 +168,11 @@ def _flag(sample: Sample, name: str, roles: dict[str, str], is_status: bool) -> 
     meaning = meaning_of(name)
     if is_status or says(name, "headings", "paid"):
         flag = Status(name, "flag", if_false="failed")
-        if not _are_flags(sample.values(name)):
+        # Beside `revenue`, a bare `paid` is more likely how the user was acquired.
+        is_of_channel = plain(name) in ("paid", "is_paid") and headings.has(
+            roles.get("revenue", ""), "income"
+        )
+        if is_of_channel or not _are_flags(sample.values(name)):
             return None
     elif says(name, "headings", "descriptive") or headings.has(name, "other"):
         return None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells import labels
 from ltvtool.ingest.cells.columns import Cells
-from ltvtool.ingest.cells.enums import values_of
+from ltvtool.ingest.cells.enums import encode, values_of
 from ltvtool.ingest.files.batches import FILE
 from ltvtool.ingest.personal import quoted
 from ltvtool.ingest.rows.money.statuses import Status
@@ -45,7 +45,9 @@ class Verdicts:
         self._cells = cells
         self._plan = plan
         self._audit = audit
-        self._files = files
+        self._files = encode(pl.Series(files, dtype=pl.String), labels.tidy_text)
+        is_telling = set(files) - {None, "purchase", "session_start"}
+        self._statuses = [Status("", "file")] * bool(is_telling) + plan.money.statuses
         self._only = set(map(squeezed, options.revenue_event))
         self._given = options.meanings()
         ads = [*(plan.preset.events.get("ad", []) if plan.preset else []), *options.ad_event]
@@ -57,12 +59,11 @@ class Verdicts:
     def settle(self, batch: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
         """The typed rows with their money signed and marked. `is_out` marks those to drop."""
         money = self._plan.money
-        of_files = {"refund", "ad_revenue"} & set(self._files)
         if "revenue" not in rows.columns and "refund" in rows.columns:
             rows = rows.with_columns(revenue=pl.lit(0, pl.Int64))
         if "revenue" not in rows.columns:
             return rows
-        if not (money.statuses or of_files or money.is_ad_report or "refund" in rows.columns):
+        if not (self._statuses or money.is_ad_report or "refund" in rows.columns):
             if (rows["revenue"] < 0).any():
                 self._audit.priced.add(REFUND_ROWS)
             return rows
@@ -73,14 +74,10 @@ class Verdicts:
             rows["refund"].gather(at).abs().to_numpy() if has_refund is not False else revenue * 0
         )
         said = _Said(revenue, refund)
-        if of_files:
-            events = pl.Series(self._files, dtype=pl.String).gather(batch[FILE].gather(at))
-            said.mark("refund", (events == "refund").fill_null(False).to_numpy())
-            said.mark("ad", (events == "ad_revenue").fill_null(False).to_numpy())
         said.mark("ad", np.full(len(at), money.is_ad_report))
         heard = [
             found
-            for status in money.statuses
+            for status in self._statuses
             for found in self._hear(status, self._values(status, batch, rows, at), said)
         ]
         for found in heard:
@@ -99,6 +96,8 @@ class Verdicts:
     ) -> pl.Series:
         if status.says == "event":
             return rows["event"].gather(at)
+        if status.says == "file":
+            return self._files.gather(batch[FILE].gather(at))
         cells = labels.as_text(batch[status.column].gather(at))
         return self._cells.coded(
             cells.str.replace(_A_DATE, "1") if status.says == "flag" else cells
@@ -115,7 +114,8 @@ class Verdicts:
             rows = said.stands & (codes == code)
             meaning = self._meaning(status, value)
             yield status, value, meaning, rows
-            if status.says in ("status", "flag") or meaning == "step":
+            is_stage = status.says == "event" and self._plan.money.events_are_stages
+            if status.says in ("status", "flag") or meaning == "step" or is_stage:
                 stage = value if status.says != "flag" else meaning
                 said.stage[rows] += stable_draw(pl.Series([stage.lower()]))[0] * bool(value)
             if meaning == "cancelled":
@@ -132,6 +132,7 @@ class Verdicts:
         if status.says == "event" and key in self._given_events:
             return self._given_events[key]
         if key in self._given and status.says != "tender":
+            self._audit.columns.add(("means", key))
             return self._given[key]
         meaning = status.meaning(value)
         if status.says == "event" and self._only and meaning not in ("ad", "refund"):
@@ -140,7 +141,7 @@ class Verdicts:
 
     def _note(self, status: Status, value: str, meaning: str, rows: Array, said: "_Said") -> None:
         """What the check on the whole log needs to know: see `checks.money.check_meanings`."""
-        if not value or (status.says == "event" and status.otherwise == "neutral"):
+        if not value or (status.says in ("event", "file") and status.otherwise == "neutral"):
             return
         if meaning == "step" and (status.says == "status" or "order" in self._plan.roles):
             meaning = "sale"

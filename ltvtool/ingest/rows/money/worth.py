@@ -30,9 +30,10 @@ class WorthReader:
         rows: dict[str, pl.Series] = {}
         columns = [("revenue", name) for name in amounts.columns]
         columns += [("ad_revenue", name) for name in amounts.of_ads]
-        columns += [("refund", roles["refund"])] if "refund" in roles else []
+        columns += [("refund", roles[it]) for it in ("refund", "other_refund") if it in roles]
         for part, column in columns:
             money, codes = self._millionths(batch, column, faults)
+            money = money.abs() if part == "refund" else money
             rows[part] = rows[part] + money if part in rows else money
             if codes is not None:
                 rows[CURRENCY + column] = codes.set(money == 0, None)

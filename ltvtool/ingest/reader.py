@@ -31,7 +31,6 @@ from ltvtool.names import listed, snake_case
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
 from ltvtool.paths import is_store
-from ltvtool.wording import counted
 
 EVERYTHING = Needs()
 

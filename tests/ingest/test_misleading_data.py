@@ -176,7 +176,7 @@ def test_a_few_unreadable_rows_are_shown_with_their_place_and_more_fail(busy, re
         ("", {}, "is empty"),
         ("user,date", {}, "is empty"),
         ("who,date|a,2024-01-01", {}, "--user-col"),
-        ("user,when|a,2024-01-01", {}, "--time-col"),
+        ("user,when,then|a,2024-01-01,2024-01-02", {}, "--time-col"),
         ("user,date|,2024-01-01", {}, "no usable rows"),
         ("user,date|a,2024-01-01", {"revenue_col": "usd"}, "--revenue-col usd: no input has"),
         ("user,date|a,2024-01-01", {"where": "os=ios"}, "--where os: no input has"),

@@ -163,12 +163,23 @@ def _recognise(plan: Plan, table: RawTable, names: list[str]) -> None:
                 roles[role] = found
                 break
             left.remove(found)
+    if "time" in roles and not table.options.time_col:
+        roles["time"] = _fullest_time(table, roles["time"], free())
     if "time" not in roles:
         dated = [
             it for it in free() if sample.has_dates(it) and not says(it, "headings", "of_user")
         ]
         roles |= {"time": dated[0]} if len(dated) == 1 else {}
     _check_one_of_its_name(table, "time", roles.get("time"))
+
+
+def _fullest_time(table: RawTable, likeliest: str, free: list[str]) -> str:
+    """`paid_at` is blank on an order that was never paid, where `created_at` is not."""
+    rows = table.sample
+    if rows[likeliest].has_nulls() and (other := find_name(free, USUAL["time"])):
+        is_fuller = rows[other].count() > rows[likeliest].count() + rows.height // 1_000
+        return other if is_fuller and Sample.of(table).has_dates(other) else likeliest
+    return likeliest
 
 
 def _plan_money(plan: Plan, table: RawTable, names: list[str], options: ReadOptions) -> None:

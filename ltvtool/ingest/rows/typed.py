@@ -229,9 +229,13 @@ class RowReader:
 
     def _with_unpriced(self, rows: pl.DataFrame, is_refund: pl.Series) -> pl.DataFrame:
         """A refund with no amount is of its whole order, unless the file tells of single items."""
-        if not any(says(name, "headings", "item") for name in self._table.schema if not self._plan.preset):
+        if not any(
+            says(name, "headings", "item") for name in self._table.schema if not self._plan.preset
+        ):
             rows = with_unpriced_refunds(rows, is_refund)
-        is_open = pl.coalesce(pl.col("^revenue$"), 0).eq(0) & pl.coalesce(pl.col("^undoes$"), 0).eq(0)
+        is_open = pl.coalesce(pl.col("^revenue$"), 0).eq(0) & pl.coalesce(pl.col("^undoes$"), 0).eq(
+            0
+        )
         n_open = rows.filter(is_open, is_refund).height
         self._audit.remarks["name a refund but hold no amount"] += n_open
         return rows

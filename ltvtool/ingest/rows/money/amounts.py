@@ -50,7 +50,8 @@ def amount_columns(sample: Sample, free: list[str]) -> list[str]:
 
 
 def is_refund(heading: str) -> bool:
-    return meaning_of(heading) in ("refund", "refunded", "part_refunded")
+    is_net = "(-" in heading or has(heading, "net_of")  # As in `Total (- Refund)`.
+    return meaning_of(heading) in ("refund", "refunded", "part_refunded") and not is_net
 
 
 def _has_signs(sample: Sample, name: str) -> bool:

@@ -176,7 +176,7 @@ def _flag(sample: Sample, name: str, roles: dict[str, str], is_status: bool) -> 
             return None
     elif says(name, "headings", "descriptive") or headings.has(name, "other"):
         return None
-    elif meaning in ("refund", "refunded", "part_refunded"):
+    elif meaning and is_refund(name):
         is_row = meaning == "refund" and not sample.has_dates(name)
         is_row = is_row and plain(name).startswith("is") and "order" not in roles
         flag = Status(

@@ -39,6 +39,12 @@ def test_shards_on_disk_give_the_same_activity_and_leave_no_files(
     assert not list(tmp_path.iterdir())
 
 
+def test_ids_that_share_a_hash_stay_apart(log, clean, read, monkeypatch):
+    real = pl.Series.hash
+    monkeypatch.setattr(pl.Series, "hash", lambda ids: real(ids) % 5 * 2**60)
+    read(log).assert_same_as(clean)
+
+
 def test_a_limit_that_cannot_be_met_is_refused(log, read):
     with pytest.raises(UsageError, match="--memory-limit"):
         read(log, memory_limit="10MB")

@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -16,16 +15,15 @@ import polars as pl
 from ltvtool.ingest.audit import ANONYMOUS, Audit
 from ltvtool.ingest.cells.enums import common_schema, conform
 from ltvtool.ingest.cells.labels import tidy_ids
-from ltvtool.ingest.engine.grouping import Array
+from ltvtool.ingest.engine.grouping import Array, Groups
 from ltvtool.ingest.engine.holding import Held, Holder
 from ltvtool.ingest.files.batches import bunched
 from ltvtool.threads import available_threads, in_threads
 
 IdRange = tuple[str | None, str | None]  # From the first, up to but without the second.
 
-_VIEWS = pl.CompatLevel.newest()  # Text goes to pyarrow without a copy.
 _LEAST_RUN_BYTES = 120_000_000
-_BYTES_PER_ID = 200  # In the dictionary, and while the ids are sorted.
+_BYTES_PER_ID = 40  # Besides its text, while a run's ids are numbered.
 _ROWS_PER_PIECE = 5_000  # Of a block, cut from a bunch of batches: smaller ones cost more to keep.
 
 
@@ -70,33 +68,38 @@ class Run:
 
 
 def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[Run]:
-    """Each run has its own dictionary of ids, so that none outgrows memory.
-
-    Runs grow with the log: small ones save memory, and large ones leave less to merge.
-    """
-    categories, size, earlier = pl.Categories.random(), 0.0, 0.0
+    """Runs grow with the log: small ones save memory, and large ones leave less to merge."""
+    spellings: list[pl.Series] = []
     held: list[pl.DataFrame] = []
+    n_spellings, size, earlier = 0, 0.0, 0.0
     for batch in batches:
-        # A batch's few distinct ids are found first: the large dictionary misses the caches.
-        own = (
-            batch["user_id"]
-            .cast(pl.String)
-            .rechunk()
-            .to_arrow(compat_level=_VIEWS)
-            .dictionary_encode()
-        )
-        # Polars keeps a dictionary for as long as a Series has its type, as `ids` does.
-        ids = pl.Series(own.dictionary).cast(pl.Categorical(categories))
-        codes = ids.to_physical()
-        held.append(batch.drop("user_id").with_columns(user=codes.gather(pl.Series(own.indices))))
-        size += held[-1].estimated_size()
-        if size + cast(int, codes.max() or 0) * _BYTES_PER_ID >= min(
-            most_bytes, max(_LEAST_RUN_BYTES, earlier / 3)
-        ):
-            yield Run(categories.to_series(), held)
-            categories, size, earlier, held = pl.Categories.random(), 0, earlier + size, []
+        own, codes = _factorized(batch["user_id"].cast(pl.String))
+        held.append(batch.drop("user_id").with_columns(user=codes + n_spellings))
+        spellings.append(own)
+        n_spellings += len(own)
+        size += held[-1].estimated_size() + own.estimated_size() + len(own) * _BYTES_PER_ID
+        if size >= min(most_bytes, max(_LEAST_RUN_BYTES, earlier / 3)):
+            yield Run(pl.concat(spellings), held)
+            spellings, held, n_spellings, size, earlier = [], [], 0, 0, earlier + size
     if held:
-        yield Run(categories.to_series(), held)
+        yield Run(pl.concat(spellings), held)
+
+
+def _factorized(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The ids with hardly a repeat, in no order, and each given id's position among them.
+
+    Sorting hashes takes a quarter of the time of `pl.Categorical`, whose table misses the caches.
+    """
+    ids = ids.rechunk()
+    alike = Groups.of((ids.hash().to_numpy() >> (len(ids).bit_length() + 1)).view(np.int64))
+    some_row = np.empty(len(alike.keys), dtype=np.uint32)
+    some_row[alike.of_row] = np.arange(len(ids), dtype=np.uint32)
+    found, positions = ids.gather(some_row), pl.Series(alike.of_row.astype(np.uint32))
+    clashes = ids.ne_missing(found.gather(positions)).arg_true()  # Another id has their hash.
+    if len(clashes):
+        positions.scatter(clashes, len(found) + np.arange(len(clashes)))
+        found.append(ids.gather(clashes))
+    return found, positions
 
 
 def split_run(
@@ -107,17 +110,20 @@ def split_run(
     is_users_file: bool = False,
 ) -> Sorted:
     """Cut a run into blocks of about so many rows, never within a user. This empties the run."""
-    tidied = tidy_ids(run.spellings, "The log")
+    spellings, codes = _factorized(run.spellings)
+    tidied = tidy_ids(spellings, "The log")
     if ignored_ids:
         tidied = tidied.set(tidied.is_in(ignored_ids).fill_null(False), None)
     ids, positions = number_ids(tidied)
-    position = positions.fill_null(len(ids)).to_numpy()  # Ids that mean nobody come last.
+    position = (
+        positions.fill_null(len(ids)).gather(codes).to_numpy()
+    )  # Ids that mean nobody come last.
     sizes = np.bincount(position, _rows_by_code(run), len(ids) + 1)[:-1].astype(np.int64)
     stretch = (np.cumsum(sizes) - sizes) // block_rows
     edges = np.append(np.flatnonzero(np.diff(stretch, prepend=-1)), len(ids))
-    block_of = np.searchsorted(edges, position, side="right") - 1
-    place_in_block = (position - edges[block_of]).astype(np.uint32)
-    block_of = block_of.astype(np.min_scalar_type(len(edges)))
+    blocks = np.arange(len(edges), dtype=np.min_scalar_type(len(edges)))
+    block_of = blocks.repeat(np.diff(edges, append=len(ids) + 1)).take(position)
+    place_in_block = position - edges.astype(np.uint32).take(block_of)
     schema = common_schema(batch.schema for batch in run.batches)
 
     def split(batches: list[pl.DataFrame]) -> dict[tuple[int], pl.DataFrame]:
@@ -166,10 +172,13 @@ def _drained(batches: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct ids in order, and each given id's position among them (null stays null)."""
-    positions = (ids.rank("dense") - 1).cast(pl.UInt32)
-    first_rows = np.zeros(len(ids), dtype=np.uint32)
-    first_rows[positions.drop_nulls().to_numpy()] = ids.is_not_null().arg_true().to_numpy()
-    return ids.gather(first_rows[: positions.drop_nulls().n_unique()]), positions
+    order = ids.arg_sort(nulls_last=True).head(ids.count())
+    ordered = ids.gather(order)
+    is_first = ordered.ne_missing(ordered.shift())
+    positions = np.zeros(len(ids), dtype=np.uint32)
+    positions[order.to_numpy()] = (is_first.cum_sum() - 1).to_numpy()
+    numbered = pl.Series(positions)
+    return ordered.filter(is_first), numbered.set(ids.is_null(), None)
 
 
 def id_ranges(blocks: Sequence[Block], shard_rows: int) -> list[IdRange]:

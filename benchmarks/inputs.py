@@ -57,17 +57,34 @@ class Log:
         return Simulation(self.game).events(rows, attributes=["country"])
 
 
+@dataclass(frozen=True)
+class Copies(Log):
+    """Daily files in which each player is there many times, under other ids: quick to make."""
+
+    copies: int = 1
+
+    def _pieces(self, rows: int) -> Iterator[pl.DataFrame]:
+        suffixes = pl.DataFrame({"suffix": [f"-{copy}" for copy in range(self.copies)]})
+        for piece in super()._pieces(rows):
+            copied = piece.join(suffixes, how="cross", maintain_order="left")
+            yield copied.with_columns(pl.col("user_id") + pl.col("suffix")).drop("suffix")
+
+
 _SESSIONS_AND_PURCHASES = {"revenue": "purchases", "details": ()}
 
 # A player makes about 30 events, or 20 with no details, or 15 with no ads either.
 FEATURES = Log("features", GameSettings(players=500_000, days=270, seed=101))
+FEATURES_PARQUET = replace(FEATURES, file_format="parquet")
 ALIVE = Log("alive", GameSettings(players=1_000_000, days=270, seed=102, **_SESSIONS_AND_PURCHASES))
 ALIVE_TENTH = ALIVE.scaled(0.1)
 TRAINING = Log("training", GameSettings(players=1_000_000, days=450, seed=103))
 YEAR = Log("year", GameSettings(players=1_000_000, days=366, seed=104), daily=True)
 LARGE = Log("large", GameSettings(players=10_000_000, days=270, seed=105, details=()), "parquet")
 LARGE_TENTH = LARGE.scaled(0.1)
-BILLION = LARGE.scaled(5)
+HUNDRED_MILLION, BILLION = (
+    Copies(f"copies{copies}", LARGE_TENTH.game, "parquet", daily=True, copies=copies)
+    for copies in (5, 50)
+)
 
 SHAPES = {
     "five years of history": Log("long", GameSettings(players=200_000, days=1_826, seed=106)),

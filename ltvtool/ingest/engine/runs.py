@@ -4,10 +4,9 @@ Memory holds a run or a range at a time, whatever the log's size. Ranges, not ha
 every table is written in the order of its ids.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -24,6 +23,7 @@ IdRange = tuple[str | None, str | None]  # From the first, up to but without the
 
 _LEAST_RUN_BYTES = 120_000_000
 _BYTES_PER_ID = 40  # Besides its text, while a run's ids are numbered.
+_SAMPLES_PER_BLOCK = 32
 _ROWS_PER_PIECE = 5_000  # Of a block, cut from a bunch of batches: smaller ones cost more to keep.
 
 
@@ -111,50 +111,57 @@ def split_run(
 ) -> Sorted:
     """Cut a run into blocks of about so many rows, never within a user. This empties the run."""
     spellings, codes = _factorized(run.spellings)
-    tidied = tidy_ids(spellings, "The log")
+    ids = tidy_ids(spellings, "The log")
     if ignored_ids:
-        tidied = tidied.set(tidied.is_in(ignored_ids).fill_null(False), None)
-    ids, positions = number_ids(tidied)
-    position = (
-        positions.fill_null(len(ids)).gather(codes).to_numpy()
-    )  # Ids that mean nobody come last.
-    sizes = np.bincount(position, _rows_by_code(run), len(ids) + 1)[:-1].astype(np.int64)
-    stretch = (np.cumsum(sizes) - sizes) // block_rows
-    edges = np.append(np.flatnonzero(np.diff(stretch, prepend=-1)), len(ids))
-    blocks = np.arange(len(edges), dtype=np.min_scalar_type(len(edges)))
-    block_of = blocks.repeat(np.diff(edges, append=len(ids) + 1)).take(position)
-    place_in_block = position - edges.astype(np.uint32).take(block_of)
+        ids = ids.set(ids.is_in(ignored_ids).fill_null(False), None)
+    sizes = np.bincount(codes, _rows_by_code(run), len(ids)).astype(np.int64)
+    edges = _edges(ids, sizes, block_rows)
+    nobody = len(edges) + 1
+    block_of = edges.search_sorted(ids, "right").set(ids.is_null(), nobody).to_numpy()
+    block_of = block_of.astype(np.min_scalar_type(nobody))
+    members = _partitioned(ids.to_frame("user_id").with_row_index(), block_of)
+    place = np.empty(len(ids), dtype=np.uint32)
+    for own in members.values():
+        place[own["index"].to_numpy()] = np.arange(own.height)
+    block_of, place = block_of.take(codes), place.take(codes)
     schema = common_schema(batch.schema for batch in run.batches)
 
-    def split(batches: list[pl.DataFrame]) -> dict[tuple[int], pl.DataFrame]:
+    def split(batches: list[pl.DataFrame]) -> dict[int, pl.DataFrame]:
         rows = pl.concat(conform(batch, schema) for batch in batches)
-        codes = rows["user"].to_numpy()
-        own = block_of.take(codes)
-        # A radix sort, and so less than half the time of `partition_by`.
-        order = pl.Series(own.argsort(kind="stable").astype(np.uint32))
-        rows = rows.with_columns(user=place_in_block.take(codes)).rechunk()[order]
-        counts = np.bincount(own)
-        ends = counts.cumsum()
-        return {
-            (at,): rows[ends[at] - counts[at] : ends[at]] for at in counts.nonzero()[0].tolist()
-        }
+        user = rows["user"].to_numpy().astype(np.intp)
+        return _partitioned(rows.with_columns(user=place.take(user)), block_of.take(user))
 
-    pieces = defaultdict(list)
-    bunches = bunched(_drained(run.batches), _ROWS_PER_PIECE * len(edges))
-    for parts in in_threads(split, bunches, available_threads()):
-        for (block,), part in parts.items():
-            pieces[block].append(part)
+    bunches = bunched(_drained(run.batches), _ROWS_PER_PIECE * nobody)
+    pieces = list(in_threads(split, bunches, available_threads()))
     result = Sorted(schemas=[schema])
-    for block, (start, stop) in enumerate(pairwise(edges.tolist())):
-        rows = pl.concat(pieces.pop(block))
-        held = holder.hold(ids[start:stop].to_frame("user_id")), holder.hold(rows)
-        result.blocks.append(Block(ids[start], ids[stop - 1], rows.height, *held, is_users_file))
-    for nobody in pieces.pop(len(edges) - 1, []):
-        result.audit.leave_out(ANONYMOUS, nobody)
-    result.giants.update(
-        {ids[at]: int(sizes[at]) for at in np.flatnonzero(sizes > block_rows).tolist()}
-    )
+    for block, own in members.items():
+        rows = pl.concat(piece.pop(block) for piece in pieces if block in piece)
+        if block == nobody:
+            result.audit.leave_out(ANONYMOUS, rows)
+            continue
+        first, last = str(own["user_id"].min()), str(own["user_id"].max())
+        held = holder.hold(own.drop("index")), holder.hold(rows)
+        result.blocks.append(Block(first, last, rows.height, *held, is_users_file))
+    for at in np.flatnonzero(sizes > block_rows).tolist():
+        if ids[at] is not None:
+            result.giants[ids[at]] += int(sizes[at])
     return result
+
+
+def _edges(ids: pl.Series, sizes: Array, block_rows: int) -> pl.Series:
+    """The ids at which blocks start, from a sample of the rows. They decide no result."""
+    ends = sizes.cumsum()
+    sampled = ends.searchsorted(np.arange(0, ends[-1], block_rows / _SAMPLES_PER_BLOCK))
+    ordered = ids.gather(sampled).drop_nulls().sort()
+    return ordered.gather_every(_SAMPLES_PER_BLOCK, _SAMPLES_PER_BLOCK).unique(maintain_order=True)
+
+
+def _partitioned(rows: pl.DataFrame, parts: Array) -> dict[int, pl.DataFrame]:
+    """Numpy sorts small integers in one pass, and so in under half the time of `partition_by`."""
+    ordered = rows.rechunk()[pl.Series(parts.argsort(kind="stable").astype(np.uint32))]
+    sizes = np.bincount(parts)
+    starts = sizes.cumsum() - sizes
+    return {at: ordered.slice(starts[at], sizes[at]) for at in np.flatnonzero(sizes).tolist()}
 
 
 def _rows_by_code(run: Run) -> Array:
@@ -200,24 +207,17 @@ def deal(
     """A range's ids in order, its event rows and its users-file rows, `user` being a position."""
     low, high = ids
     names = [block.ids.load().to_series() for block in blocks]
-    bounds = [
-        (
-            0 if low is None else own.search_sorted(low, "left"),
-            len(own) if high is None else own.search_sorted(high, "left"),
-        )
-        for own in names
-    ]
-    distinct, positions = number_ids(
-        pl.concat(own[start:stop] for own, (start, stop) in zip(names, bounds, strict=True))
-    )
+    given = pl.concat(names)
+    if low is not None:
+        given = given.set(given < low, None)
+    if high is not None:
+        given = given.set((given >= high).fill_null(False), None)
+    distinct, positions = number_ids(given)
     events, listed = [schema.to_frame()], [users_schema.to_frame()]
-    offset = 0
-    for block, own, (start, stop) in zip(blocks, names, bounds, strict=True):
+    for block, own in zip(blocks, names, strict=True):
+        numbers, positions = positions[: len(own)], positions[len(own) :]
         parts = listed if block.is_users_file else events
-        rows = block.rows.load()
-        if stop - start < len(own):
-            rows = rows.filter((rows["user"] >= start) & (rows["user"] < stop))
-        rows = conform(rows, parts[0].schema)
-        parts.append(rows.with_columns(user=positions[offset:].gather(rows["user"] - start)))
-        offset += stop - start
+        rows = conform(block.rows.load(), parts[0].schema)
+        rows = rows.with_columns(user=numbers.gather(rows["user"]))
+        parts.append(rows.drop_nulls("user") if numbers.has_nulls() else rows)
     return distinct.alias("user_id"), pl.concat(events).rechunk(), pl.concat(listed).rechunk()

@@ -19,7 +19,7 @@ LIBRARIES = ("polars", "numpy", "lightgbm", "pandas", "duckdb", "lifetimes")
 
 def parse_arguments() -> argparse.Namespace:
     listing = "\n".join(
-        f"  {name:14}{case.summary}{'' if case.by_default else ' (only if named)'}"
+        f"  {name:18}{case.summary}{'' if case.by_default else ' (only if named)'}"
         for name, case in CASES.items()
     )
     parser = argparse.ArgumentParser(

@@ -33,8 +33,8 @@ class Bench:
         megabytes = sum(file.stat().st_size for file in files) / 1e6
         game = log.scaled(self.scale).game
         return (
-            f"{game.players:,} simulated installs over {game.days:,} days, {events:,} events, "
-            f"{megabytes:,.0f} MB of {log.file_format}"
+            f"{game.players * log.copies:,} simulated installs over {game.days:,} days, "
+            f"{events:,} events, {megabytes:,.0f} MB of {log.file_format}"
             + (f" in {len(files):,} files" if log.daily else "")
         )
 

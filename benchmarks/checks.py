@@ -105,6 +105,18 @@ def same_table(first: Path, second: Path) -> None:
             raise BenchmarkError(f"{first} and {second} differ in {column}.")
 
 
+def ten_times(whole: Path, tenth: Path) -> str:
+    """For two logs of the same players, one with ten times the copies of each."""
+    money = (pl.col("observed_revenue", "actual_ltv") * 1e6).round()
+    sums = money.cast(pl.Int64).sum(), pl.col("events", "active_days").cast(pl.Int64).sum()
+    large, small = (_scan(it).select(pl.len(), *sums).collect().row(0) for it in (whole, tenth))
+    if large != tuple(10 * total for total in small):
+        raise BenchmarkError(f"The totals {large} are not ten times {small}.")
+    return (
+        f"The {large[0]:,} users, and their events and revenue, are exactly ten times the tenth's."
+    )
+
+
 def _scan(path: Path) -> pl.LazyFrame:
     if path.suffix == ".parquet":
         return pl.scan_parquet(path)

@@ -25,6 +25,7 @@ class Log:
     game: GameSettings
     file_format: str = "csv"
     daily: bool = False
+    copies: int = 1  # Of each player, under other ids: a large log that is quick to make.
 
     def scaled(self, scale: float) -> "Log":
         players = max(round(self.game.players * scale), FEWEST_PLAYERS)
@@ -54,20 +55,13 @@ class Log:
                 write([day], file=file)
 
     def _pieces(self, rows: int) -> Iterator[pl.DataFrame]:
-        return Simulation(self.game).events(rows, attributes=["country"])
+        pieces = Simulation(self.game).events(rows, attributes=["country"])
+        return pieces if self.copies == 1 else map(self._copied, pieces)
 
-
-@dataclass(frozen=True)
-class Copies(Log):
-    """Daily files in which each player is there many times, under other ids: quick to make."""
-
-    copies: int = 1
-
-    def _pieces(self, rows: int) -> Iterator[pl.DataFrame]:
+    def _copied(self, piece: pl.DataFrame) -> pl.DataFrame:
         suffixes = pl.DataFrame({"suffix": [f"-{copy}" for copy in range(self.copies)]})
-        for piece in super()._pieces(rows):
-            copied = piece.join(suffixes, how="cross", maintain_order="left")
-            yield copied.with_columns(pl.col("user_id") + pl.col("suffix")).drop("suffix")
+        copied = piece.join(suffixes, how="cross", maintain_order="left")
+        return copied.with_columns(pl.col("user_id") + pl.col("suffix")).drop("suffix")
 
 
 _SESSIONS_AND_PURCHASES = {"revenue": "purchases", "details": ()}
@@ -82,7 +76,7 @@ YEAR = Log("year", GameSettings(players=1_000_000, days=366, seed=104), daily=Tr
 LARGE = Log("large", GameSettings(players=10_000_000, days=270, seed=105, details=()), "parquet")
 LARGE_TENTH = LARGE.scaled(0.1)
 HUNDRED_MILLION, BILLION = (
-    Copies(f"copies{copies}", LARGE_TENTH.game, "parquet", daily=True, copies=copies)
+    Log(f"copies{copies}", LARGE_TENTH.game, "parquet", daily=True, copies=copies)
     for copies in (5, 50)
 )
 

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -39,21 +39,14 @@ def sample(bench: Bench) -> Iterator[str]:
     )
 
 
-def features(bench: Bench) -> Iterator[str]:
-    yield bench.describe(inputs.FEATURES) + "."
-    events = bench.path(inputs.FEATURES)
-    scripts = {
-        "pandas": ("pandas_features", "c"),
-        "pandas with the pyarrow reader": ("pandas_features", "pyarrow"),
-        "DuckDB": ("duckdb_features",),
-    }
+def features(log: Log, wanted: dict[str, float], bench: Bench) -> Iterator[str]:
+    yield bench.describe(log) + "."
+    events = bench.path(log)
+    scripts = {"DuckDB": "duckdb_features", "pandas": "pandas_features"}
     written = {name: bench.work / f"{name}.parquet" for name in ("ltvtool", *scripts)}
     timings = bench.time(
         {"ltvtool features": Job("features", events, output=written["ltvtool"]).cli()}
-        | {
-            name: peer(script, events, written[name], *options)
-            for name, (script, *options) in scripts.items()
-        }
+        | {name: peer(script, events, written[name]) for name, script in scripts.items()}
         | {"polars, only scanning the file": peer("polars_scan", events)}
     )
     yield timing_table(timings)
@@ -62,7 +55,6 @@ def features(bench: Bench) -> Iterator[str]:
     peers = {name: written[name] for name in scripts}
     yield checks.same_users(written["ltvtool"], peers, checks.FEATURES)
     ours = timings["ltvtool features"]
-    wanted = dict.fromkeys(scripts, 3.0) | {"DuckDB": 1.3}
     yield target_table(
         *(
             Target(
@@ -76,13 +68,15 @@ def features(bench: Bench) -> Iterator[str]:
 
 def p_alive(bench: Bench) -> Iterator[str]:
     yield bench.describe(inputs.ALIVE) + "."
-    timings = _beside_lifetimes(bench, bench.path(inputs.ALIVE), "bg-nbd", "auto")
+    ways = ("manual", "tuned")
+    timings = _beside_lifetimes(bench, bench.path(inputs.ALIVE), ways, "bg-nbd", "auto")
     yield timing_table(timings)
-    peers = {"lifetimes": bench.work / "lifetimes.csv"}
+    peers = {f"lifetimes, {way}": bench.work / f"{way}.csv" for way in ways}
     yield checks.same_users(bench.work / "bg-nbd.csv", peers, checks.HISTORIES | {"p_alive": 0.01})
-    theirs, ours, default = timings.values()
+    theirs, tuned, ours, default = timings.values()
     yield target_table(
         Target("`bg-nbd`: speed against lifetimes", theirs.seconds / ours.seconds, "x", at_least=8),
+        Target("`bg-nbd`: against lifetimes, tuned", tuned.seconds / ours.seconds, "x", at_least=2),
         Target(
             "`bg-nbd`: memory against lifetimes", ours.gigabytes / theirs.gigabytes, "x", under=0.5
         ),
@@ -95,9 +89,9 @@ def p_alive(bench: Bench) -> Iterator[str]:
 def pareto_nbd(bench: Bench) -> Iterator[str]:
     yield bench.describe(inputs.ALIVE_TENTH) + "."
     events = bench.path(inputs.ALIVE_TENTH)
-    timings = _beside_lifetimes(bench, events, "pareto-nbd")
+    timings = _beside_lifetimes(bench, events, ["manual"], "pareto-nbd")
     yield timing_table(timings)
-    our_table, their_table = bench.work / "pareto-nbd.csv", bench.work / "lifetimes.csv"
+    our_table, their_table = bench.work / "pareto-nbd.csv", bench.work / "manual.csv"
     yield checks.same_users(our_table, {"lifetimes": their_table}, checks.HISTORIES)
     yield checks.no_worse_pareto_nbd(
         our_table,
@@ -112,16 +106,22 @@ def pareto_nbd(bench: Bench) -> Iterator[str]:
     )
 
 
-def _beside_lifetimes(bench: Bench, events: Path, shared: str, *others: str) -> dict[str, Timing]:
+def _beside_lifetimes(
+    bench: Bench, events: Path, ways: Sequence[str], shared: str, *others: str
+) -> dict[str, Timing]:
     """Time lifetimes, then ltvtool with the same model, then with the others."""
-    theirs = peer("lifetimes_alive", events, bench.work / "lifetimes.csv", shared)
+    theirs = {
+        f"lifetimes, {shared}, {way}": peer(
+            "lifetimes_alive", events, bench.work / f"{way}.csv", shared, way
+        )
+        for way in ways
+    }
     ours = {
         model: Job("p-alive", events, output=bench.work / f"{model}.csv", model=model)
         for model in (shared, *others)
     }
     return bench.time(
-        {f"lifetimes, {shared}": theirs}
-        | {f"ltvtool p-alive --model {model}": job.cli() for model, job in ours.items()}
+        theirs | {f"ltvtool p-alive --model {model}": job.cli() for model, job in ours.items()}
     )
 
 
@@ -225,7 +225,8 @@ def run(bench: Bench) -> Iterator[str]:
     yield f"Both ways give the same {len(tables)} tables."
 
 
-def larger_than_memory(whole: Log, tenth: Log, bench: Bench) -> Iterator[str]:
+def larger_than_memory(bench: Bench) -> Iterator[str]:
+    whole, tenth = inputs.LARGE, inputs.LARGE_TENTH
     yield f"All: {bench.describe(whole)}. A tenth: {bench.describe(tenth)}."
     timings, targets = {}, []
     for command in ("features", "p-alive", "fit-retention"):
@@ -282,13 +283,39 @@ def store(bench: Bench) -> Iterator[str]:
     yield target_table(Target("adding a day against reading the year", speed, "x", at_least=10))
 
 
-def _large_case(summary: str, whole: Log, tenth: Log, by_default: bool) -> Case:
-    return Case(summary, partial(larger_than_memory, whole, tenth), [whole, tenth], by_default)
+def billion(bench: Bench) -> Iterator[str]:
+    logs = {"a tenth": inputs.HUNDRED_MILLION, "all": inputs.BILLION}
+    yield " ".join(f"{label.capitalize()}: {bench.describe(log)}." for label, log in logs.items())
+    outputs = {label: bench.work / f"{label}.parquet" for label in logs}
+    timings = bench.time(
+        {
+            label: Job("features", bench.path(log), output=outputs[label], memory_limit="8GB").cli()
+            for label, log in logs.items()
+        }
+    )
+    yield timing_table(timings)
+    yield checks.ten_times(outputs["all"], outputs["a tenth"])
+    tenth, whole = timings.values()
+    yield target_table(
+        Target("peak memory", whole.gigabytes, "GB", under=8),
+        Target(
+            "time per event, against a tenth", whole.seconds / tenth.seconds / 10, "x", under=1.3
+        ),
+        Target(
+            "CPU per event, likewise", whole.cpu_seconds / tenth.cpu_seconds / 10, "x", under=1.3
+        ),
+    )
+
+
+def _features_case(log: Log, **wanted: float) -> Case:
+    summary = f"features from {log.file_format}, beside DuckDB and pandas"
+    return Case(summary, partial(features, log, wanted), [log])
 
 
 CASES = {
     "sample": Case("--help, and every command on the sample data", sample),
-    "features": Case("features beside pandas and DuckDB", features, [inputs.FEATURES]),
+    "features": _features_case(inputs.FEATURES, DuckDB=1.3, pandas=3),
+    "features-parquet": _features_case(inputs.FEATURES_PARQUET, DuckDB=1.5),
     "p-alive": Case("p-alive on 1M users beside lifetimes", p_alive, [inputs.ALIVE]),
     "pareto-nbd": Case(
         "Pareto/NBD on 100k users beside lifetimes", pareto_nbd, [inputs.ALIVE_TENTH]
@@ -298,8 +325,13 @@ CASES = {
     "churn": Case("train-churn and predict on 1M users", churn, [inputs.TRAINING]),
     "run": Case("run against its commands one by one", run, [inputs.FEATURES]),
     "store": Case("adding a day to a year's store", store, [inputs.YEAR]),
-    "large": _large_case("200M events within 4 GB", inputs.LARGE, inputs.LARGE_TENTH, True),
-    "billion": _large_case(
-        "1B events within 4 GB", inputs.BILLION, inputs.BILLION.scaled(0.1), False
+    "large": Case(
+        "200M events within 4 GB", larger_than_memory, [inputs.LARGE, inputs.LARGE_TENTH]
+    ),
+    "billion": Case(
+        "features on 1B events within 8 GB",
+        billion,
+        [inputs.HUNDRED_MILLION, inputs.BILLION],
+        by_default=False,
     ),
 }

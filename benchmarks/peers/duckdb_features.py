@@ -1,15 +1,26 @@
-"""A dozen day-7 features and the day-180 label in DuckDB SQL: EVENTS.csv OUTPUT.parquet."""
+"""A dozen day-7 features and the day-180 label in DuckDB SQL: EVENTS OUTPUT.parquet."""
 
 import sys
 
 import duckdb
 
+# The quickest way for each: CSV is parsed once and kept, and Parquet is scanned at each use.
+READING = {
+    "csv": {
+        "keeping": "MATERIALIZED",
+        "events": "read_csv($source, types = {'user_id': 'VARCHAR', 'revenue': 'DOUBLE'})",
+    },
+    "parquet": {"keeping": "NOT MATERIALIZED", "events": "read_parquet($source)"},
+}
+
 QUERY = """
-WITH events AS MATERIALIZED (
+WITH events AS {keeping} (
     SELECT user_id, timestamp::DATE AS day, event, revenue, level, country
-    FROM read_csv($source, types = {'user_id': 'VARCHAR', 'revenue': 'DOUBLE'})
+    FROM {events}
 ),
-installs AS (SELECT user_id, min(day) AS install_date FROM events GROUP BY user_id),
+installs AS MATERIALIZED (
+    SELECT user_id, min(day) AS install_date, max(day) AS last_day FROM events GROUP BY user_id
+),
 aged AS (SELECT *, day - install_date AS age FROM events JOIN installs USING (user_id)),
 labels AS (
     SELECT user_id, sum(revenue) AS ltv FROM aged
@@ -21,7 +32,8 @@ features AS (
         any_value(install_date) AS install_date,
         any_value(country) AS country,
         coalesce(sum(revenue), 0) AS observed_revenue,
-        count(DISTINCT age) FILTER (event NOT IN ('push_received', 'refund')) AS active_days,
+        bit_count(bit_or(1 << age) FILTER (event NOT IN ('push_received', 'refund')))
+            AS active_days,
         max(age) FILTER (event NOT IN ('push_received', 'refund')) AS last_active_day,
         count(*) FILTER (event = 'session_start') AS sessions,
         count(*) FILTER (event = 'purchase') AS purchases,
@@ -34,10 +46,11 @@ features AS (
     FROM aged WHERE age <= 7 GROUP BY user_id
 )
 SELECT features.*, if(as_of - install_date >= 180, coalesce(ltv, 0), NULL) AS actual_ltv
-FROM features LEFT JOIN labels USING (user_id), (SELECT max(day) AS as_of FROM events)
+FROM features LEFT JOIN labels USING (user_id), (SELECT max(last_day) AS as_of FROM installs)
 WHERE as_of - install_date >= 7
 """
 
 if __name__ == "__main__":
     source, output = sys.argv[1:]
-    duckdb.execute(f"COPY ({QUERY}) TO $output", {"source": source, "output": output})
+    query = QUERY.format(**READING[source.rpartition(".")[2]])
+    duckdb.execute(f"COPY ({query}) TO $output", {"source": source, "output": output})

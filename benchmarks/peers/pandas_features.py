@@ -1,14 +1,16 @@
-"""A dozen day-7 features and the day-180 label with pandas: EVENTS.csv OUTPUT.parquet ENGINE."""
+"""A dozen day-7 features and the day-180 label with pandas: EVENTS OUTPUT.parquet."""
 
 import sys
 
 import pandas as pd
 
 
-def read_events(path: str, engine: str) -> pd.DataFrame:
+def read_events(path: str) -> pd.DataFrame:
+    if path.endswith(".parquet"):
+        return pd.read_parquet(path, read_dictionary=["event", "country"])
     return pd.read_csv(
         path,
-        engine=engine,
+        engine="pyarrow",
         dtype={"event": "category", "country": "category", "level": "float32"},
         parse_dates=["timestamp"],
     )
@@ -53,5 +55,5 @@ def day_7_features(events: pd.DataFrame) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    source, output, engine = sys.argv[1:]
-    day_7_features(read_events(source, engine)).to_parquet(output, index=False)
+    source, output = sys.argv[1:]
+    day_7_features(read_events(source)).to_parquet(output, index=False)

@@ -30,5 +30,5 @@ def predict_ltv(users: pd.DataFrame) -> pd.Series:
 
 if __name__ == "__main__":
     source, output = sys.argv[1:]
-    users = day_7_features(read_events(source, "pyarrow"))
+    users = day_7_features(read_events(source))
     users.assign(predicted_ltv=predict_ltv(users)).to_parquet(output, index=False)

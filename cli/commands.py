@@ -110,7 +110,7 @@ _FIT = {
         "Train a churn model and measure its error.",
         "Learns from past snapshots who falls silent, or cancels, within the horizon. The report "
         "checks it on later dates, beside the days-since-last-seen rule. Then predict writes the "
-        "list.",
+        "list. With --target, it learns from a ready-made table with a row per customer instead.",
         "ltvtool train-churn events.csv --horizon 14 --top 5% -o churn.model",
         [_EVENTS],
         _MODEL_AND_PREDICTIONS,
@@ -166,7 +166,7 @@ _USE = {
         "ltvtool evaluate predictions.csv --events events.csv --max-bias 15%",
         [
             Input("predictions", "Prediction tables of one kind of model."),
-            Input("events", "A later log, for the outcomes.", required=False, is_flag=True),
+            Input("events", "A later log or table, for outcomes.", required=False, is_flag=True),
         ],
         {"output": Writes("table", "Write the figures, a row per table.")},
     ),

@@ -144,7 +144,7 @@ def backtest(
         baselines: Also replay the baselines and a frozen model.
         burn_in: Users first seen this early in the log are veterans. Default: detect.
         window: The last day of a user's life that is seen, or several: 1,3,7. Default: 7.
-        model: churn: auto takes the best on later snapshots. Default: auto. p-alive: auto is a
+        model: churn: auto takes the one that checks best. Default: auto. p-alive: auto is a
             blend. Or name one, such as bg-nbd or pareto-nbd. Default: auto. retention: auto
             averages many plausible curves. Or name one, such as power or sbg. Default: auto.
         active_within: Users seen this lately are active. Default: the horizon.
@@ -542,6 +542,8 @@ def train_churn(
     churn_date_col: str | None = ...,
     resume_event: str | Sequence[str] | Mapping[str, Any] | None = ...,
     usage_col: str | None = ...,
+    target: str | None = ...,
+    tenure_col: str | None = ...,
     model: Literal['auto', 'gbm', 'forest', 'ensemble'] | None = ...,
     tune: int | str | None = ...,
     oversample: float | str | None = ...,
@@ -558,6 +560,8 @@ def train_churn(
 ) -> Result:
     """The model, with the predictions behind its error figures as the result's table.
 
+    `events` is a log or, with `target`, a table with a row per customer.
+
     Args:
         horizon: Predict churn within this many days. Default: 14.
         active_within: Users seen this lately are active. Default: the horizon.
@@ -567,7 +571,9 @@ def train_churn(
         churn_date_col: Churn is a cancellation on the date in this column.
         resume_event: An event that resubscribes, as a purchase does. Default: recognise.
         usage_col: Column of use, such as minutes. Default: count events.
-        model: auto takes the best on later snapshots. Default: auto.
+        target: The column that says who churned. The input is then such a table.
+        tenure_col: Column of time as a customer, for expected remaining life.
+        model: auto takes the one that checks best. Default: auto.
         tune: Try this many random tree settings. Default: 0.
         oversample: Raise the rarer outcome to this share in training.
         param: A LightGBM parameter, as in num_leaves=15.

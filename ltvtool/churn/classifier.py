@@ -5,20 +5,24 @@
 shift and slope are 0 and 1, unless oversampling has to be undone by Platt scaling (Platt 1999). The
 trees' settings in `_defaults` are round values, chosen with Dodge the Mud, Online Retail II and
 simulated games in view. `--tune` searches them on the user's own data.
+
+Where out-of-fold chances are at hand, a Stack takes the place of the mean, shift and slope.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from ltvtool.arrays import FloatArray
+from ltvtool.arrays import BoolArray, FloatArray
+from ltvtool.churn.additive import fit_additive
 from ltvtool.churn.examples import TrainingSet
 from ltvtool.churn.linear import Bounded, LogisticModel, logistic_fit
 from ltvtool.evaluation.classification import log_loss
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, Params, train
+from ltvtool.fitting.glm import fit_glm
 from ltvtool.fitting.special import logit, sigmoid
 from ltvtool.progress import track
 
@@ -37,6 +41,8 @@ _UNCHECKED_TREES = 40
 _LEAST_CASES = 5
 _SUREST = 1e-4
 _SUREST_MEMBERS = 1e-6
+_SUREST_STACKED = 1e-3  # A forest's leaf may hold no churner at all.
+_STACK_PENALTY = 4.0  # A prior of about 0.5 either way on each weight.
 _SEARCH: dict[str, tuple[Any, ...]] = {
     "num_leaves": (4, 8, 16, 32, 64, 128, 256),
     "min_data_in_leaf": (10, 30, 100, 300),
@@ -47,20 +53,64 @@ _SEARCH: dict[str, tuple[Any, ...]] = {
 
 
 @dataclass(frozen=True)
+class Stack:
+    """A logistic regression on the members' log-odds (Wolpert 1992). It weighs and calibrates."""
+
+    intercept: Bounded
+    weights: Mapping[str, Bounded]
+
+    @classmethod
+    def fit(cls, out_of_fold: Mapping[str, FloatArray], churned: BoolArray) -> Self:
+        """Pulled toward equal weights."""
+        log_odds, labels = _log_odds(list(out_of_fold.values())), churned.astype(np.float64)
+        design = np.column_stack([np.ones(len(labels)), log_odds])
+        ridge = np.append(0, np.full(len(out_of_fold), _STACK_PENALTY))
+        fitted = fit_glm(design, labels, "logistic", offset=log_odds.mean(1), ridge=ridge)
+        weights = (fitted[1:] + 1 / len(out_of_fold)).round(6).tolist()
+        return cls(round(float(fitted[0]), 6), dict(zip(out_of_fold, weights, strict=True)))
+
+    def predict(self, chances: Mapping[str, FloatArray]) -> FloatArray:
+        log_odds = _log_odds([chances[name] for name in self.weights])
+        stacked = self.intercept + (log_odds * list(self.weights.values())).sum(axis=1)
+        return sigmoid(stacked).clip(_SUREST, 1 - _SUREST)
+
+
+def _log_odds(chances: list[FloatArray]) -> FloatArray:
+    return logit(np.column_stack(chances).clip(_SUREST_STACKED, 1 - _SUREST_STACKED))
+
+
+@dataclass(frozen=True)
 class Classifier:
     """The mean of its members' chances, then `shift` and `slope` on the log-odds."""
 
     members: Mapping[str, Member]
     shift: Bounded = 0.0
     slope: Bounded = 1.0
+    stack: Stack | None = None
 
     @property
     def trees(self) -> Booster:
         """The member that explains a prediction."""
         return next(member for member in self.members.values() if isinstance(member, Booster))
 
+    def is_of(self, kind: Kind, features: tuple[str, ...]) -> bool:
+        """Whether the members are that kind's and all read those features, as a file's must."""
+        parts = self.members.values()
+        encodings = [part.encoding for part in parts if isinstance(part, Booster)]
+        read = [at for part in parts if isinstance(part, LogisticModel) for at in part.features]
+        return (
+            bool(encodings)
+            and set(self.members) == set(MEMBERS[kind])
+            and (self.stack is None or set(self.stack.weights) == set(self.members))
+            and all(each == encodings[0] and each.names == features for each in encodings)
+            and all(at < len(features) for at in read)
+        )
+
     def predict(self, matrix: Matrix) -> FloatArray:
-        mean = np.mean([member.predict(matrix) for member in self.members.values()], axis=0)
+        chances = {name: member.predict(matrix) for name, member in self.members.items()}
+        if self.stack:
+            return self.stack.predict(chances)
+        mean = np.mean(list(chances.values()), axis=0)
         log_odds = logit(mean.clip(_SUREST_MEMBERS, 1 - _SUREST_MEMBERS))
         return sigmoid(self.shift + self.slope * log_odds).clip(_SUREST, 1 - _SUREST)
 
@@ -70,7 +120,8 @@ class Fitting:
     """Fits classifiers to one set of snapshots, each member once.
 
     With `hold_out`, a share of the users is kept from the members, to stop the boosting early
-    and to undo the oversampling. `params` holds each tree member's own settings.
+    and to undo the oversampling. `params` holds each tree member's own settings. `independent`
+    examples are each of another user.
     """
 
     examples: TrainingSet
@@ -79,6 +130,7 @@ class Fitting:
     hold_out: bool
     oversample: float | None = None
     params: Mapping[str, Params] = field(default_factory=dict)
+    independent: bool = False
     _members: dict[str, Member] = field(default_factory=dict, init=False)
 
     def classifier(self, kind: Kind) -> Classifier:
@@ -148,7 +200,7 @@ class Fitting:
 
     def _fit(self, name: str) -> Member:
         if name == "linear":
-            return LogisticModel.fit(*self._learnt)
+            return (fit_additive if self.independent else LogisticModel.fit)(*self._learnt)
         given = self.params.get(name, {})
         params = _defaults(name, len(self.matrix), self._rare_share) | given
         validation = None

@@ -1,14 +1,14 @@
 """Logistic regression on the logs of the features: smooth where trees are steps, so it steadies
 an ensemble on small logs and when the users drift."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from ltvtool.arrays import FloatArray
+from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.fitting.boosting import Matrix
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.fitting.special import sigmoid
@@ -48,54 +48,99 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Product:
+    """A column of the regression: two terms, each less its mean, multiplied."""
+
+    factors: tuple[Term, Term]
+    means: tuple[Bounded, Bounded]
+    weight: Bounded = 0.0
+
+    def column(self, matrix: Matrix) -> FloatArray:
+        first, second = (factor.column(matrix) for factor in self.factors)
+        return (first - self.means[0]) * (second - self.means[1])
+
+
+@dataclass(frozen=True)
 class LogisticModel:
     intercept: Bounded
     terms: Annotated[tuple[Term, ...], Field(max_length=20_000)]
+    products: Annotated[tuple[Product, ...], Field(max_length=100)] = ()
 
-    @classmethod
-    def fit(cls, matrix: Matrix, labels: FloatArray, weights: FloatArray) -> Self:
+    @staticmethod
+    def fit(matrix: Matrix, labels: FloatArray, weights: FloatArray) -> "LogisticModel":
         rows = slice(None, None, 1 + len(matrix) // _MOST_ROWS)
-        matrix, labels, weights = matrix[rows], labels[rows], weights[rows]
-        terms, columns = [], []
-        for term in _terms(matrix):
-            column = term.column(matrix)
-            if column.min() < column.max():
-                terms.append(replace(term, least=column.min(), most=column.max()))
-                columns.append(column)
-        design = np.reshape(columns, (len(terms), len(matrix))).T
-        means, spreads = design.mean(axis=0), design.std(axis=0)
-        intercept, slopes = logistic_fit((design - means) / spreads, labels, weights, _PENALTY)
-        slopes = slopes / spreads
-        return cls(
-            intercept - float((slopes * means).sum()),
-            tuple(replace(term, weight=slope) for term, slope in zip(terms, slopes, strict=True)),
-        )
+        design = Design.of(list(plain_terms(matrix[rows], _MOST_LEVELS)), matrix[rows])
+        return design.model(*logistic_fit(design.columns, labels[rows], weights[rows], _PENALTY))
+
+    @property
+    def features(self) -> set[int]:
+        factors = [factor for product in self.products for factor in product.factors]
+        return {term.feature for term in [*self.terms, *factors]}
 
     def predict(self, matrix: Matrix) -> FloatArray:
         raw = np.full(len(matrix), self.intercept)
-        for term in self.terms:
-            raw += term.weight * term.column(matrix)
+        parts: list[Term | Product] = [*self.terms, *self.products]
+        for part in parts:
+            raw += part.weight * part.column(matrix)
         return sigmoid(raw)
 
 
+@dataclass(frozen=True)
+class Design:
+    """The standardised columns of those terms that vary, and the group that each came from."""
+
+    terms: list[Term | Product]
+    groups: IntArray
+    columns: FloatArray
+    means: FloatArray
+    spreads: FloatArray
+
+    @classmethod
+    def of(cls, grouped: Sequence[Sequence[Term | Product]], matrix: Matrix) -> Self:
+        terms, groups, found = [], [], []
+        for group, members in enumerate(grouped):
+            for term in members:
+                column = term.column(matrix)
+                if (least := column.min()) < (most := column.max()):
+                    if isinstance(term, Term):
+                        term = replace(term, least=least, most=most)
+                    terms.append(term)
+                    groups.append(group)
+                    found.append(column)
+        columns = np.reshape(found, (len(terms), len(matrix))).T
+        means, spreads = columns.mean(axis=0), columns.std(axis=0)
+        return cls(terms, np.array(groups, np.int64), (columns - means) / spreads, means, spreads)
+
+    def model(self, intercept: float, slopes: FloatArray) -> LogisticModel:
+        """From the coefficients of the standardised columns."""
+        slopes = slopes / self.spreads
+        parts = [replace(term, weight=it) for term, it in zip(self.terms, slopes, strict=True)]
+        return LogisticModel(
+            intercept - float((slopes * self.means).sum()),
+            tuple(part for part in parts if isinstance(part, Term)),
+            tuple(part for part in parts if isinstance(part, Product)),
+        )
+
+
 def logistic_fit(
-    design: FloatArray, labels: FloatArray, weights: FloatArray, penalty: float
+    design: FloatArray, labels: FloatArray, weights: FloatArray, penalty: float | FloatArray
 ) -> tuple[float, FloatArray]:
     """The intercept and slopes of a ridge logistic regression, with weights scaled to mean 1."""
-    ridge = np.array([_INTERCEPT_PENALTY] + [penalty] * design.shape[1])
+    ridge = np.append(_INTERCEPT_PENALTY, np.broadcast_to(penalty, design.shape[1]))
     design = np.column_stack([np.ones(len(design)), design])
     fitted = fit_glm(design, labels, "logistic", weights=weights / weights.mean(), ridge=ridge)
     fitted = fitted.round(_DIGITS)
     return float(fitted[0]), fitted[1:]
 
 
-def _terms(matrix: Matrix) -> Iterator[Term]:
+def plain_terms(matrix: Matrix, most_levels: int) -> Iterator[list[Term]]:
+    """For each feature, its being missing, and then its log or its levels."""
     for index, name in enumerate(matrix.encoding.names):
-        yield Term(index, "missing")
+        yield [Term(index, "missing")]
         if name in matrix.encoding.levels:
-            levels = matrix.encoding.levels[name][:_MOST_LEVELS]
-            yield from (Term(index, "level", float(code)) for code in range(len(levels)))
+            levels = matrix.encoding.levels[name][:most_levels]
+            yield [Term(index, "level", float(code)) for code in range(len(levels))]
             continue
         sizes = np.abs(matrix.values[:, index])
         if len(sizes := sizes[sizes > 0]):
-            yield Term(index, "log", float(np.median(sizes)))
+            yield [Term(index, "log", float(np.median(sizes)))]

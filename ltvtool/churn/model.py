@@ -12,10 +12,9 @@ from ltvtool.activity import Needs
 from ltvtool.arrays import FloatArray
 from ltvtool.churn.classifier import MEMBERS, Classifier, Kind
 from ltvtool.churn.examples import ChurnTask, TrainingSet
-from ltvtool.churn.linear import Bounded, LogisticModel
+from ltvtool.churn.linear import Bounded
 from ltvtool.churn.selection import Selection
 from ltvtool.churn.stakes import RemainingDays, StayerRevenue
-from ltvtool.fitting.boosting import Booster
 from ltvtool.modelfile import Model
 
 KIND = "churn"
@@ -110,19 +109,10 @@ class ChurnModel(Model):
         )
 
     def __post_init__(self) -> None:
-        spec, scorer, members = self.task.features, self.scorer, self.scorer.classifier.members
-        names = tuple(feature.name for feature in spec.features)
-        parts = [
-            *members.values(),
-            *([scorer.remaining_days.booster] if scorer.remaining_days else []),
-        ]
-        encodings = [part.encoding for part in parts if isinstance(part, Booster)]
-        terms = [term for part in parts if isinstance(part, LogisticModel) for term in part.terms]
+        spec, scorer, stays = self.task.features, self.scorer, self.scorer.remaining_days
         if not (
-            encodings
-            and set(members) == set(MEMBERS[self.method])
-            and all(each == encodings[0] and each.names == names for each in encodings)
-            and all(term.feature < len(names) for term in terms)
+            scorer.classifier.is_of(self.method, tuple(feature.name for feature in spec.features))
+            and (stays is None or stays.booster.encoding == scorer.classifier.trees.encoding)
             and spec.has_revenue == (scorer.stayer_revenue is not None)
             and spec.has_subscriptions == self.task.definition.by_cancellation
         ):

@@ -1,12 +1,13 @@
 """Why: the topics that raise a user's risk, in plain words, and those that matter overall."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
 from ltvtool.arrays import FloatArray
-from ltvtool.features.snapshot_spec import RECENT_DAYS, Described, SnapshotSpec
+from ltvtool.features.snapshot_spec import RECENT_DAYS, Described
 from ltvtool.features.window import slug
 from ltvtool.fitting.boosting import Booster, top_features
 from ltvtool.wording import shown
@@ -17,7 +18,17 @@ _DRIVER_ROWS = 10_000
 _LEAST_GROUP = 30
 
 
-def reasons(trees: Booster, features: pl.DataFrame, spec: SnapshotSpec) -> pl.DataFrame:
+class Explained(Protocol):
+    """A model's features, and the column of use that some of them count."""
+
+    @property
+    def features(self) -> Sequence[Described]: ...
+
+    @property
+    def usage(self) -> str | None: ...
+
+
+def reasons(trees: Booster, features: pl.DataFrame, spec: Explained) -> pl.DataFrame:
     """For each row, the three topics that raise its risk most; null where fewer do."""
     leads, credit = _credit_by_topic(trees, features, spec)
     for index, lead in enumerate(leads):
@@ -37,7 +48,7 @@ def reasons(trees: Booster, features: pl.DataFrame, spec: SnapshotSpec) -> pl.Da
 
 
 def drivers(
-    trees: Booster, features: pl.DataFrame, churned: pl.Series, spec: SnapshotSpec
+    trees: Booster, features: pl.DataFrame, churned: pl.Series, spec: Explained
 ) -> list[dict[str, Any]]:
     """Topics by their share of what moves predictions, with who churns most and least in each."""
     sample = features.gather_every(1 + features.height // _DRIVER_ROWS)
@@ -65,7 +76,7 @@ def _is_no_reason(topic: str, features: pl.DataFrame) -> pl.Series:
 
 
 def _credit_by_topic(
-    trees: Booster, features: pl.DataFrame, spec: SnapshotSpec
+    trees: Booster, features: pl.DataFrame, spec: Explained
 ) -> tuple[list[Described], FloatArray]:
     """Each topic's leading feature, and rows by topics. The weekday is nobody's own reason."""
     credit = trees.contributions(features)
@@ -113,7 +124,7 @@ def _bands(values: pl.Series) -> pl.Series:
     return named.set(values.is_null(), None)
 
 
-def _sentence(lead: Described, spec: SnapshotSpec, types: pl.Schema) -> pl.Expr:
+def _sentence(lead: Described, spec: Explained, types: pl.Schema) -> pl.Expr:
     topic, _, name = lead.topic.partition(":")
     value = pl.col(lead.name)
     match topic:

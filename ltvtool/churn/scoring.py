@@ -22,6 +22,7 @@ COLUMNS: dict[str, type[pl.DataType]] = {
     "newly_at_risk": pl.Boolean,
     **dict.fromkeys(REASONS, pl.String),
     "expected_remaining_days": pl.Float64,
+    "expected_remaining_life": pl.Float64,
     "revenue_at_risk": pl.Float64,
     "idle_days": pl.Int32,
     "tenure_days": pl.Int32,
@@ -32,6 +33,7 @@ COLUMNS: dict[str, type[pl.DataType]] = {
     "lead": pl.Int32,
     "churn_event": pl.String,
     "churn_date_col": pl.String,
+    "target": pl.String,
     "model_id": pl.String,
     "in_sample": pl.Boolean,
 }
@@ -54,12 +56,14 @@ def with_reasons(rows: pl.DataFrame, model: ChurnModel, activity: Activity) -> p
     """A second pass, as who is flagged is known only once every shard has been scored."""
     flagged = rows["user_id"].filter(rows["at_risk"])
     found = activity.reduce(partial(_explained, model, activity.outages, flagged))
-    return _ordered(rows.join(found, on="user_id", how="left", maintain_order="left"))
+    return in_column_order(rows.join(found, on="user_id", how="left", maintain_order="left"))
 
 
-def with_newly_flagged(rows: pl.DataFrame, flagged_before: pl.Series) -> pl.DataFrame:
+def with_newly_flagged(rows: pl.DataFrame, flagged_before: pl.Series | None) -> pl.DataFrame:
+    if flagged_before is None:
+        return rows
     is_new = pl.col("at_risk") & ~pl.col("user_id").is_in(flagged_before.implode())
-    return _ordered(rows.with_columns(newly_at_risk=is_new))
+    return in_column_order(rows.with_columns(newly_at_risk=is_new))
 
 
 def with_groups_from_log(rows: pl.DataFrame, by: Sequence[str], activity: Activity) -> pl.DataFrame:
@@ -76,7 +80,11 @@ def risk_totals(rows: pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
         # The rows have six decimals, so rounding undoes the order of adding.
         "expected_churners": pl.col("p_churn").sum().round(6),
         "at_risk": pl.col("at_risk").sum(),
-        "remaining_days": pl.col("expected_remaining_days").mean().round(9),
+        **{
+            name.removeprefix("expected_"): pl.col(name).mean().round(9)
+            for name in COLUMNS
+            if name.startswith("expected_remaining") and name in rows.columns
+        },
         "revenue_at_risk": pl.when(~at_risk.has_nulls()).then(at_risk.sum().round(6)),
     }
     return rows.group_by(by).agg(**sums).sort(by, nulls_last=True) if by else rows.select(**sums)
@@ -105,10 +113,10 @@ def stamped(rows: pl.DataFrame, model: ChurnModel, in_sample: bool) -> pl.DataFr
         "in_sample": in_sample,
     }
     given = [pl.lit(value).alias(name) for name, value in stamps.items() if value is not None]
-    return _ordered(rows.with_columns(given))
+    return in_column_order(rows.with_columns(given))
 
 
-def _ordered(rows: pl.DataFrame) -> pl.DataFrame:
+def in_column_order(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(*(name for name in COLUMNS if name in rows.columns), pl.exclude(*COLUMNS))
 
 

@@ -38,7 +38,7 @@ class Selection:
         """For rows that are a `sampled` share of each date's active users. Ties go by row order."""
         score = "revenue_at_risk" if self.rank_by == "revenue" else "p_churn"
         if rows[score].has_nulls():
-            raise InputError("--rank-by revenue needs a log with revenue.")
+            raise InputError("--rank-by revenue needs a log with revenue, or a --revenue-col.")
         place = pl.col(score).rank("ordinal", descending=True)
         return rows.select((place <= self._size(sampled)).over("as_of")).to_series()
 

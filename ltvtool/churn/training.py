@@ -61,15 +61,16 @@ def train_model(
     recipe: ChurnRecipe,
     selection: Selection,
 ) -> ChurnFit:
-    params = parse_params(recipe.param)
+    parse_params(recipe.param)  # A slip is refused before the costly steps.
     activity, task = settle_task(activity, definition, usage_col)
     examples, schedule = gather(activity, task, recipe.seed)
     spread = examples.filter(~pl.col("is_check"))
     known = spread.filter(pl.col("churned").is_not_null())
     earlier, checks, out_of_time = _split(examples, known, schedule, task.definition)
 
-    first = _first_fitting(earlier, recipe, params)
-    kind, cards = _choose(first, checks, recipe)
+    first = first_fitting(earlier, recipe)
+    cards = _scorecards(first, checks, recipe)
+    kind = best_kind(cards)
     scored = _checked(_scorer(first.classifier(kind), earlier, task), checks, task)
     flags = selection.flags(scored, schedule.check_share)
 
@@ -121,7 +122,7 @@ def _split(
             return others, checks, False
     raise NotEnoughDataError(
         f"Too few outcomes to learn from and check on: within {definition.horizon} days, "
-        f"{churners:,} users were seen to churn and {stayers:,} to remaining_days.",
+        f"{churners:,} users were seen to churn and {stayers:,} to stay.",
         hint="It takes a few dozen of each. Try another --horizon, or a longer log.",
     )
 
@@ -136,25 +137,33 @@ def _outcome_users(examples: TrainingSet) -> tuple[int, int]:
     return ids.filter(churned).n_unique(), ids.filter(~churned).n_unique()
 
 
-def _first_fitting(earlier: TrainingSet, recipe: ChurnRecipe, params: Params) -> Fitting:
+def first_fitting(examples: TrainingSet, recipe: ChurnRecipe, independent: bool = False) -> Fitting:
     """--param and --tune go to the forest where that is the model, else to the boosted trees."""
     main: Kind = "forest" if recipe.model == "forest" else "gbm"
-    matrix = earlier.matrix()
-    fitting = Fitting(earlier, matrix, recipe.seed, True, recipe.oversample, {main: params})
+    matrix, params = examples.matrix(), {str(main): parse_params(recipe.param)}
+    fitting = Fitting(examples, matrix, recipe.seed, True, recipe.oversample, params, independent)
     return fitting.tuned(main, recipe.tune) if recipe.tune else fitting
 
 
-def _choose(
-    fitting: Fitting, checks: TrainingSet, recipe: ChurnRecipe
-) -> tuple[Kind, dict[Kind, Any]]:
-    """The kind to use, and the scorecard of each that was tried."""
+def kinds_to_try(recipe: ChurnRecipe) -> list[Kind]:
+    """The first has the members of them all."""
+    return list(MEMBERS) if recipe.model == "auto" else [recipe.model]
+
+
+def best_kind(cards: Mapping[Kind, Mapping[str, Any]]) -> Kind:
+    def loss(kind: Kind) -> float:
+        favour = _CLEAR_WIN / cards[kind]["users"] ** 0.5 if kind == "ensemble" else 0
+        return float(cards[kind]["log_loss"] * (1 - favour))
+
+    return min(cards, key=loss)
+
+
+def _scorecards(fitting: Fitting, checks: TrainingSet, recipe: ChurnRecipe) -> dict[Kind, Any]:
     later = fitting.matrix.encoding.encode(checks.features)
-    cards = {
+    return {
         kind: scorecard(checks["churned"], fitting.classifier(kind).predict(later))
-        for kind in (MEMBERS if recipe.model == "auto" else [recipe.model])
+        for kind in kinds_to_try(recipe)
     }
-    favour = {"ensemble": 1 - _CLEAR_WIN / len(checks) ** 0.5}
-    return min(cards, key=lambda kind: cards[kind]["log_loss"] * favour.get(kind, 1)), cards
 
 
 def _checked(scorer: ChurnScorer, checks: TrainingSet, task: ChurnTask) -> pl.DataFrame:

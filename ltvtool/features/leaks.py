@@ -65,6 +65,11 @@ def find_leaks(
     return leaks
 
 
+def share_explained(values: pl.Series, happened: pl.Series) -> float:
+    """The share of a yes/no outcome's variance that the column alone accounts for."""
+    return _explained(happened, np.zeros(len(values), dtype=np.int64), _levels(values))
+
+
 def drop_leaks(activity: Activity, leaks: Mapping[str, str]) -> Activity:
     """Leave those out, but for any known at signup or asked for by `--attribute`; note each."""
     if leaks:

@@ -51,7 +51,7 @@ def read_input(
             source = replace(source, memory_limit=options.memory_limit)
         return source.cut(day_number(options.as_of)) if options.as_of else source
     source = as_list(source)  # Once, as an Arrow stream may not be read twice.
-    kinds = kinds_of(source, options)
+    kinds = kinds_of(source, options, table.kind if table else None)
     if table is not None and table.kind in kinds:
         if options.users is not None or options.where:
             raise UsageError(
@@ -74,6 +74,15 @@ def read_events(
 ) -> Activity:
     """Read files, folders, globs, URLs, frames or a store, once for many jobs."""
     return read_input(events, options, needs)
+
+
+def read_declared(
+    source: Inputs | Activity, options: ReadOptions, table: TableReader[Table_co]
+) -> Table_co:
+    """For a command that was told to expect that table, and can do nothing with a log."""
+    if isinstance(data := read_input(source, options, table=table), Activity):
+        raise InputError(f"This input is a log, and a {table.kind.name} is needed.")
+    return data
 
 
 def read_cohorts(source: Inputs | Activity, options: ReadOptions, layout: CohortLayout) -> Cohorts:

@@ -36,6 +36,8 @@ def evaluate(
     if events is None:
         others = (*TABLE_OPTIONS, "user_col", "install_col") if options.other.given() else ()
         options.reading.refuse_all_but((*WITHOUT_A_LOG, *others), "without --events")
+    elif answered := jobs.outcomes_from_table(tables, events, options.reading):
+        tables = answered
     else:
         needs = jobs.family.needs(next(iter(tables.values())))
         if any(unknown_groups(rows.columns, options.by) for rows in tables.values()):

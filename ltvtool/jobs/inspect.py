@@ -114,7 +114,7 @@ def _model_report(path: str | PathLike[str]) -> Report:
     if file.reading:
         flags = {"--" + name.replace("_", "-"): value for name, value in file.reading.items()}
         blocks.append(Table("reading", "How it reads its input", columns, _settings(flags)))
-    answer = f"{path} is a sound model of {subject}. `predict` scores a log with it."
+    answer = f"{path} is a sound model of {subject}. `predict` scores new data with it."
     return Report("What was understood", None, [answer], blocks, values={"kind": file.kind})
 
 

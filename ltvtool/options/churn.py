@@ -22,6 +22,7 @@ MAX_DAYS = 1_830
 
 CHURN = "Churn"
 LIST = "Churn: the at-risk list"
+TABLE = "Churn: a table with a row per customer"
 FITTING = "Fitting"
 
 ChurnDays = Annotated[int, parsed_by(parse_days, most=MAX_DAYS)]
@@ -70,7 +71,7 @@ class ChurnOptions(Options):
 
 class ChurnMethod(Options):
     model: Literal["auto", "gbm", "forest", "ensemble"] = option(
-        FITTING, "", "auto takes the best on later snapshots.", "auto"
+        FITTING, "", "auto takes the one that checks best.", "auto"
     )
 
 
@@ -114,10 +115,26 @@ class ListOptions(Options):
 
 
 class TrainChurnOptions(ChurnOptions):
+    target: str | None = option(
+        TABLE, "COL[=VALUE]", "The column that says who churned. The input is then such a table."
+    )
+    tenure_col: str | None = option(
+        TABLE, "NAME", "Column of time as a customer, for expected remaining life."
+    )
     recipe: ChurnRecipe
     at_risk: ListOptions
     gates: AucGates
     reading: ReadOptions
+
+    def refuse_unused(self) -> None:
+        """A table's labels leave nothing to define, and a log has its own tenures."""
+        own, recipe = type(self).model_fields.keys(), ChurnRecipe.model_fields.keys()
+        if self.target is None:
+            self.refuse_all_but(own - {"tenure_col"}, "without --target")
+            return
+        self.refuse_all_but(own - {"horizon"}, "with --target")
+        self.labels.refuse_all_but((), "with --target")
+        self.recipe.refuse_all_but(recipe - {"max_days"}, "with --target")
 
 
 class PredictChurnOptions(Grouping):

@@ -98,6 +98,10 @@ class Options(BaseModel):
         given = self.given()
         return self.of({**remembered, **given}, self._ambient | (remembered.keys() - given.keys()))
 
+    def is_typed(self, name: str) -> bool:
+        """Whether the option was given for this job, and not by a config file or a model."""
+        return name in self.model_fields_set - self._ambient
+
     def refuse_all_but(self, used: Collection[str], reason: str) -> None:
         """No flag is accepted and then ignored. `reason` says why the others cannot apply."""
         _refuse([name for name in self.given() if name not in {*used, *self._ambient}], reason)

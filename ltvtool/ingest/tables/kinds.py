@@ -1,17 +1,22 @@
 """What kind of input a source is. Every command and `inspect` ask here, so they cannot disagree."""
 
+import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import NamedTuple
 
+import polars as pl
+
 from ltvtool.errors import InputError
+from ltvtool.ingest.files.batches import open_tables
 from ltvtool.ingest.files.formats import open_file
 from ltvtool.ingest.files.sources import Inputs, Source, as_list, find_sources
 from ltvtool.ingest.rows.people import id_columns
 from ltvtool.ingest.rows.spellings import USUAL
 from ltvtool.ingest.rows.vendors import choose_preset
+from ltvtool.ingest.tables.churn_labels import headings_of_labels, likely_target
 from ltvtool.ingest.tables.costs import has_costs
 from ltvtool.ingest.tables.retention_cells import (
     is_count_of,
@@ -30,8 +35,9 @@ from ltvtool.paths import is_store
 @dataclass(frozen=True)
 class Kind:
     name: str
-    use: str = ""
+    use: str = field(default="", compare=False)
     options: tuple[str, ...] = ()  # The reading options that bear on it, beyond any table's.
+    is_declared: bool = False  # Any table is one, if a command's options say so.
 
 
 class Predicted(NamedTuple):
@@ -59,6 +65,11 @@ REVENUE = Kind(
 )
 COSTS = Kind("table of costs", "Pass it to `predict` or `run` as --costs.")
 USERS = Kind("users file", "Pass it with the events, as --users.")
+LABELLED = Kind(
+    "table of customers",
+    options=("user_col", "revenue_col", "attribute", "ignore_col"),
+    is_declared=True,
+)
 PREDICTIONS = {
     "ltv": Predicted("LTV", {"predicted_ltv"}),
     "churn": Predicted("churn", {"p_churn"}),
@@ -77,6 +88,7 @@ class _Start:
 
     source: Source
     options: ReadOptions
+    is_whole: bool = False  # No other file follows it.
 
     @cached_property
     def columns(self) -> list[str]:
@@ -92,20 +104,32 @@ class _Start:
         named = find_name(self.columns, filter(None, [self.options.user_col]))
         return named or next(iter(id_columns(self.columns)), None)
 
+    @property
+    def has_a_row_per_user(self) -> bool:
+        """In the whole file. A long log may open with thousands of users, each once."""
+        seen = pl.Series(dtype=pl.String)
+        for ids in next(iter(open_tables([self.source], self.options))).column(str(self.user)):
+            if (seen := pl.concat([seen, ids.cast(pl.String)])).is_duplicated().any():
+                return False
+        return True
+
     @cached_property
     def is_log(self) -> bool:
         times = [snake_case(name).removesuffix("_utc") for name in self.columns]
         return bool(self.user and find_name(times, USUAL["time"]))
 
 
-def kinds_of(source: Inputs, options: ReadOptions) -> list[Kind]:
+def kinds_of(source: Inputs, options: ReadOptions, wanted: Kind | None = None) -> list[Kind]:
     """What the source can be read as, likeliest first, going by its first file."""
     given = as_list(source)
     if any(map(is_store, given)):
         return [STORE]
     if any(isinstance(item, str | PathLike) and is_model_file(item) for item in given):
         return [MODEL]
-    start = _Start(find_sources(given[:1])[0], options)
+    if wanted and wanted.is_declared:
+        return [wanted]
+    first, *others = find_sources(given[:1])
+    start = _Start(first, options, is_whole=not others and len(given) == 1)
     own = _own_columns(start)
     if own >= _FEATURES_MARKS:
         return [FEATURES]
@@ -113,7 +137,7 @@ def kinds_of(source: Inputs, options: ReadOptions) -> list[Kind]:
         return [LOG]
     found = [predicted.kind for predicted in PREDICTIONS.values() if predicted.marks <= own]
     found += filter(None, (recognise(start) for recognise in _RECOGNISERS))
-    return [*found, LOG] if start.is_log or not found else found
+    return [*found, LOG] if (start.is_log and LABELLED not in found) or not found else found
 
 
 def _own_columns(start: _Start) -> set[str]:
@@ -131,6 +155,20 @@ def _rfm(start: _Start) -> Kind | None:
     return (
         None if start.is_log and start.table.frame[str(start.user)].is_duplicated().any() else RFM
     )
+
+
+def _labelled(start: _Start) -> Kind | None:
+    if not (headings := headings_of_labels(start.columns)):
+        return None
+    # A table may hold a few rows twice. A log's rows differ.
+    if start.user and start.table.frame.unique()[start.user].is_duplicated().any():
+        return None
+    if (target := likely_target(start.table, headings)) is None:
+        return None
+    if start.is_log and not (start.is_whole and start.has_a_row_per_user):
+        return None
+    use = f"`train-churn --target {shlex.quote(target)}` learns from it who churns."
+    return replace(LABELLED, use=use)
 
 
 def _cohorts(start: _Start) -> Kind | None:
@@ -159,4 +197,4 @@ def _users(start: _Start) -> Kind | None:
 
 
 # A new kind of table is a Kind, a function here, and a reader that `read_input` is handed.
-_RECOGNISERS: list[Callable[[_Start], Kind | None]] = [_rfm, _cohorts, _costs, _users]
+_RECOGNISERS: list[Callable[[_Start], Kind | None]] = [_rfm, _labelled, _cohorts, _costs, _users]

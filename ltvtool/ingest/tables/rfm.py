@@ -70,12 +70,12 @@ def _from_lifetimes(table: UserTable, found: SummaryColumns) -> pl.DataFrame:
         )
     frequency = _counts(table, found.frequency)
     recency, age = (_within(table, name, MAX_DURATION_DAYS) for name in (found.recency, found.age))
-    _refuse(table, recency > age, "recency is greater than T", _MEANINGS)
+    table.refuse(recency > age, "recency is greater than T", _MEANINGS)
     is_idle = (frequency == 0) & (recency > 0)
-    _refuse(table, is_idle, "recency is above 0 with no repeat visit", _MEANINGS)
+    table.refuse(is_idle, "recency is above 0 with no repeat visit", _MEANINGS)
     if not (frequency == 0).any():
         is_first = (frequency == 1) & (recency == 0)
-        _refuse(table, is_first, "frequency counts the first visit", _MEANINGS)
+        table.refuse(is_first, "frequency counts the first visit", _MEANINGS)
     columns = {"frequency": frequency, "recency": recency, "age": age, "orders": frequency + 1}
     return pl.DataFrame(columns)
 
@@ -100,24 +100,23 @@ def _from_dates(
 ) -> tuple[pl.DataFrame, date]:
     first, last = table.dates(str(found.first)), table.dates(str(found.last))
     orders = _counts(table, str(found.orders))
-    _refuse(table, first.is_null() | last.is_null(), "an order date is blank")
-    _refuse(table, last < first, f"{found.last!r} is before {found.first!r}")
+    table.refuse(first.is_null() | last.is_null(), "an order date is blank")
+    table.refuse(last < first, f"{found.last!r} is before {found.first!r}")
     if (orders == 0).any() and ((orders == 0) == (first == last)).filter(orders == 0).all():
         orders += 1  # The column counts repeat orders.
-    _refuse(table, (orders < 2) & (last > first), "the dates show more orders than are counted")
+    table.refuse((orders < 2) & (last > first), "the dates show more orders than are counted")
     if as_of is None:
         as_of = cast(date, last.max())
         notes.append(
             Note(f"As of the last order, {as_of}. If it was exported later, pass --as-of.")
         )
-    _refuse(
-        table,
+    table.refuse(
         last > as_of,
         f"the last order is after --as-of {as_of}",
         "A summary cannot be cut at an earlier day; only a log can.",
     )
     span = day_number(as_of) - first.cast(pl.Int64)
-    _refuse(table, span > MAX_DURATION_DAYS, "the first order is past the limit of 100 years")
+    table.refuse(span > MAX_DURATION_DAYS, "the first order is past the limit of 100 years")
     n_periods = int(span.to_numpy().max() / DAYS_PER_PERIOD[counting.period]) + 2
     ends = counting.last_days(day_number(as_of), np.arange(1 - n_periods, 1))
     age, idle = (n_periods - 1 - np.searchsorted(ends, it.cast(pl.Int64)) for it in (first, last))
@@ -137,7 +136,7 @@ def _repeat_amounts(
     """What each customer spent after the first visit."""
     column, frequency = str(found.money), users["frequency"]
     money = table.numbers(column)
-    _refuse(table, money.is_null() & (frequency > 0), f"{column!r} is blank for a repeat user")
+    table.refuse(money.is_null() & (frequency > 0), f"{column!r} is blank for a repeat user")
     money = money.fill_null(0)
     is_total = monetary == "total" or (monetary is None and found.money_is_total)
     if not is_total and monetary is None and _grows_with(money, users["orders"]):
@@ -151,7 +150,7 @@ def _repeat_amounts(
     covers_first = not is_total or once.is_empty() or (once != 0).any()
     amount = total * (frequency / (frequency + 1) if covers_first else 1) * scale
     too_large = amount.abs() > _MAX_AMOUNT
-    _refuse(table, too_large, f"{column!r} adds up past the limit of {_MAX_AMOUNT:g}")
+    table.refuse(too_large, f"{column!r} adds up past the limit of {_MAX_AMOUNT:g}")
     return amount
 
 
@@ -174,29 +173,22 @@ def _ids(table: UserTable, found: SummaryColumns, options: ReadOptions) -> pl.Se
     if column is None and index not in vars(found).values():
         column = None if personal_detail(index, table.frame[index]) else index
     if column is None:
-        rows = pl.int_range(1, table.height + 1, eager=True)
-        return rows.cast(pl.String).str.zfill(len(str(table.height)))
+        return table.row_numbers()
     ids = table.ids(column)
-    _refuse(table, ids.is_null(), "the user id is blank")
+    table.refuse(ids.is_null(), "the user id is blank")
     if_a_log = "A summary has a row per user. If this is a log, pass --time-col."
-    _refuse(table, ~ids.is_first_distinct(), "the user id is on an earlier row too", if_a_log)
+    table.refuse(~ids.is_first_distinct(), "the user id is on an earlier row too", if_a_log)
     return ids
 
 
 def _counts(table: UserTable, column: str) -> pl.Series:
     counts = _within(table, column, MAX_FREQUENCY)
-    _refuse(table, counts != counts.floor(), f"{column} is not a whole number", _MEANINGS)
+    table.refuse(counts != counts.floor(), f"{column} is not a whole number", _MEANINGS)
     return counts.cast(pl.Int32)
 
 
 def _within(table: UserTable, column: str, most: float) -> pl.Series:
     values = table.numbers(column)
     is_bad = ~values.is_between(0, most).fill_null(False)
-    _refuse(table, is_bad, f"{column!r} is not a number from 0 to the limit of {most:,}")
+    table.refuse(is_bad, f"{column!r} is not a number from 0 to the limit of {most:,}")
     return values
-
-
-def _refuse(table: UserTable, is_bad: pl.Series, fault: str, hint: str | None = None) -> None:
-    if is_bad.any():
-        place = table.place(is_bad.arg_true()[0])
-        raise InputError(f"{place}: {fault} ({is_bad.sum():,} of {len(is_bad):,} rows).", hint)

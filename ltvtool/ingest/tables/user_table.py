@@ -63,9 +63,14 @@ class UserTable:
     def filter(self, keep: pl.Series) -> "UserTable":
         return UserTable(self.frame.hstack(self._places).filter(keep), self.files, self._options)
 
-    def without_totals(self, everyone: bool = True) -> tuple["UserTable", list[Note]]:
-        """Without the rows that sum others. With `everyone`, a label such as "All" marks one."""
-        texts = [name for name, dtype in self.frame.schema.items() if dtype == pl.String]
+    def without_totals(
+        self, everyone: bool = True, among: Sequence[str] = ()
+    ) -> tuple["UserTable", list[Note]]:
+        """Without the rows that sum others. With `everyone`, a label such as "All" marks one.
+
+        `among` limits the columns in which such a label is looked for.
+        """
+        texts = [name for name in among or self.columns if self.frame[name].dtype == pl.String]
         is_total = pl.repeat(False, self.height, eager=True)
         for name in texts:
             # Further along, "Average" is a rating.
@@ -125,7 +130,7 @@ class UserTable:
             self._where(column), list, self._options.decimal, layout.separator if layout else None
         )
         read = reader.read(cells)
-        self._refuse(column, read.unreadable, "a number")
+        self._refuse_cells(column, read.unreadable, "a number")
         if read.currencies is not None and len(signs := read.currencies.drop_nulls().unique()) > 1:
             raise InputError(
                 f"{self._where(column)} mixes currencies: {listed(signs.sort())}.",
@@ -151,7 +156,7 @@ class UserTable:
         )
         days = reader.read(cells) // SLOTS_PER_DAY
         if days.null_count() > cells.null_count():
-            self._refuse(column, days.is_null() & ~self.is_blank(column), "a date")
+            self._refuse_cells(column, days.is_null() & ~self.is_blank(column), "a date")
         return days.cast(pl.Date).alias(column)
 
     def flags(self, column: str) -> pl.Series:
@@ -159,16 +164,26 @@ class UserTable:
             return self.frame[column]
         text = self.text(column).str.to_lowercase()
         flags = text.replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
-        self._refuse(column, flags.is_null() & ~self.is_blank(column), "true or false")
+        self._refuse_cells(column, flags.is_null() & ~self.is_blank(column), "true or false")
         return flags
 
     def is_blank(self, column: str) -> pl.Series:
         return self.text(column).str.to_lowercase().is_in([*BLANKS, "nat"]).fill_null(True)
 
+    def row_numbers(self) -> pl.Series:
+        """As ids, which sort in the rows' order."""
+        rows = pl.int_range(1, self.height + 1, eager=True)
+        return rows.cast(pl.String).str.zfill(len(str(self.height)))
+
+    def refuse(self, is_bad: pl.Series, fault: str, hint: str | None = None) -> None:
+        if is_bad.any():
+            place = self.place(is_bad.arg_true()[0])
+            raise InputError(f"{place}: {fault} ({is_bad.sum():,} of {len(is_bad):,} rows).", hint)
+
     def _where(self, column: str) -> str:
         return f"{self.name}, column {column!r}"
 
-    def _refuse(self, column: str, is_bad: pl.Series, kind: str) -> None:
+    def _refuse_cells(self, column: str, is_bad: pl.Series, kind: str) -> None:
         if is_bad.any():
             row = is_bad.arg_true()[0]
             raise InputError(

@@ -6,6 +6,8 @@ from importlib import import_module
 from os import PathLike
 from typing import Generic, TypeVar
 
+import polars as pl
+
 from ltvtool.activity import Activity
 from ltvtool.errors import UsageError
 from ltvtool.evaluation.family import Family
@@ -17,6 +19,7 @@ from ltvtool.report.pages.metrics import MetricPages
 from ltvtool.result import Result
 
 Fitted = TypeVar("Fitted", bound=Model)
+Tables = dict[str, pl.DataFrame]
 
 # Each is imported when first used, so that one family never pays for another's imports.
 _MODULES = {
@@ -36,6 +39,10 @@ class FamilyJobs(Generic[Fitted]):
     pages: MetricPages
     load: Callable[[ModelFile], Fitted]
     predict: Callable[[Fitted, Inputs | Activity | None, FamilyOptions, ReadOptions], Result]
+    # Prediction tables with their outcomes, if those come from a later table and not from a log.
+    outcomes_from_table: Callable[[Tables, Inputs | Activity, ReadOptions], Tables | None] = (
+        lambda *_: None
+    )
 
 
 def family_named(name: str) -> FamilyJobs[Model]:

@@ -43,7 +43,7 @@ def details(rows: pl.DataFrame, others: Mapping[str, Mapping[str, Any]] | None =
     cards = {**(others or {"model": card}), **({IDLE_RULE: rule} if rule else {})}
     by_decile = deciles(rows["churned"], rows["p_churn"])
     blocks: list[Block] = [
-        _comparison(cards),
+        _comparison(cards, "Beside the usual rule" if rule else "By method"),
         decile_table(by_decile, "churned"),
         calibration_chart(by_decile, "churned"),
         *_trade_off(rows),
@@ -94,7 +94,7 @@ def _level_answer(card: Mapping[str, Any]) -> str:
     return answer
 
 
-def _comparison(cards: Mapping[str, Mapping[str, Any]]) -> Table:
+def _comparison(cards: Mapping[str, Mapping[str, Any]], title: str) -> Table:
     columns = [
         Column("method", "Method", "text"),
         Column("auc", "AUC", "score"),
@@ -104,7 +104,7 @@ def _comparison(cards: Mapping[str, Mapping[str, Any]]) -> Table:
         Column("bias", "Bias", "change"),
     ]
     rows = [{"method": name, **card} for name, card in cards.items()]
-    return Table("methods", "Beside the usual rule", columns, rows)
+    return Table("methods", title, columns, rows)
 
 
 def _trade_off(rows: pl.DataFrame) -> list[Block]:

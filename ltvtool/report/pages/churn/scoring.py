@@ -1,6 +1,8 @@
 """The page of `predict` with a churn model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,7 +15,7 @@ from ltvtool.groups import group_heading, group_label
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Column, Figure, Headline, Report, Table
 from ltvtool.report.pages.churn.wording import churn_in_words, outage_notes
-from ltvtool.wording import counted, shown
+from ltvtool.wording import Unit, counted, shown
 
 _STALE_DAYS = 90
 _AMPLE_HISTORY_DAYS = 180
@@ -28,6 +30,23 @@ _RISK_BANDS = {
 }
 
 
+class Remaining(NamedTuple):
+    """The mean of a list's column `expected_KEY`, as a figure and as a table's column."""
+
+    key: str
+    label: str
+    heading: str
+    unit: Unit
+    meaning: str
+
+
+class ListWording(NamedTuple):
+    user: str
+    churn_is: str
+    revenue_at_risk_is: str
+    remaining: Remaining | None
+
+
 def scoring_page(
     rows: pl.DataFrame,
     model: ChurnModel,
@@ -35,22 +54,42 @@ def scoring_page(
     selection: Selection,
     by: Sequence[str],
 ) -> Report:
-    definition, remaining_days = model.task.definition, model.scorer.remaining_days
+    definition, stays, remaining = model.task.definition, model.scorer.remaining_days, None
+    if stays:
+        meaning = f"mean; no stay counts above {counted(stays.cap, 'day')}"
+        remaining = Remaining("remaining_days", "Remaining days", "Days left", "days", meaning)
+    at_risk_is = "what leavers would have brought in the horizon"
+    wording = ListWording("active user", churn_in_words(definition), at_risk_is, remaining)
+    page = list_page(rows, selection, by, wording)
+    values = {
+        "horizon": definition.horizon,
+        "model": model.method,
+        "model_id": model.model_id,
+        "remaining_days_cap": stays.cap if stays else None,
+    }
+    notes = [*activity.notes, *outage_notes(activity), *_mismatch_notes(model, activity)]
+    return replace(page, as_of=activity.as_of_date, notes=[*notes, *page.notes], values=values)
+
+
+def list_page(
+    rows: pl.DataFrame, selection: Selection, by: Sequence[str], wording: ListWording
+) -> Report:
+    """What any at-risk list adds up to."""
     whole, listed = (
         risk_totals(each).row(0, named=True) for each in (rows, rows.filter("at_risk"))
     )
     leaving, at_stake = whole["expected_churners"], whole["revenue_at_risk"]
-    rate = leaving / rows.height
+    rate, noun = leaving / rows.height, wording.user.split()[-1]
     answers = [
-        f"About {leaving:,.0f} of {counted(rows.height, 'active user')} ({rate:.0%}) will churn: "
-        f"{churn_in_words(definition)}."
+        f"About {leaving:,.0f} of {counted(rows.height, wording.user)} ({rate:.0%}) will churn: "
+        f"{wording.churn_is}."
         + (f" That puts {shown(at_stake, 'money')} of revenue at risk." if at_stake else ""),
-        f"Flagged: {counted(listed['users'], 'user')}, {_list_in_words(selection)}. About "
+        f"Flagged: {counted(listed['users'], noun)}, {_list_in_words(selection)}. About "
         f"{listed['expected_churners']:,.0f} of them will churn"
         + (f", with {shown(listed['revenue_at_risk'], 'money')} at risk." if at_stake else "."),
     ]
     figures = [
-        Figure("users", "Active users", rows.height, "count"),
+        Figure("users", f"{wording.user.capitalize()}s", rows.height, "count"),
         Figure("expected_churners", "Expected to churn", leaving, "count"),
         Figure("predicted_rate", "Mean p_churn", rate, "percent"),
         Figure("at_risk", "Flagged at risk", listed["users"], "count"),
@@ -59,30 +98,28 @@ def scoring_page(
         newly = int(rows["newly_at_risk"].sum())
         figures.append(Figure("newly_at_risk", "Newly flagged", newly, "count"))
     if at_stake is not None:
-        meaning = "what leavers would have brought in the horizon"
+        meaning = wording.revenue_at_risk_is
         figures.append(Figure("revenue_at_risk", "Revenue at risk", at_stake, "money", meaning))
-    if remaining_days:
-        mean_days = whole["remaining_days"]
-        meaning = f"mean; no remaining_days counts above {counted(remaining_days.cap, 'day')}"
-        figures.append(Figure("remaining_days", "Remaining days", mean_days, "days", meaning))
-    values = {
-        "horizon": definition.horizon,
-        "model": model.method,
-        "model_id": model.model_id,
-        "remaining_days_cap": remaining_days.cap if remaining_days else None,
-    }
-    notes = [*activity.notes, *outage_notes(activity), *_mismatch_notes(model, activity)]
+    if left := wording.remaining:
+        figures.append(Figure(left.key, left.label, whole[left.key], left.unit, left.meaning))
+    notes = []
     if not listed["users"]:
         highest = shown(rows["p_churn"].to_numpy().max(), "percent")
         text = f"Nobody is flagged: the highest p_churn, {highest}, is below --precision."
         notes.append(Note(text, problem=True))
-    blocks: list[Block] = [*figures, _by_risk(rows), *_by_group(rows, by)]
+    totals = [
+        Column("users", f"{noun.capitalize()}s", "count"),
+        Column("expected_churners", "Will churn", "count"),
+        Column("at_risk", "Flagged", "count"),
+        *([Column(left.key, left.heading, left.unit)] if left else []),
+        *([] if at_stake is None else [Column("revenue_at_risk", "Revenue at risk", "money")]),
+    ]
+    blocks: list[Block] = [*figures, _by_risk(rows, totals), *_by_group(rows, by, totals)]
     leading = [
         each for each in figures if each.key in ("users", "expected_churners", "revenue_at_risk")
     ]
-    headline = Headline(answers[:1], leading)
     return Report(
-        "Churn risk", activity.as_of_date, answers, blocks, notes, values, headline=headline
+        "Churn risk", None, answers, blocks, notes, headline=Headline(answers[:1], leading)
     )
 
 
@@ -95,32 +132,23 @@ def _list_in_words(selection: Selection) -> str:
     return f"the top {size} by {'revenue at risk' if selection.rank_by == 'revenue' else 'risk'}"
 
 
-def _by_risk(rows: pl.DataFrame) -> Table:
+def _by_risk(rows: pl.DataFrame, totals: list[Column]) -> Table:
     band = pl.sum_horizontal(pl.col("p_churn") >= least for least in _RISK_BANDS.values()) - 1
     bands = risk_totals(rows.with_columns(band=band), ["band"]).reverse()
-    names = pl.col("band").replace_strict(dict(enumerate(_RISK_BANDS)))
-    return _table(
-        "by_risk", "By risk", Column("band", "p_churn", "text"), bands.with_columns(names)
-    )
+    bands = bands.with_columns(pl.col("band").replace_strict(dict(enumerate(_RISK_BANDS))))
+    return _table("by_risk", "By risk", [Column("band", "p_churn", "text"), *totals], bands)
 
 
-def _by_group(rows: pl.DataFrame, by: Sequence[str]) -> list[Table]:
+def _by_group(rows: pl.DataFrame, by: Sequence[str], totals: list[Column]) -> list[Table]:
     if not by:
         return []
     groups, heading = risk_totals(rows, by).with_columns(group=group_label(by)), group_heading(by)
-    return [_table("groups", f"By {heading.lower()}", Column("group", heading, "text"), groups)]
+    columns = [Column("group", heading, "text"), *totals]
+    return [_table("groups", f"By {heading.lower()}", columns, groups)]
 
 
-def _table(key: str, title: str, first: Column, totals: pl.DataFrame) -> Table:
-    offered = [
-        Column("users", "Users", "count"),
-        Column("expected_churners", "Will churn", "count"),
-        Column("at_risk", "Flagged", "count"),
-        Column("remaining_days", "Days left", "days"),
-        Column("revenue_at_risk", "Revenue at risk", "money"),
-    ]
-    columns = [first, *(column for column in offered if totals[column.key].count())]
-    return Table(key, title, columns, totals.select(each.key for each in columns).to_dicts())
+def _table(key: str, title: str, columns: list[Column], rows: pl.DataFrame) -> Table:
+    return Table(key, title, columns, rows.select(each.key for each in columns).to_dicts())
 
 
 def _mismatch_notes(model: ChurnModel, activity: Activity) -> list[Note]:

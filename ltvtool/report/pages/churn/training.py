@@ -1,8 +1,13 @@
 """The page of `train-churn`."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
+
+import polars as pl
 
 from ltvtool.activity import Activity
+from ltvtool.churn.classifier import Kind
 from ltvtool.churn.metrics import churn_metrics
 from ltvtool.churn.training import ChurnFit
 from ltvtool.notes import Note
@@ -20,11 +25,7 @@ _MOSTLY_CHURN = 0.75
 def training_page(trained: ChurnFit, recipe: ChurnRecipe, activity: Activity) -> Report:
     model, rows = trained.model, trained.predictions
     definition = model.task.definition
-    cards = {
-        kind + " (chosen)" * (kind == model.method and recipe.model == "auto"): card
-        for kind, card in trained.scorecards.items()
-    }
-    errors = details(rows, cards)
+    errors = details(rows, labelled_cards(trained.scorecards, model.method, recipe))
     first, last = rows["as_of"].min(), rows["as_of"].max()
     checked = (
         f"on later snapshots, {first!s} to {last!s}, by a model that knew only what came before"
@@ -58,15 +59,24 @@ def training_page(trained: ChurnFit, recipe: ChurnRecipe, activity: Activity) ->
         "Churn model",
         model.as_of,
         [*errors.answers, *setting],
-        [*PAGES.figures(metrics), *errors.blocks, *_driver_blocks(trained)],
+        [*PAGES.figures(metrics), *errors.blocks, *driver_blocks(trained.drivers)],
         [*trained.notes, *outage_notes(activity), *_cautions(trained, recipe)],
         values,
         headline=Headline(error=[error]),
     )
 
 
-def _driver_blocks(trained: ChurnFit) -> list[Block]:
-    if not (rows := trained.drivers[:_DRIVERS_SHOWN]):
+def labelled_cards(
+    cards: Mapping[Kind, Mapping[str, Any]], chosen: Kind, recipe: ChurnRecipe
+) -> dict[str, Mapping[str, Any]]:
+    return {
+        kind + " (chosen)" * (kind == chosen and recipe.model == "auto"): card
+        for kind, card in cards.items()
+    }
+
+
+def driver_blocks(drivers: list[dict[str, Any]]) -> list[Block]:
+    if not (rows := drivers[:_DRIVERS_SHOWN]):
         return []
     columns = [
         Column("driver", "Driver", "text"),
@@ -84,10 +94,26 @@ def _driver_blocks(trained: ChurnFit) -> list[Block]:
     ]
 
 
+def fit_cautions(
+    card: Mapping[str, Any], checked: pl.DataFrame, recipe: ChurnRecipe, examples: str
+) -> list[Note]:
+    rarer, notes = min(card["actual"], 1 - card["actual"]), []
+    if card["auc"] < USELESS_AUC:
+        notes.append(Note("The model ranks users little better than chance.", problem=True))
+    if (cases := round(rarer * card["users"])) < _FEW_CASES:
+        outcome = "churn" if card["actual"] < 0.5 else "a stay"
+        notes.append(Note(f"Only {cases} checked {examples} end in {outcome}: figures are rough."))
+    if not checked["at_risk"].any():
+        text = "No list reached --precision when checked: expect it to flag nobody."
+        notes.append(Note(text, problem=True))
+    if recipe.oversample and recipe.oversample <= rarer:
+        notes.append(Note("--oversample changes little: the rarer outcome has that share already."))
+    return notes
+
+
 def _cautions(trained: ChurnFit, recipe: ChurnRecipe) -> list[Note]:
     model = trained.model
     card, definition = trained.scorecards[model.method], model.task.definition
-    rarer = min(card["actual"], 1 - card["actual"])
     notes = []
     if not trained.out_of_time:
         text = (
@@ -95,22 +121,13 @@ def _cautions(trained: ChurnFit, recipe: ChurnRecipe) -> list[Note]:
             "on other users from the same dates, so its figures are optimistic."
         )
         notes.append(Note(text, problem=True))
-    if card["auc"] < USELESS_AUC:
-        notes.append(Note("The model ranks users little better than chance.", problem=True))
-    if (cases := round(rarer * card["users"])) < _FEW_CASES:
-        outcome = "churn" if card["actual"] < 0.5 else "a stay"
-        notes.append(Note(f"Only {cases} checked snapshots end in {outcome}: figures are rough."))
+    notes += fit_cautions(card, trained.predictions, recipe, "snapshots")
     one_day = (trained.checks.features["active_days"] == 1).sum() / card["users"]
     if card["actual"] > _MOSTLY_CHURN and one_day > 0.5 and not definition.by_cancellation:
         text = (
             f"{one_day:.0%} of active users came on one day only; --min-active-days 2 drops them."
         )
         notes.append(Note(text))
-    if not trained.predictions["at_risk"].any():
-        text = "No list reached --precision on the check dates: expect it to flag nobody."
-        notes.append(Note(text, problem=True))
-    if recipe.oversample and recipe.oversample <= rarer:
-        notes.append(Note("--oversample changes little: the rarer outcome has that share already."))
     if not model.scorer.remaining_days:
         notes.append(Note("The log is too short to tell expected remaining days."))
     elif model.scorer.remaining_days.cap < recipe.max_days:

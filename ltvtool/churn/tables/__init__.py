@@ -1,0 +1,1 @@
+"""Churn from a ready-made table with a row per customer."""

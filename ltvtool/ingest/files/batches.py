@@ -63,7 +63,8 @@ class RawTable:
         }
         # The allocators keep about ten batches' worth of memory.
         is_tight = 0 < (self.options.memory_limit or 0) < _ROOMY_BYTES
-        wishes = Wishes(_BATCH_ROWS // (4 if is_tight else 1), coded, times)
+        batch_rows = min(_BATCH_ROWS // (4 if is_tight else 1), part[1] or _BATCH_ROWS)
+        wishes = Wishes(batch_rows, coded, times)
         alike = groupby(self._batches(names, part, wishes), lambda rows: rows.dtypes)
         bunches = (pl.concat(it) for _, own in alike for it in bunched(own, wishes.batch_rows // 2))
         is_large = (

@@ -1,6 +1,7 @@
 """Time ltvtool, as whole processes, and print the results as Markdown."""
 
 import argparse
+import compileall
 import os
 import platform
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 from benchmarks import surveys, targets
 from benchmarks.bench import Bench, Case
 from benchmarks.inputs import DATA
-from benchmarks.processes import BenchmarkError
+from benchmarks.processes import ROOT, BenchmarkError
 
 CASES = targets.CASES | surveys.CASES
 LIBRARIES = ("polars", "numpy", "lightgbm", "pandas", "duckdb", "lifetimes")
@@ -73,6 +74,8 @@ def main() -> int:
         log.scaled(arguments.scale).made_in(data)
     if arguments.prepare:
         return 0
+    for folder in ("ltvtool", "cli"):  # As an installed package is, whatever the environment says.
+        compileall.compile_dir(ROOT / folder, quiet=1)
     print(describe_machine())
     if arguments.scale != 1:
         print(

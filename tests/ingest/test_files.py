@@ -37,6 +37,23 @@ def test_rows_of_any_length_keep_their_cells_and_their_place(
     ) == expected
 
 
+@pytest.mark.parametrize("form", ["%F %T", "%FT%T%.6fZ", "%FT%T%:z", "%F"])
+def test_times_read_alike_whether_or_not_their_batch_holds_an_odd_row(
+    form, log, read, write, small_shards
+):
+    stamps = pl.col("timestamp").dt.replace_time_zone("UTC").dt.to_string(form)
+    lines = log.with_columns(stamps).write_csv().splitlines()
+    odd = [it for at in range(1, len(lines), 20) for it in (*lines[at : at + 20], lines[0])]
+    plain = read(write("|".join(lines)), timezone="Asia/Tokyo")
+    read(write("|".join([lines[0], *odd])), timezone="Asia/Tokyo").assert_same_as(plain)
+
+
+def test_values_of_rows_left_out_are_in_no_vocabulary(log, read, write):
+    result = read(write(log.write_csv()), where="event!=level_up")
+    (names,) = result.activity.map(lambda shard: shard.event_counts["event"].dtype.categories)
+    assert names.to_list() == ["purchase", "session_start"]
+
+
 def test_spaces_before_quotes_are_no_part_of_a_value(write):
     read = rows_of(write('user, date, item|a, "2024-01-01", "tv"|b, "2024-01-01", "x, y"'))
     assert read.select("date", "item").rows() == [("2024-01-01", "tv"), ("2024-01-01", "x, y")]

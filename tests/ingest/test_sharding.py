@@ -39,6 +39,24 @@ def test_shards_on_disk_give_the_same_activity_and_leave_no_files(
     assert not list(tmp_path.iterdir())
 
 
+def test_a_job_gets_the_ages_and_tables_that_it_asks_for_and_no_more(
+    log, clean, read, small_shards
+):
+    early = read(read_events(log, Needs(event_counts_through=3)))
+    ages = clean.events.join(clean.users, left_on="user", right_on="user_id", maintain_order="left")
+    expected = clean.events.filter(ages["day"] - ages["install_day"] <= 3)
+    assert 0 < expected.height < clean.events.height
+    assert early.events.equals(expected)
+    assert early.days.equals(clean.days)
+    sizes = early.activity.reduce(
+        lambda it: pl.DataFrame(
+            [(len(it.users), len(it.days), len(it.event_counts))], orient="row"
+        ),
+        tables=("days",),
+    )
+    assert sizes.sum().row(0) == (120, clean.days.height, 0)
+
+
 def test_ids_that_share_a_hash_stay_apart(log, clean, read, monkeypatch):
     real = pl.Series.hash
     monkeypatch.setattr(pl.Series, "hash", lambda ids: real(ids) % 5 * 2**60)

@@ -1,12 +1,16 @@
 """Text as small integers. Every vocabulary is a sorted Enum, so codes compare as the text does."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import or_
 from typing import cast
 
 import numpy as np
 import polars as pl
 
 Tidy = Callable[[pl.Series], pl.Series]
+
+_MOST_COMPARED = 8  # So many comparisons of whole columns take as long as one look-up a row.
 
 # What a row means where its file lacks a column that another file has.
 _WHEN_ABSENT = {"count": 1, "revenue": 0, "ad_revenue": 0, "is_ad": False}
@@ -60,9 +64,10 @@ def values_of(dtype: object) -> pl.Series:
 
 def is_marked(cells: pl.Series, marks: Sequence[bool]) -> pl.Series:
     """Whether each cell's value is marked; `marks` follows the vocabulary."""
-    codes = cells.to_physical()
-    codes = codes.cast(pl.UInt32).fill_null(len(marks)) if codes.has_nulls() else codes
-    return pl.Series(np.array([*marks, False]).take(codes.to_numpy()))
+    codes, marked = cells.to_physical(), np.flatnonzero(marks).tolist()
+    if 0 < len(marked) <= _MOST_COMPARED:
+        return reduce(or_, (codes.eq_missing(code) for code in marked))
+    return pl.Series(marks, dtype=pl.Boolean).gather(codes).fill_null(False)
 
 
 def recode(cells: pl.Series, enum: pl.Enum) -> pl.Series:

@@ -236,7 +236,7 @@ class RowReader:
         is_open = pl.coalesce(pl.col("^revenue$"), 0).eq(0) & pl.coalesce(pl.col("^undoes$"), 0).eq(
             0
         )
-        n_open = rows.filter(is_open, is_refund).height
+        n_open = rows[is_refund.arg_true()].filter(is_open).height
         self._audit.remarks["name a refund but hold no amount"] += n_open
         return rows
 

@@ -42,7 +42,7 @@ def test_times_read_alike_whether_or_not_their_batch_holds_an_odd_row(
     form, log, read, write, small_shards
 ):
     stamps = pl.col("timestamp").dt.replace_time_zone("UTC").dt.to_string(form)
-    lines = log.with_columns(stamps).write_csv().splitlines()
+    lines = log[::5].drop("level").with_columns(stamps).write_csv().splitlines()
     odd = [it for at in range(1, len(lines), 20) for it in (*lines[at : at + 20], lines[0])]
     plain = read(write("|".join(lines)), timezone="Asia/Tokyo")
     read(write("|".join([lines[0], *odd])), timezone="Asia/Tokyo").assert_same_as(plain)

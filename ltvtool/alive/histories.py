@@ -1,5 +1,6 @@
 """What the models see of users (frequency, recency, age), and what they say of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ltvtool.arrays import FloatArray, IntArray
-from ltvtool.features.rfm import Periods, Summary
+from ltvtool.features.rfm import Gaps, Periods, Summary
 
 
 @dataclass(frozen=True)
 class Histories:
     """Rows of (x, t_x, T) in the papers' terms, each standing for `weight` users.
 
-    `visit_ages[n]`, where known, counts all users' repeat visits n periods after their first.
+    `visit_ages` and `gaps` are the Summary's, and are of all users.
     """
 
     frequency: IntArray
@@ -22,6 +23,7 @@ class Histories:
     age: FloatArray
     weight: FloatArray
     visit_ages: IntArray | None = None
+    gaps: Callable[[], Gaps] | None = None
 
     @classmethod
     def of(
@@ -40,7 +42,8 @@ class Histories:
         users = summary.users
         weight = users.get_column("weight", default=None)
         histories = cls.of(users["frequency"], users["recency"], users["age"], weight)
-        return replace(histories, visit_ages=summary.visit_ages).without_lost(summary.periods)
+        histories = replace(histories, visit_ages=summary.visit_ages, gaps=summary.gaps)
+        return histories.without_lost(summary.periods)
 
     def without_lost(self, periods: Periods | None, ago: IntArray | int = 0) -> "Histories":
         """With time stopped during outages. The histories end `ago` periods back."""
@@ -91,7 +94,7 @@ class Histories:
 
     def _rows(self, rows: IntArray, weight: FloatArray) -> "Histories":
         columns = self.frequency[rows], self.recency[rows], self.age[rows]
-        return Histories(*columns, weight, self.visit_ages)
+        return Histories(*columns, weight, self.visit_ages, self.gaps)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from ltvtool.alive.blend import (
 )
 from ltvtool.alive.histories import Histories, VisitForecast
 from ltvtool.alive.holdout import Holdout
-from ltvtool.alive.visit_models.registry import MODELS, SEARCH_ROWS, fit_model
+from ltvtool.alive.visit_models.registry import MODELS, SEARCH_ROWS, SPECIALISTS, fit_model
 from ltvtool.arrays import FloatArray
 from ltvtool.evaluation.splits import rolling_origins
 from ltvtool.features.rfm import Counting, Periods
@@ -44,6 +44,7 @@ _MAX_FOLDS = 4
 _MIN_STEP_PERIODS = {"day": 14, "week": 2, "month": 1}
 # Neither member is ever dropped: one holdout period of one log is too little to go by.
 _SHARES = np.linspace(0.1, 0.9, 9)
+_SPECIALIST_SHARES = np.linspace(0, 1, 11).tolist()
 # Prior spreads of the correction's intercept and of its three slopes.
 _CORRECTION_SPREADS = np.array([30.0, 0.3, 0.3, 0.3])
 # Holidays and campaigns move any one period's total by about this much.
@@ -115,7 +116,8 @@ def horizon_to_learn(horizon: int, counting: Counting) -> int:
 
 
 def usable_members(histories: Histories, horizon: int) -> list[str]:
-    return [name for name in MEMBERS if MODELS[name].obstacle(histories, horizon) is None]
+    names = [*MEMBERS, *(name for name, suits in SPECIALISTS.items() if suits(histories))]
+    return [name for name in names if MODELS[name].obstacle(histories, horizon) is None]
 
 
 def rolling_folds(
@@ -142,7 +144,8 @@ def rolling_folds(
 
 def fit_stacking(folds: Sequence[Fold], members: Sequence[str]) -> Stacking:
     if not folds:
-        return Stacking(dict.fromkeys(members, 1 / len(members)))
+        usual = [name for name in members if name in MEMBERS]
+        return Stacking(dict.fromkeys(usual, 1 / len(usual)))
     weights = _best_weights(folds, members)
     holdouts = [fold.holdout for fold in folds]
     blends = [fold.blended(weights) for fold in folds]
@@ -187,8 +190,8 @@ def lasting_error(actual: FloatArray, predicted: FloatArray) -> float:
     return float(np.exp(errors.mean() - np.clip(errors.mean(), -margin, margin)))
 
 
-def compare_on_folds(folds: Sequence[Fold], members: Sequence[str]) -> FoldErrors:
-    holdout = folds[-1].holdout
+def compare_on_folds(folds: Sequence[Fold]) -> FoldErrors:
+    holdout, members = folds[-1].holdout, list(folds[-1].forecasts)
     replays = [_replayed(folds[: index + 1], members) for index in range(len(folds))]
     forecasts = {AUTO: replays[-1], **_single_models(folds[-1])}
     return FoldErrors(
@@ -211,18 +214,20 @@ def _replayed(folds: Sequence[Fold], members: Sequence[str]) -> VisitForecast:
 
 
 def _single_models(fold: Fold) -> dict[str, VisitForecast]:
-    """Every named model's forecast of the holdout period."""
-    rivals = [name for name in MODELS if name not in MEMBERS]
-    singles = {**_fold(fold.holdout, rivals, {}).forecasts, **fold.forecasts}
+    """Each named model's forecast of the holdout period, but for specialists that do not suit."""
+    rivals = [name for name in MODELS if name not in (*MEMBERS, *SPECIALISTS)]
+    singles = {**_fold(fold.holdout, rivals, {}, with_prior=False).forecasts, **fold.forecasts}
     return {name: mixed([each], [1], fold.holdout.logged_periods) for name, each in singles.items()}
 
 
-def _fold(holdout: Holdout, names: Sequence[str], starts: Mapping[str, FloatArray]) -> Fold:
+def _fold(
+    holdout: Holdout,
+    names: Sequence[str],
+    starts: Mapping[str, FloatArray],
+    with_prior: bool = True,
+) -> Fold:
     thinned = holdout.histories.thinned(SEARCH_ROWS)
-    fitted = {
-        name: fit_model(name, thinned, starts.get(name), with_prior=name in MEMBERS).values
-        for name in names
-    }
+    fitted = {name: fit_model(name, thinned, starts.get(name), with_prior).values for name in names}
     forecasts = {
         name: MODELS[name].forecast(values, holdout.histories, holdout.logged_periods)
         for name, values in fitted.items()
@@ -232,8 +237,6 @@ def _fold(holdout: Holdout, names: Sequence[str], starts: Mapping[str, FloatArra
 
 def _best_weights(folds: Sequence[Fold], members: Sequence[str]) -> dict[str, float]:
     """The weights under which the held-out visits are likeliest, as Poisson counts."""
-    if len(members) == 1:
-        return {members[0]: 1.0}
 
     def fitness(weights: Mapping[str, float]) -> float:
         total = 0.0
@@ -243,8 +246,17 @@ def _best_weights(folds: Sequence[Fold], members: Sequence[str]) -> dict[str, fl
             total -= float(fold.holdout.histories.weight @ expected)
         return total
 
-    pairs = np.round([_SHARES, 1 - _SHARES], 2).T.tolist()
-    return max((dict(zip(members, pair, strict=True)) for pair in pairs), key=fitness)
+    usual = [name for name in members if name in MEMBERS]
+    shares = np.round([_SHARES, 1 - _SHARES], 2).T.tolist() if len(usual) > 1 else [[1.0]]
+    best = max((dict(zip(usual, each, strict=True)) for each in shares), key=fitness)
+    for name in (name for name in members if name in SPECIALISTS):
+        best = max((_joined_by(best, name, share) for share in _SPECIALIST_SHARES), key=fitness)
+    return best
+
+
+def _joined_by(weights: Mapping[str, float], name: str, share: float) -> dict[str, float]:
+    joined = {other: weight * (1 - share) for other, weight in weights.items()} | {name: share}
+    return {member: round(weight, 4) for member, weight in joined.items() if weight}
 
 
 def _fit_shape(holdouts: Sequence[Holdout], blends: Sequence[VisitForecast]) -> FloatArray:

@@ -40,7 +40,7 @@ class AliveFit:
     @cached_property
     def errors(self) -> FoldErrors | None:
         """Of the default model, where the log allowed a holdout period. It fits every model."""
-        return stacking.compare_on_folds(self.folds, list(self.fits)) if self.folds else None
+        return stacking.compare_on_folds(self.folds) if self.folds else None
 
 
 def counting_of(visits: VisitOptions) -> Counting:

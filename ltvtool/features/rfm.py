@@ -1,8 +1,8 @@
 """Activity as recency, frequency and money: a row per user, in days, weeks or months."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -106,18 +106,32 @@ def _paid_visits(counting: Counting, shard: Shard) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
+class Gaps:
+    """What the logged periods between visits say beyond frequency and recency, over all users.
+
+    `log_shortfall` sums log(gap / its user's mean gap). `regularity` is the shape of the gamma
+    distribution that successive gaps suggest (Wheat and Morrison 1990): 1 for visits at random.
+    """
+
+    log_shortfall: float
+    regularity: float
+
+
+@dataclass(frozen=True)
 class Summary:
     """`users` has user_id, frequency, recency and age. With revenue it has `first_purchase` (the
     amount in the first visit) and, for each stream, `STREAM_periods` and `STREAM_amount` (net);
     where the stream had outages of its own, also `STREAM_unseen`: the visits that fell in them.
 
-    `visit_ages[n]` counts the repeat visits made n logged periods after a user's first. A summary
-    that was read from a table has neither that nor `periods`.
+    `visit_ages[n]` counts the repeat visits made n logged periods after a user's first. `gaps`
+    takes another pass over the log when first called. A summary that was read from a table has
+    neither, and no `periods`.
     """
 
     users: pl.DataFrame
     visit_ages: IntArray | None = None
     periods: Periods | None = None
+    gaps: Callable[[], Gaps] | None = None
 
 
 def summarise(activity: Activity, counting: Counting, with_money: bool = True) -> Summary:
@@ -126,7 +140,29 @@ def summarise(activity: Activity, counting: Counting, with_money: bool = True) -
     streams = _streams_of(activity) if with_money else {}
     pieces = list(activity.map(partial(_summarised, counting, periods, streams)))
     users = pl.concat(users for users, _ in pieces)
-    return Summary(users, np.sum([ages for _, ages in pieces], axis=0), periods)
+    gaps = cache(partial(_gaps, activity, counting, periods))
+    return Summary(users, np.sum([ages for _, ages in pieces], axis=0), periods, gaps)
+
+
+def _gaps(activity: Activity, counting: Counting, periods: Periods) -> Gaps:
+    sums = np.sum(list(activity.map(partial(_gap_sums, counting, periods))), axis=0).round(6)
+    shortfall, unevenness, by_chance = sums.tolist()
+    # Under Gamma(k) the first of two gaps is a share of their sum with variance 1 / (8 k + 4).
+    # One pair more, as uneven as by chance, keeps a handful of pairs from looking regular.
+    ratio = (unevenness + 1 / 12) / (by_chance + 1 / 12)
+    return Gaps(shortfall, (3 / ratio - 1) / 2)
+
+
+def _gap_sums(counting: Counting, periods: Periods, shard: Shard) -> tuple[float, float, float]:
+    user, ago = _visits(counting, periods, shard)
+    repeats = user[1:] == user[:-1]
+    user, gaps = user[1:][repeats], (-np.diff(periods.logged_since[ago])[repeats]).clip(1)
+    counts, spans = np.bincount(user), np.bincount(user, gaps)
+    shortfall = np.log(gaps).sum() - counts @ np.log(spans.clip(1) / counts.clip(1))
+    paired = user[1:] == user[:-1]
+    first, both = gaps[1:][paired], (gaps[1:] + gaps[:-1])[paired]
+    # In whole periods, chance makes the first gap uniform from 1 to their sum less 1.
+    return shortfall, np.square(first / both - 0.5).sum(), ((both - 2) / (12 * both)).sum()
 
 
 def _streams_of(activity: Activity) -> dict[str, MissingDays]:
@@ -190,13 +226,20 @@ def _opens_period(user: NDArray[np.integer], period: NDArray[np.integer]) -> NDA
     return opens
 
 
-def _summarised(
-    counting: Counting, periods: Periods, streams: Mapping[str, MissingDays], shard: Shard
-) -> tuple[pl.DataFrame, IntArray]:
+def _visits(
+    counting: Counting, periods: Periods, shard: Shard
+) -> tuple[IntArray, NDArray[np.int32]]:
+    """Each visit's user, and how many periods ago it was, in order."""
     active = _active_days(counting, shard)
     user, ago = active["user"].to_numpy(), periods.ago(active["day"])
     opens = _opens_period(user, ago)
-    user, ago = user[opens], ago[opens]
+    return user[opens], ago[opens]
+
+
+def _summarised(
+    counting: Counting, periods: Periods, streams: Mapping[str, MissingDays], shard: Shard
+) -> tuple[pl.DataFrame, IntArray]:
+    user, ago = _visits(counting, periods, shard)
     visits = np.bincount(user, minlength=shard.users.height)
     seen = visits > 0
     ends = np.cumsum(visits)[seen]

@@ -17,6 +17,24 @@ def digamma(values: FloatArray) -> FloatArray:
     return np.asarray(psi(values))
 
 
+def log_beta(a: FloatArray | float, b: FloatArray | float) -> FloatArray:
+    from scipy.special import betaln
+
+    return np.asarray(betaln(a, b))
+
+
+def beta_cdf(a: FloatArray | float, b: FloatArray | float, values: FloatArray) -> FloatArray:
+    from scipy.special import betainc
+
+    return np.asarray(betainc(a, b, values))
+
+
+def beta_quantile(a: FloatArray, b: float, probabilities: FloatArray) -> FloatArray:
+    from scipy.special import betaincinv
+
+    return np.asarray(betaincinv(a, b, probabilities))
+
+
 def normal_quantile(probabilities: FloatArray) -> FloatArray:
     from scipy.special import ndtri
 

@@ -19,6 +19,7 @@ ORDINARY = {
     "pareto-nbd": [1.2, 6.0, 0.8, 20.0],
     "bg-bb": [1.2, 4.0, 0.8, 20.0],
     "fading-nbd": [2.0, 4.0, 0.8, 5.0, 0.4, 8.0],
+    "mbg-cnbd-k": [3.0, 5.0, 0.8, 5.0, 3.5],
 }
 
 
@@ -40,7 +41,8 @@ def visit_times(name, values, n_users, end, rng):
         visits = rng.random((n_users, end)) < rng.beta(alpha, beta, n_users)[:, None]
         return np.where(visits & (days < leaves[:, None]), days, np.inf), leaves - 1.5
     rate = rng.gamma(values[0], 1 / values[1], n_users)
-    times = rng.exponential(size=(n_users, 4 * end)).cumsum(axis=1) / rate[:, None]
+    regularity = values[4] if name == "mbg-cnbd-k" else 1
+    times = rng.gamma(regularity, size=(n_users, 4 * end)).cumsum(axis=1) / rate[:, None]
     if name == "pareto-nbd":
         leaves = rng.exponential(size=n_users) / rng.gamma(values[2], 1 / values[3], n_users)
         return np.where(times < leaves[:, None], times, np.inf), leaves
@@ -48,7 +50,7 @@ def visit_times(name, values, n_users, end, rng):
         k, c = values[4:]
         times = c * ((1 + (1 - k) * times / c) ** (1 / (1 - k)) - 1)
     n_visits = rng.geometric(rng.beta(values[2], values[3], n_users).clip(1e-9))
-    n_visits -= name in ("mbg-nbd", "fading-nbd")
+    n_visits -= name in ("mbg-nbd", "fading-nbd", "mbg-cnbd-k")
     if name == "zi-bg-nbd":
         n_visits *= rng.random(n_users) > values[4]
     times = np.where(np.arange(4 * end) < n_visits[:, None], times, np.inf)

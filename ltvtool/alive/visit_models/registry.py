@@ -1,6 +1,6 @@
 """The registry of visit models, and fitting any of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ from ltvtool.alive.histories import Histories, VisitForecast
 from ltvtool.alive.visit_models.bg_bb import BgBb
 from ltvtool.alive.visit_models.bg_nbd import BgNbd
 from ltvtool.alive.visit_models.fading_nbd import FadingNbd
+from ltvtool.alive.visit_models.mbg_cnbd import MbgCnbd, is_regular
 from ltvtool.alive.visit_models.pareto_nbd import ParetoNbd
 from ltvtool.arrays import FloatArray
 from ltvtool.fitting.likelihood import Fit, LogLikelihood, Parameter, maximise
@@ -46,7 +47,10 @@ MODELS: dict[str, VisitModel] = {
     "pareto-nbd": ParetoNbd(),
     "bg-bb": BgBb(),
     "fading-nbd": FadingNbd(),
+    "mbg-cnbd-k": MbgCnbd(),
 }
+# Members of `auto` on the logs that pass their test, with whatever weight they earn there.
+SPECIALISTS: dict[str, Callable[[Histories], bool]] = {"mbg-cnbd-k": is_regular}
 
 
 def fit_model(

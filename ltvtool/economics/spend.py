@@ -15,16 +15,27 @@ _UNKNOWN_SOURCE = "no such installs"
 
 @dataclass(frozen=True)
 class MatchedSpend:
-    """`by_group` has a row per GROUP with spend, and `unmatched` has the rest of it.
+    """`rows` has the costs that were matched, by GROUP and install_date; `unmatched` the rest.
 
-    `has_cost` marks the installs whose day and source have a row in the costs. Where `is_blended`,
-    the costs name sources and the installs have none.
+    `has_cost` marks the installs whose day and source have a row in the costs. `is_like_bought`
+    marks those that show what a group's spend buys: of the sources that it ever paid for, or all
+    where there is none. Where `is_blended`, the costs name sources and the installs have none.
     """
 
-    by_group: pl.DataFrame
+    rows: pl.DataFrame
     has_cost: pl.Series
+    is_like_bought: pl.Series
     unmatched: pl.DataFrame
     is_blended: bool
+
+
+def shared_columns(costs: Costs, attributes: Sequence[str]) -> list[str]:
+    return [name for name in costs.columns if name in attributes]
+
+
+def source_key(column: str) -> pl.Expr:
+    """A network's "Search " is the log's "search"."""
+    return pl.col(column).cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
 
 
 def match_spend(
@@ -34,25 +45,23 @@ def match_spend(
 
     `installs` has install_date, the attributes and GROUP, which numbers the values of `by`.
     """
-    shared = [name for name in costs.columns if name in attributes]
+    shared = shared_columns(costs, attributes)
     if lacking := [name for name in by if name not in shared and installs[name].dtype != pl.Date]:
         raise InputError(
             f"{costs.label} has no column {lacking[0]!r}, so its spend cannot be split by it.",
             hint=f"Its other columns: {', '.join(costs.columns) or 'none'}. Change --by to match.",
         )
     periods = [name for name in by if name not in shared and name != "install_date"]
-    installs = installs.select(
-        GROUP, "install_date", *periods, *(_key(name, name) for name in shared)
-    )
+    installs = installs.select(GROUP, "install_date", *periods, *map(source_key, shared))
     rows = costs.rows.with_columns(
-        *(_key(cost_column(name), name) for name in shared), install_date=pl.col("date")
+        *(source_key(cost_column(name)).alias(name) for name in shared), install_date=pl.col("date")
     )
     rows = with_groups(rows, periods, ())
-    cell = ["install_date", *shared]
-    priced = rows.select(cell).unique().with_columns(has_cost=True)
-    has_cost = installs.join(priced, on=cell, how="left", maintain_order="left")[
-        "has_cost"
-    ].is_not_null()
+    # Beside paid sources, one that is always free would pass its installs off as bought.
+    is_paid = _is_in(installs, rows.filter(pl.col("spend") > 0), shared)
+    paying_groups = installs.filter(is_paid)
+    is_like_bought = is_paid | ~_is_in(installs, paying_groups, [GROUP])
+    has_cost = _is_in(installs, rows, ["install_date", *shared]) & is_like_bought
     if not has_cost.any():
         raise _nothing_matches(costs, installs["install_date"])
     groups = installs.filter(has_cost).select(GROUP, *by).unique()
@@ -73,7 +82,18 @@ def match_spend(
         .then(pl.lit(_UNKNOWN_SOURCE))
     )
     is_blended = bool(costs.columns) and not shared
-    return MatchedSpend(_spend_by_group(rows), has_cost, _unmatched(rows, shared), is_blended)
+    free = installs.filter(~is_like_bought)
+    matched = rows.filter(pl.col("reason").is_null() & ~_is_in(rows, free, [GROUP, *shared]))
+    matched = matched.select(GROUP, "install_date", "spend", "reported_installs")
+    return MatchedSpend(matched, has_cost, is_like_bought, _unmatched(rows, shared), is_blended)
+
+
+def _is_in(rows: pl.DataFrame, others: pl.DataFrame, on: Sequence[str]) -> pl.Series:
+    """Whether each row has the values of one of the others in those columns."""
+    if not on:
+        return pl.repeat(not others.is_empty(), rows.height, eager=True)
+    found = others.select(on).unique().with_columns(pl.lit(True).alias("is found"))
+    return rows.select(on).join(found, on, "left", maintain_order="left")["is found"].is_not_null()
 
 
 def _nothing_matches(costs: Costs, installed: pl.Series) -> NotEnoughDataError:
@@ -81,25 +101,6 @@ def _nothing_matches(costs: Costs, installed: pl.Series) -> NotEnoughDataError:
         f"No spend in {costs.label} matches a scored install; those run from "
         f"{installed.min()!s} to {installed.max()!s}.",
         hint="Its dates must be install dates, and its sources spelt as the users' attributes are.",
-    )
-
-
-def _key(column: str, name: str) -> pl.Expr:
-    """A network's "Search " is the log's "search"."""
-    text = pl.col(column).cast(pl.String).str.strip_chars().str.to_lowercase()
-    return text.fill_null("").alias(name)
-
-
-def _spend_by_group(rows: pl.DataFrame) -> pl.DataFrame:
-    reported = pl.col("reported_installs")
-    return (
-        rows.filter(pl.col("reason").is_null())
-        .group_by(GROUP)
-        .agg(
-            pl.col("spend").sum().round(6),
-            pl.when(reported.is_not_null().all()).then(reported.sum().round(6)),
-        )
-        .sort(GROUP)
     )
 
 

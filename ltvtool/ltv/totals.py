@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import partial
 from typing import Self
 
 import polars as pl
@@ -10,15 +11,18 @@ import polars.selectors as cs
 
 from ltvtool.days import day_number
 from ltvtool.economics.campaigns import Campaigns, CampaignTerms, value_campaigns
+from ltvtool.economics.cells import ROAS_AGES
+from ltvtool.economics.next_install import parents_of
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.table import FeatureTable
-from ltvtool.groups import check_group_names, with_groups
+from ltvtool.groups import check_group_names
+from ltvtool.ltv.amounts import net_amounts
 from ltvtool.ltv.curves import age_column
-from ltvtool.ltv.group_value import group_value
+from ltvtool.ltv.intervals import group_quantiles
 from ltvtool.ltv.model import LtvModel
 from ltvtool.ltv.prediction import prediction_table
 
-_EARLY_AGES = (0, 1, 3, 7)  # With the model's checkpoints, enough to find the payback day.
+_EARLY_AGES = (0, 3, *ROAS_AGES)  # With the model's checkpoints, enough to find the payback day.
 _CELL = ("install_date", "as_of", "horizon", "in_sample", "veteran")
 _GROUPABLE = ("window", "value_tier")
 _SUM_SCALE = 1e9  # Amounts are summed as integers, so that no total depends on the shards.
@@ -26,7 +30,7 @@ _SUM_SCALE = 1e9  # Amounts are summed as integers, so that no total depends on 
 
 @dataclass(frozen=True)
 class PredictionTotals:
-    """A cell per install date and value of the attributes that group users or match costs."""
+    """As `economics.cells` describes them, by the attributes that group users or match costs."""
 
     cells: pl.DataFrame
     attributes: list[str]
@@ -62,7 +66,7 @@ class LtvSummary:
             installs = installs.filter(pl.col("install_date") >= since)
         terms = terms.for_installs(attributes, since)
         check_group_names(["install_date", *attributes, *_GROUPABLE], terms.by, attributes)
-        installs = with_groups(installs, terms.by, attributes)
+        value = partial(value_campaigns, installs, cells["horizon"][0], quantiles=group_quantiles)
         return cls(
             as_of=cells["as_of"][0],
             n_users=int(cells["users"].sum()),
@@ -70,15 +74,15 @@ class LtvSummary:
             n_veterans=int(cells.filter("veteran")["users"].sum()),
             first_install=installs["install_date"][0],
             last_install=installs["install_date"][-1],
-            whole=value_campaigns(installs, (), replace(terms, by=(), costs=None), group_value),
-            campaigns=value_campaigns(installs, attributes, terms, group_value),
+            whole=value((), replace(terms, by=(), costs=None)),
+            campaigns=value(attributes, terms),
         )
 
 
 def score_and_sum(
-    model: LtvModel, keys: Sequence[str], explain: bool, since: date | None, table: FeatureTable
+    model: LtvModel, terms: CampaignTerms, explain: bool, since: date | None, table: FeatureTable
 ) -> tuple[pl.DataFrame, PredictionTotals] | None:
-    """A row per user of one piece of the table, and their totals by the attributes in `keys`."""
+    """A row per user of one piece of the table, and their totals in cells."""
     if since is not None:
         table = table.keep_users(pl.col("install_day") >= day_number(since))
     if table.users.is_empty():
@@ -87,11 +91,13 @@ def score_and_sum(
     early_ages -= {*model.checkpoints}
     rows = prediction_table(model, table, sorted(early_ages), explain)
     attributes = [*table.spec.attribute_columns.values()]
-    cell = [*_CELL, *(name for name in keys if name in [*attributes, *_GROUPABLE])]
-    amounts = cs.starts_with("observed_", "predicted_") - cs.by_name(attributes)
-    amounts |= cs.by_name("future_variance", "shared_error")
-    exact = rows.select(*cell, (amounts * _SUM_SCALE).round().cast(pl.Int128), users=1)
-    totals = PredictionTotals(exact.group_by(cell).sum(), attributes)
+    keys = [*terms.columns, *parents_of(terms.by or terms.cost_columns)]
+    keys = [name for name in dict.fromkeys(keys) if name in [*attributes, *_GROUPABLE]]
+    amounts = net_amounts(rows, table, terms.store_fee)
+    exact = amounts.with_columns((cs.float() * _SUM_SCALE).round().cast(pl.Int128), users=1)
+    cell = [*_CELL, *keys, *amounts.select(~cs.float()).columns]
+    cells = rows.select(*_CELL, *keys).hstack(exact).group_by(cell).sum()
+    totals = PredictionTotals(cells, attributes)
     return rows.drop(map(age_column, early_ages)), totals
 
 

@@ -5,9 +5,8 @@ import pytest
 
 from ltvtool.economics.campaigns import CampaignTerms, value_campaigns
 from ltvtool.errors import InputError
-from ltvtool.groups import with_groups
 from ltvtool.ingest.tables.costs import read_costs
-from ltvtool.ltv.group_value import group_value
+from ltvtool.ltv.intervals import group_quantiles
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.pages.campaigns import campaigns_section
 from ltvtool.report.pages.nouns import nouns_for
@@ -15,34 +14,40 @@ from ltvtool.report.pages.nouns import nouns_for
 MONDAY = date(2024, 1, 1)
 
 
-def installs(channel, count, day=0, country="US"):
-    """Each earns 1 by day 4 (half from ads), 2 by day 16 and 4 by day 100, give or take 10."""
-    one = {
+def installs(channel, count, day=0, country="US", worth=1.0, **attributes):
+    """Each has earned 1 by day 4 and 1.5 by day 7, and will 2 by day 16 and 4 by day 100."""
+    money = {"observed": 1, "to_date": 1.5, "ltv": 4, "predicted_future": 2.5, "shared_error": 0}
+    money |= {
+        "ltv_d0": 0.2,
+        "ltv_d1": 0.4,
+        "ltv_d4": 1,
+        "ltv_d7": 1.5,
+        "ltv_d16": 2,
+        "ltv_d30": 2.6,
+    }
+    cell = {
         "install_date": MONDAY + timedelta(day),
         "channel": channel,
         "country": country,
-        "horizon": 100,
-        "users": 1,
-        "observed_revenue": 1.0,
-        "observed_ad_revenue": 0.5,
-        "predicted_ltv_d0": 0.2,
-        "predicted_ltv_d4": 1.0,
-        "predicted_ltv_d16": 2.0,
-        "predicted_ltv": 4.0,
-        "predicted_future": 3.0,
-        "predicted_future_ads": 1.0,
-        "future_variance": 100.0,
-        "shared_error": 0.0,
+        **attributes,
+        "users": count,
+        **{name: float(amount * worth * count) for name, amount in money.items()},
+        "future_variance": 100.0 * count * worth**2,
+        "logged_d1": True,
+        "logged_d7": day < 20,
+        "logged_d30": False,
     }
-    return pl.DataFrame([one] * count, schema_overrides={"channel": pl.String})
+    texts = dict.fromkeys(["channel", *attributes], pl.String)
+    return pl.DataFrame([cell], schema_overrides=texts)
 
 
 def valued(users, *costs, by=("channel",), header=("date", "channel", "spend"), **terms):
     rows = [(MONDAY + timedelta(day), *rest) for day, *rest in costs]
     spend = read_costs(pl.DataFrame(rows, header, orient="row"), ReadOptions()) if costs else None
-    users = with_groups(pl.concat(users), by, ())
-    attributes = [name for name in ("channel", "country", "group") if name in users.columns]
-    campaigns = value_campaigns(users, attributes, CampaignTerms(by, spend, **terms), group_value)
+    cells = pl.concat(users)
+    attributes = [name for name, dtype in cells.schema.items() if dtype == pl.String]
+    terms = CampaignTerms(by, spend, **terms)
+    campaigns = value_campaigns(cells, 100, attributes, terms, group_quantiles)
     return campaigns.table.to_dicts(), campaigns_section(campaigns, nouns_for(is_shop=False))
 
 
@@ -56,16 +61,42 @@ def test_returns_match_a_worked_example():
         users, (0, "search", 30_000), (0, "video", 40_001), target_roas=1.25
     )
     assert (search["ltv_per_install"], search["cpi"], search["max_bid"]) == (4, 3, 3.2)
-    assert search["roas"] == pytest.approx(4 / 3)
-    assert search["payback_day"] == 49  # Halfway from 16 to 100, by square roots.
+    assert (search["roas_d1"], search["roas_to_date"], search["roas"]) == pytest.approx(
+        (0.4 / 3, 0.5, 4 / 3)
+    )
+    assert search["target_roas_d7"] == pytest.approx(1.25 * 1.5 / 4)
+    assert search["payback_day"] == 46  # Two sevenths of the way from 30 to 100, by square roots.
     assert (search["lower"], search["upper"]) == pytest.approx((4 - 0.128, 4 + 0.128), abs=0.002)
-    assert search["p_payback"] == 1
+    assert search["p_payback"] == 0.99
     assert video["payback_day"] is None
     assert video["p_payback"] == pytest.approx(0.5, abs=0.02)
     assert report.answers == [
-        "Spend of 70,001 is expected to return 1.14x by day 100.",
-        "Likely to pay back: search. May pay back: video.",
+        "Spend of 70,001 is expected to return 1.14x by day 100. Blended, with every install, it "
+        "is 1.14x.",
+        "Scale search: at least 99% likely to return 1.25x or more.",
+        "Cut video: at least 99% likely to return less than 1.25x.",
     ]
+
+
+def test_roas_at_an_age_is_of_the_installs_and_the_spend_that_have_reached_it():
+    users = [installs("search", 10), installs("search", 10, day=24, worth=3)]
+    (search,), _ = valued(users, (0, "search", 30), (24, "search", 10))
+    assert (search["roas_d1"], search["roas_d7"], search["roas_d30"]) == (16 / 40, 15 / 30, None)
+
+
+def test_an_estimate_stays_inside_its_own_interval():
+    (tiny,), _ = valued([installs("tiny", 1).with_columns(future_variance=1e5)], (0, "tiny", 2))
+    assert tiny["lower"] <= tiny["ltv_per_install"] <= tiny["upper"]
+    assert tiny["roas_lower"] <= tiny["roas"] <= tiny["roas_upper"]
+    assert tiny["next_lower"] <= tiny["next_ltv"] <= tiny["next_upper"]
+
+
+def test_installs_that_earn_nothing_are_cut():
+    users = [installs(name, 500, worth=0) for name in "ab"]
+    rows, _ = valued(users, (0, "a", 100), (0, "b", 100))
+    assert [(row["max_bid"], row["target_roas_d7"], row["verdict"]) for row in rows] == [
+        (0, None, "cut")
+    ] * 2
 
 
 def test_an_attribute_may_be_named_group():
@@ -80,12 +111,6 @@ def test_spend_by_a_source_that_the_users_lack_is_blended_with_a_warning():
     (everyone,), report = valued([installs("search", 10)], (0, "x", 50), by=(), header=header)
     assert everyone["cpi"] == 5
     assert any(note.problem and "organic ones too" in note.text for note in report.notes)
-
-
-def test_the_store_fee_comes_off_purchases_and_never_off_ads():
-    (search,), _ = valued([installs("search", 100)], (0, "search", 85), store_fee=0.3)
-    assert search["ltv_per_install"] == pytest.approx(1.5 + 2.5 * 0.7)
-    assert search["payback_day"] == 4
 
 
 def test_a_small_campaign_has_a_wider_range_per_install():
@@ -129,10 +154,19 @@ def test_organic_installs_do_not_dilute_a_countrys_cpi():
     assert (us["installs"], us["cpi"]) == (100, 3)
 
 
+def test_free_installs_do_not_flatter_a_countrys_bid():
+    users = [installs("search", 100), installs("organic", 900, worth=5)]
+    header = ("date", "channel", "country", "spend", "installs")
+    costs = [(0, "search", "US", 600, 100), (0, "organic", "US", 0, 900)]
+    (us,), _ = valued(users, *costs, by=("country",), header=header)
+    assert (us["cpi"], us["reported_installs"], us["max_bid"], us["verdict"]) == (6, 100, 4, "cut")
+
+
 def test_weekly_spend_is_spread_over_the_week():
     users = [installs("search", 10, day) for day in range(10)]
     (first, second), _ = valued(users, (0, "search", 70), (7, "search", 140), by=("install_week",))
     assert (first["cpi"], second["cpi"], second["spend"]) == (1, 2, 60)
+    assert first["verdict"] is None  # A past week cannot be scaled.
 
 
 def test_users_of_unknown_source_are_a_group():
@@ -140,10 +174,73 @@ def test_users_of_unknown_source_are_a_group():
     assert [(row["channel"], row["installs"]) for row in rows] == [("search", 5), (None, 3)]
 
 
-def test_installs_that_the_log_lacks_are_warned_of():
-    header = ("date", "channel", "spend", "installs")
-    _, report = valued([installs("search", 10)], (0, "search", 50, 100), header=header)
+COUNTED = ("date", "channel", "country", "spend", "installs")
+
+
+def test_installs_that_the_log_lacks_are_warned_of_and_kept_out_of_the_headline():
+    users = [installs("search", 10), installs("video", 10)]
+    costs = [(0, "search", "US", 50, 100), (0, "video", "US", 20, 10)]
+    (search, _), report = valued(users, *costs, header=COUNTED)
     assert any(note.problem and "report 100 installs" in note.text for note in report.notes)
+    assert search["verdict"] is None
+    assert report.answers[0].startswith("Spend of 20.00 is expected to return 2.00x")
+
+
+def test_a_shortfall_is_valued_from_the_unattributed_of_its_day_and_country():
+    users = [
+        installs("search", 75),
+        installs("organic", 100, worth=2),
+        installs("organic", 100, country="BR", worth=0.1),
+        installs("organic", 100, day=1, worth=9),
+    ]
+    (organic, search), report = valued(users, (0, "Search", "us", 200, 100), header=COUNTED)
+    assert (search["installs"], search["imputed_installs"], search["cpi"]) == (75, 25, 2)
+    assert (search["roas"], search["imputed_share"]) == pytest.approx((500 / 200, 200 / 500))
+    assert search["next_ltv"] == pytest.approx(5, rel=0.01)
+    assert organic["installs"] == 300
+    assert block(report, "blended_roas").value == pytest.approx((300 + 800 + 40) / 200)
+    assert not any(note.problem for note in report.notes)
+
+
+def test_unattributed_revenue_is_shared_by_what_each_source_is_worth_and_none_is_made_up():
+    users = [installs("a", 3000, worth=3), installs("b", 3000), installs(None, 2000, worth=2)]
+    costs = [(0, name, "US", 4000, 4000) for name in "ab"]
+    (a, b, _), _ = valued(users, *costs, header=COUNTED)
+    assert (a["roas"], b["roas"]) == pytest.approx((12, 4), rel=0.01)
+    assert a["roas"] + b["roas"] == pytest.approx(16)
+
+
+def test_users_of_a_known_channel_fill_its_campaigns_before_organic_ones_do():
+    users = [
+        installs("social", 50, campaign="cats"),
+        installs("social", 30, worth=2, campaign=None),
+        installs("video", 500, worth=9, campaign=None),
+        installs("organic", 500, worth=0.5, campaign=None),
+    ]
+    header = ("date", "channel", "campaign", "spend", "installs")
+    rows, _ = valued(users, (0, "social", "cats", 100, 100), by=("campaign",), header=header)
+    assert rows[0]["roas"] == pytest.approx(4 * (50 + 30 * 2 + 20 * 0.5) / 100)
+
+
+def test_a_source_with_no_attributed_install_is_wholly_imputed():
+    users = [installs("search", 100), installs(None, 60)]
+    costs = [(0, "search", "US", 100, 100), (0, "Skan", "US", 100, 50)]
+    (skan, *_), _ = valued(users, *costs, header=COUNTED)
+    assert (skan["channel"], skan["installs"], skan["ltv_per_install"]) == ("Skan", 0, None)
+    assert (skan["imputed_share"], skan["roas"]) == pytest.approx((1, 2))
+
+
+def test_installs_counted_on_another_day_are_no_shortfall():
+    users = [installs("search", 80), installs("search", 120, day=1), installs("organic", 50)]
+    costs = [(day, "search", "US", 100, 100) for day in (0, 1)]
+    (_, search), _ = valued(users, *costs, header=COUNTED)
+    assert search["imputed_installs"] == 0
+
+
+def test_without_counts_of_installs_the_headline_is_only_blended():
+    _, report = valued([installs("search", 75), installs(None, 25)], (0, "search", 200))
+    assert "blended ROAS of 2.00x" in report.answers[0]
+    assert any(note.problem and "25 installs have no source" in note.text for note in report.notes)
 
 
 def test_spend_is_not_split_by_a_column_that_it_lacks():

@@ -72,13 +72,26 @@ def test_the_command_values_each_channel_against_its_spend(game, model, tmp_path
     result = CliRunner().invoke(app, [word.format(tmp_path) for word in words.split()])
     assert result.exit_code == 0, result.output
     groups = pl.read_csv(tmp_path / "groups.csv").drop_nulls("spend")
-    users = pl.read_csv(tmp_path / "users.csv").group_by("channel").agg(pl.mean("predicted_ltv"))
+    users = pl.read_csv(tmp_path / "users.csv").group_by("channel").agg(pl.mean("observed_revenue"))
     both = groups.join(users, on="channel")
     assert both.height == game.costs["channel"].n_unique()
-    assert both["ltv_per_install"].to_list() == pytest.approx(both["predicted_ltv"].to_list())
-    assert both["max_bid"].to_list() == pytest.approx((both["predicted_ltv"] / 1.25).to_list())
+    assert both["observed_per_install"].to_list() == pytest.approx(both["observed_revenue"])
+    assert both["max_bid"].to_list() == pytest.approx((both["next_ltv"] / 1.25).to_list())
     found = json.loads(result.stdout)
     assert found["spend"] + found["unmatched_spend"] == pytest.approx(game.costs["spend"].sum())
+
+
+def test_actual_returns_are_the_logs_and_the_fee_comes_off_purchases_only(game, activity, model):
+    result = predict(model, activity, costs=game.costs, by="channel", store_fee=0.3)
+    kept = pl.when(pl.col("event") == "ad_impression").then(1).otherwise(0.7)
+    reached = pl.col("install_date") <= activity.as_of_date - timedelta(30)
+    is_search = pl.col("channel") == "search_ads"
+    age = (pl.col("timestamp").dt.date() - pl.col("install_date")).dt.total_days()
+    events = game.events.join(game.users, on="user_id").filter(is_search, reached, age <= 30)
+    spend = game.costs.rename({"date": "install_date"}).filter(is_search, reached)["spend"].sum()
+    assert result.tables["campaigns"].filter(is_search)["roas_d30"].item() == pytest.approx(
+        events.select((pl.col("revenue") * kept).sum()).item() / spend
+    )
 
 
 def test_users_can_be_grouped_by_an_attribute_that_the_model_never_saw(game, model):
@@ -127,7 +140,9 @@ def test_recent_narrows_the_report_but_not_the_table(activity, model):
     newest = result.table["install_date"].max()
     recent = result.table.filter(pl.col("install_date") > newest - timedelta(10))
     assert result.summary()["installs"] == recent.height < result.table.height
-    assert result.summary()["ltv_per_install"] == pytest.approx(recent["predicted_ltv"].mean())
+    assert result.summary()["observed_per_install"] == pytest.approx(
+        recent["observed_revenue"].mean()
+    )
 
 
 def test_rows_beyond_the_memory_limit_wait_on_disk(activity, model):

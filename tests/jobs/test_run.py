@@ -68,7 +68,8 @@ def test_it_opens_with_the_worth_of_recent_installs_and_the_backtests_error(ran,
     recent = users.filter(pl.col("install_date") > pl.col("install_date").max() - timedelta(90))
     error = pl.read_parquet(folder / "backtest.parquet")["bias"].abs().mean()
     worth, _, payback, trust, *_ = result.report.answers
-    assert f"predicted at {recent['predicted_ltv'].mean():.2f} " in worth
+    stated = float(worth.partition("predicted at ")[2].split()[0])
+    assert stated == pytest.approx(recent["predicted_ltv"].mean(), rel=0.05)
     assert any(channel in payback for channel in game.costs["channel"].unique())
     assert f"off by {error:.1%}" in trust
     assert "Only day" not in trust

@@ -40,9 +40,8 @@ def predict(
     )
     data = read_input(source, reading, needs, FeaturesReader())
 
-    keys = tuple(dict.fromkeys([*terms.by, *terms.cost_columns]))
-    score = partial(score_and_sum, model, keys, options.explain, options.since)
-    pieces, notes = map_table(score, model.features, data, keys, options.burn_in)
+    score = partial(score_and_sum, model, terms, options.explain, options.since)
+    pieces, notes = map_table(score, model.features, data, terms.columns, options.burn_in)
     rows, totals = gathered(pieces, reading.memory_limit)
     if not totals:
         raise NotEnoughDataError(

@@ -51,16 +51,16 @@ def _ltv(summary: LtvSummary, nouns: Nouns) -> Report:
     blocks: list[Block] = [
         Figure("ltv_per_install", f"LTV {per_install}", ltv, "money", revenue_basis(store_fee)),
         Figure(
-            "observed_per_install",
+            "to_date_per_install",
             "Already earned",
-            whole["observed_per_install"],
+            whole["to_date_per_install"],
             "money",
-            f"{per_install}, within the window",
+            f"{per_install}, to date",
         ),
         Figure("total_ltv", "Total LTV", ltv * whole["installs"], "money", extent),
     ]
     if not summary.campaigns.terms.by:
         blocks.append(revenue_curves(summary.whole, nouns))
-    values = {key: whole[key] for key in ("installs", "lower", "upper")}
+    values = {key: whole[key] for key in ("installs", "observed_per_install", "lower", "upper")}
     headline = Headline([answer], blocks[:1])
     return Report("", None, [answer], blocks, values=values, headline=headline)

@@ -85,7 +85,7 @@ def choose_amounts(
         return Amounts(of_ads=chosen.of_ads)
     chosen.passed_over = [name for name in candidates if name not in chosen.columns]
     if "revenue" not in roles:
-        _prefer_discounted(sample, chosen, free)
+        _prefer_what_was_paid(sample, chosen, free)
     _settle_quantity(sample, chosen, free, is_flagged="quantity" in roles)
     if "discount" in roles:
         in_percent = (sample.table.options.discount_col or "").endswith("%")
@@ -264,17 +264,22 @@ def _account_for(sample: Sample, other: str, chosen: Amounts, roles: dict[str, s
             raise _which(sample, first, other)
 
 
-def _prefer_discounted(sample: Sample, chosen: Amounts, free: list[str]) -> None:
-    """Of two amounts that differ by just the discount, the lower was paid."""
-    whole = sample.amounts(chosen.columns[0])
-    for off in (sample.amounts(name).abs() for name in free if has(name, "discount")):
-        for other in chosen.passed_over if (off != 0).any() else ():
-            paid = sample.amounts(other)
-            ways = (whole - off, whole * (1 - off), whole * (1 - off / 100))
-            if any(agree(paid, way) for way in ways) and not agree(paid, whole):
-                chosen.passed_over[chosen.passed_over.index(other)] = chosen.columns[0]
-                chosen.columns[0] = other
-                return
+def _prefer_what_was_paid(sample: Sample, chosen: Amounts, free: list[str]) -> None:
+    """Of two amounts, the customer paid the one after the discount and before the seller's fee."""
+    first = chosen.columns[0]
+    mine = sample.amounts(first)
+    ways = []
+    for name in (it for it in free if has(it, "discount") or has(it, "fee")):
+        off = sample.amounts(name).abs()
+        if has(name, "discount"):
+            ways += [mine - off, mine * (1 - off), mine * (1 - off / 100)]
+        elif has(first, "part") and not headings.is_income(first):
+            ways.append(mine + off * mine.sign())
+    for at, other in enumerate(chosen.passed_over):
+        theirs = sample.amounts(other)
+        if not agree(theirs, mine) and any(agree(theirs, way) for way in ways):
+            chosen.columns[0], chosen.passed_over[at] = other, first
+            return
 
 
 def _settle_quantity(sample: Sample, chosen: Amounts, free: list[str], is_flagged: bool) -> None:

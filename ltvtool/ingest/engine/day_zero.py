@@ -26,19 +26,20 @@ class DayZero:
 def from_day_zero(
     n_users: int, rows: pl.DataFrame, listed: pl.DataFrame, audit: Audit
 ) -> tuple[pl.DataFrame, DayZero]:
-    """The rows from each user's day 0 on: the stated install, or else the first active day."""
+    """The rows from each user's day 0 on: the stated install, or the first active or paid day."""
     stated = _stated_installs(n_users, rows, listed)
     first_active = _first_active_days(n_users, rows)
     is_stated = stated != NEVER
     # Two systems in different time zones can disagree by a day.
     is_contradicted = is_stated & (first_active < stated - 1)
     install = np.where(is_stated, stated, first_active)
-    if is_stated.any() and "revenue" in rows.columns:
-        # Imported history predates the install that a vendor saw. Money outweighs the date.
+    if "revenue" in rows.columns and (is_stated.any() or not rows["active"].all()):
+        # Money outweighs the date: imported history predates the install that a vendor saw, and
+        # a store's own record of a sale can precede any activity.
         paid = rows["user", "day"].filter(rows["revenue"] > 0)
         first_paid = lowest_by_user(n_users, paid["user"], paid["day"])
         is_moved = is_stated & (first_paid < stated - 1)
-        install = np.where(is_moved, first_paid, install)
+        install = np.where(is_moved | ~is_stated, np.minimum(first_paid, install), install)
         is_stated &= ~is_moved
         is_early = paid["day"].to_numpy() < np.where(is_moved, stated, 0).take(paid["user"])
         audit.remarks["are payments from before the install date, which was moved back"] += int(

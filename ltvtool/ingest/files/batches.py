@@ -38,7 +38,7 @@ class RawTable:
     @cached_property
     def sample(self) -> pl.DataFrame:
         flat = [name for name, dtype in self.schema.items() if not dtype.is_nested()]
-        return pl.concat(self.batches(flat, (0, _SAMPLE_ROWS))).select(flat)
+        return pl.concat(self.batches(flat, (0, _SAMPLE_ROWS))).select(pl.selectors.by_name(flat))
 
     def column(self, name: str) -> Iterator[pl.Series]:
         return (batch[name] for batch in self.batches([name]))

@@ -30,6 +30,7 @@ _BY_HEADING = (
     *("count", "sessions", "purchases"),
 )
 _SUMMED = ("count", "sessions", "purchases")
+_PATTERN = re.compile(r"\*|\^.*\$")  # polars takes such a heading for several columns.
 _TEST = re.compile(r"(.+?)\s*(!=|>=|<=|==|=|>|<)\s*(.*)", re.DOTALL)
 
 
@@ -89,6 +90,7 @@ def plan_columns(
     """Flags win over a vendor's preset, and a preset over the usual spellings."""
     ignored = set(map(squeezed, options.ignore_col))
     names = [name for name in table.schema if squeezed(name) not in ignored]
+    names = [name for name in names if not _PATTERN.fullmatch(name)]
     plan = Plan(preset=choose_preset(names, options.preset))
     if plan.preset:
         _apply_preset(plan, plan.preset, table, names, needs)

@@ -233,11 +233,9 @@ class RowReader:
             says(name, "headings", "item") for name in self._table.schema if not self._plan.preset
         ):
             rows = with_unpriced_refunds(rows, is_refund)
-        is_open = pl.coalesce(pl.col("^revenue$"), 0).eq(0) & pl.coalesce(pl.col("^undoes$"), 0).eq(
-            0
-        )
-        n_open = rows[is_refund.arg_true()].filter(is_open).height
-        self._audit.remarks["name a refund but hold no amount"] += n_open
+        for name in {"revenue", "undoes"} & set(rows.columns):
+            is_refund = is_refund & (rows[name].fill_null(0) == 0)
+        self._audit.remarks["name a refund but hold no amount"] += int(is_refund.sum())
         return rows
 
     def _note_unpriced_purchases(self, rows: pl.DataFrame) -> None:

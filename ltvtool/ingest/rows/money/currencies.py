@@ -44,7 +44,10 @@ def _holds_currencies(sample: Sample, name: str) -> bool:
         return plain(name) in ("currency", "currency_id", "currency_code")
     values = tidy_currencies(sample.text(name).unique()).drop_nulls()
     if not says(name, "headings", "currency"):
-        return len(values) > 0 and values.is_in(headings.CODES).all()
+        return (
+            values.is_in(headings.CODES).all()
+            and not values.is_in(words("currencies", "words")).all()
+        )
     if values.str.contains("[0-9]").any():
         return not _own_words(name) - {"id"}
     # A `currency_type` may only tell real money from gems, which is a status's work.

@@ -174,6 +174,8 @@ def _flag(sample: Sample, name: str, roles: dict[str, str], is_status: bool) -> 
         )
         if is_of_channel or not _are_flags(sample.values(name)):
             return None
+    elif says(name, "headings", "refund_id"):
+        return Status(name, "flag", if_true="refunded")
     elif says(name, "headings", "descriptive") or headings.has(name, "other"):
         return None
     elif meaning and is_refund(name):

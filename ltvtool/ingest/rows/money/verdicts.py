@@ -67,13 +67,14 @@ class Verdicts:
             if (rows["revenue"] < 0).any():
                 self._audit.priced.add(REFUND_ROWS)
             return rows
-        has_refund = rows["refund"] != 0 if "refund" in rows.columns else False
-        at = ((rows["revenue"] != 0) | has_refund).arg_true()
-        revenue = rows["revenue"].gather(at).to_numpy()
-        refund = (
-            rows["refund"].gather(at).abs().to_numpy() if has_refund is not False else revenue * 0
-        )
-        said = _Said(revenue, refund)
+        revenue = rows["revenue"].to_numpy()
+        if "refund" in rows.columns:
+            refund = rows["refund"].to_numpy()
+            at = np.flatnonzero((revenue != 0) | (refund != 0))
+            said = _Said(revenue.take(at), refund.take(at))
+        else:
+            at = np.flatnonzero(revenue != 0)
+            said = _Said(revenue.take(at), np.zeros(len(at), np.int64))
         said.mark("ad", np.full(len(at), money.is_ad_report))
         heard = [
             found
@@ -92,7 +93,7 @@ class Verdicts:
         )
 
     def _values(
-        self, status: Status, batch: pl.DataFrame, rows: pl.DataFrame, at: pl.Series
+        self, status: Status, batch: pl.DataFrame, rows: pl.DataFrame, at: Array
     ) -> pl.Series:
         if status.says == "event":
             return rows["event"].gather(at)
@@ -147,13 +148,16 @@ class Verdicts:
             meaning = "sale"
         if meaning == "part_refunded" and "refund" in self._plan.roles:
             meaning = "refunded"
+        found = (status.column, meaning, quoted(value, status.column))
+        if found in self._audit.priced or meaning in ("ad", "refund"):
+            return
         is_open = rows & ~said.marked("refund", "ad")
         if meaning not in (*_NO_MONEY, "cancelled"):
             is_open &= said.stands & ~said.marked("cancels", "voids")
         if meaning == "side":
             is_open &= said.revenue > 0
         if is_open.any():
-            self._audit.priced.add((status.column, meaning, quoted(value, status.column)))
+            self._audit.priced.add(found)
 
     def _cancel(self, status: Status, value: str, rows: Array, said: "_Said") -> Array:
         """Mark the rows that may undo an earlier sale, and return those that are simply void."""
@@ -226,9 +230,11 @@ class _Said:
         return {name: pl.Series(values) for name, values in used.items()}
 
 
-def _spread(rows: pl.DataFrame, name: str, at: pl.Series, values: pl.Series) -> pl.Series:
+def _spread(rows: pl.DataFrame, name: str, at: Array, values: pl.Series) -> pl.Series:
     """A whole column, from its values on the rows with money."""
     if name in ("undoes", "stage"):
         nothing = pl.repeat(None, rows.height, dtype=values.dtype, eager=True)
         return nothing.scatter(at, values.replace(0, None)).alias(name)
-    return pl.zeros(rows.height, values.dtype, eager=True).scatter(at, values).alias(name)
+    whole = np.zeros(rows.height, values.to_numpy().dtype)
+    whole[at] = values.to_numpy()
+    return pl.Series(name, whole)

@@ -1,7 +1,7 @@
 """What the events and statuses of rows with money make of it: a sale, an ad, a refund, nothing."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ Array = NDArray[Any]
 
 REFUND_ROWS = ("", "refund", "")  # In an Audit's `priced`: the log has rows that are refunds.
 
+_shown = lru_cache(maxsize=5_000)(quoted)
 _NO_MONEY = {"test", "transfer", "failed", "pending", "virtual", "unpaid"}
 _A_DATE = r"^\s*(?:[1-9][0-9]{3}|[0-9]{1,2}[/.-][0-9]{1,2}[/.-]).*"
 
@@ -148,7 +149,7 @@ class Verdicts:
             meaning = "sale"
         if meaning == "part_refunded" and "refund" in self._plan.roles:
             meaning = "refunded"
-        found = (status.column, meaning, quoted(value, status.column))
+        found = (status.column, meaning, _shown(value, status.column))
         if found in self._audit.priced or meaning in ("ad", "refund"):
             return
         is_open = rows & ~said.marked("refund", "ad")
@@ -178,7 +179,7 @@ class Verdicts:
         if not rows.any():
             return
         stays = status.says in ("event", "tender") and meaning not in ("test", "transfer")
-        value = "set" if status.says == "flag" and value == "1" else quoted(value, status.column)
+        value = "set" if status.says == "flag" and value == "1" else _shown(value, status.column)
         reason = reason_for("" if status.says == "event" else status.column, value)
         counts = self._audit.uncounted if stays else self._audit.dropped
         counts[reason] += int(rows.sum())

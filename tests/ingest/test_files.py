@@ -54,6 +54,13 @@ def test_values_of_rows_left_out_are_in_no_vocabulary(log, read, write):
     assert names.to_list() == ["purchase", "session_start"]
 
 
+def test_a_file_whose_rows_all_widen_after_its_first_is_read_whole(read, write, small_shards):
+    rows = ["a,2024-01-01"] * 60 + ["b,2024-01-01,0.5"] * 1_000 + ["a,2024-01-01"]
+    result = read(write("|".join(["user,date,revenue", *rows])))
+    assert result.per_user("revenue") == {"a": 0, "b": 500}
+    assert result.per_user("events") == {"a": 61, "b": 1_000}
+
+
 def test_spaces_before_quotes_are_no_part_of_a_value(write):
     read = rows_of(write('user, date, item|a, "2024-01-01", "tv"|b, "2024-01-01", "x, y"'))
     assert read.select("date", "item").rows() == [("2024-01-01", "tv"), ("2024-01-01", "x, y")]

@@ -18,9 +18,10 @@ LINE = "\0line"
 
 Slice = tuple[int, int | None]  # An offset, and a number of rows or all the rest.
 
-_BATCH_ROWS = 200_000
+_BATCH_ROWS = 250_000
 _ROOMY_BYTES = 1_000_000_000
 _SAMPLE_ROWS = 2_500
+_FEW_VALUES = 250  # In the sample. A Categorical keeps every value until the table ends.
 _SMALL_BYTES = 1 << 20  # Up to here, streaming costs more than it saves.
 _MAX_FETCHED_AT_ONCE = 200
 _MAX_FETCHED_BYTES = 2 << 30
@@ -59,7 +60,7 @@ class RawTable:
         coded = {
             name: pl.Categorical(pl.Categories.random())
             for name in labels
-            if self.schema.get(name) == pl.String
+            if self.schema.get(name) == pl.String and self.sample[name].n_unique() <= _FEW_VALUES
         }
         # The allocators keep about ten batches' worth of memory.
         is_tight = 0 < (self.options.memory_limit or 0) < _ROOMY_BYTES

@@ -1,6 +1,6 @@
-"""Delimited text to rows of text, by pyarrow's streaming reader.
+"""Delimited text to rows, by pyarrow's streaming reader.
 
-Polars parses a quarter faster, but holds 400 MB ahead of its use and any line however long, and
+Polars parses somewhat faster, but holds 400 MB ahead of its use and any line however long, and
 takes neither a stray quote nor another encoding.
 """
 
@@ -137,7 +137,7 @@ class _Rows:
             ),
         ) as reader:
             at_once = -(-self._wishes.batch_rows // _USUAL_BLOCK_ROWS)
-            while blocks := list(islice(filter(len, reader), at_once)):
+            while blocks := list(islice(reader, at_once)):
                 self.has_line_ends_in_cells |= any(map(_has_line_ends, blocks))
                 yield self._with_uneven(self._frame(pyarrow.Table.from_batches(blocks)))
         while self._uneven:
@@ -155,7 +155,7 @@ class _Rows:
 
     def _frame(self, table: Any) -> pl.DataFrame:
         blank = pl.Series(dtype=pl.String).clear(table.num_rows)
-        may_type = not (self._uneven or self._layout.has_padded_quotes)
+        may_type = table.num_rows and not (self._uneven or self._layout.has_padded_quotes)
 
         def column(name: str, at: int) -> pl.Series:
             if at >= table.num_columns:
@@ -222,7 +222,7 @@ def _has_line_ends(block: Any) -> bool:
 
 
 def _as_times(cells: Any) -> Any:
-    """As times if all are in ISO form, which takes a third as long here as from text in polars."""
+    """As times if all are in ISO form, in about half the time that polars takes from text."""
     if not (form := _ISO_TIME.fullmatch(cells[0].as_py() or "")):
         return cells
     try:

@@ -148,6 +148,12 @@ def test_json_whose_types_change_far_into_the_file_is_read_whole(read, write):
     assert read(write(as_lines(early + late), "e.json")).per_user("revenue") == {"a": 4_000.5}
 
 
+@pytest.mark.parametrize("bad", ['{"user": "a",}', '{"revenue": Infinity}'])
+def test_a_line_that_is_not_json_is_named(bad, read, write):
+    with pytest.raises(InputError, match="line 4,001, is not JSON"):
+        read(write(as_lines([{"revenue": 1}] * 4_000) + f"|{bad}", "e.json"))
+
+
 def test_json_with_a_new_key_on_every_line_is_refused_before_its_end(read, write):
     text = as_lines({f"key{n}": 1} for n in range(20_000)) + "|not json"
     with pytest.raises(InputError, match="over 5,000 columns"):

@@ -1,11 +1,13 @@
 """JSON, an object a line or as one array, to rows with a column for each field."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from ltvtool.errors import InputError
 from ltvtool.ingest.files.nested import MAX_COLUMNS, flattened, too_many_columns
 from ltvtool.ingest.files.sources import Content
 from ltvtool.ingest.files.unpacking import MAX_LINE_BYTES, line_too_long, unpacked
@@ -26,9 +28,14 @@ class JsonLines:
     @classmethod
     def open(cls, name: str, content: Content) -> "JsonLines":
         """Types are inferred from every line, as a field such as revenue may first appear late."""
-        merged, seen = pl.DataFrame(), set()
+        merged, seen, n_lines = pl.DataFrame(), set(), 0
         for block in _blocks(name, content, _SURVEY_BYTES):
-            fields = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+            try:
+                fields = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+            except pl.exceptions.ComputeError:
+                _name_bad_line(name, block, n_lines)
+                raise
+            n_lines += block.count(b"\n")
             if (key := tuple(fields.items())) not in seen:
                 seen.add(key)
                 merged = pl.concat([merged, fields.to_frame()], how="diagonal_relaxed")
@@ -64,6 +71,21 @@ def _blocks(name: str, content: Content, size: int) -> Iterator[bytes]:
                 raise line_too_long(name)
             if not (block := _as_json(block + rest)).isspace():
                 yield block
+
+
+def _name_bad_line(name: str, block: bytes, lines_before: int) -> None:
+    for number, line in enumerate(block.split(b"\n"), start=lines_before + 1):
+        try:
+            json.loads(line.decode().strip() or "{}", parse_constant=_no_number)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{name}, line {number:,}, is not JSON, or is cut short: {error.msg}.",
+                hint="Each line must hold one whole object.",
+            ) from None
+
+
+def _no_number(word: str) -> None:
+    raise json.JSONDecodeError(f"{word} is no number", word, 0)
 
 
 def _as_json(text: bytes) -> bytes:

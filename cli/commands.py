@@ -211,7 +211,7 @@ _PREPARE = {
     "simulate": Command(
         "ltvtool.jobs.simulate:simulate",
         "ltvtool.options.simulation:SimulateOptions",
-        "Make up a free-to-play game, to try things on.",
+        "Make up a game or a subscription app, to try things on.",
         "Players lose interest, take breaks, come back, buy and watch ads. The same options and "
         "seed give the same files.",
         "ltvtool simulate -o game/ --players 100000 --scenario fading",

@@ -8,13 +8,19 @@ from ltvtool.days import Period, day_number
 from ltvtool.errors import InputError, UsageError
 from ltvtool.features.cohorts import Cohorts, cohort_needs, cohorts_of
 from ltvtool.features.installs import find_installs
+from ltvtool.features.leaks import without_leaks
+from ltvtool.features.subscriptions.billing_log import BillingLog, is_contractual
+from ltvtool.features.subscriptions.periods import Billing
+from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
 from ltvtool.ingest.reader import EVERYTHING, read_and_audit
-from ltvtool.ingest.tables.kinds import LOG, STORE, Kind, kinds_of
+from ltvtool.ingest.tables.kinds import LOG, STORE, SUBSCRIPTIONS, Kind, kinds_of
 from ltvtool.ingest.tables.retention import CohortLayout
+from ltvtool.ingest.tables.subscriptions import SubscriptionsReader
 from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 
-_ALWAYS_USED = ("as_of", "memory_limit", *TABLE_OPTIONS)
+_ALWAYS_USED = ("as_of", "memory_limit", "billing", *TABLE_OPTIONS)
+_FOR_SUBSCRIPTIONS = Needs(numerics=False)
 
 Table_co = TypeVar("Table_co", covariant=True)
 
@@ -67,6 +73,44 @@ def read_input(
         f"needs {accepted}.",
         hint=f"{kinds[0].use} If it is a log, pass --user-col and --time-col.",
     )
+
+
+def read_business(
+    source: Inputs | Activity | Subscriptions,
+    options: ReadOptions,
+    needs: Needs = EVERYTHING,
+    burn_in: int | None = None,
+) -> Subscriptions | Activity | Inputs:
+    """Subscriptions, if the source lists them or is mostly their charges; else the log.
+
+    Any other table is handed back unread.
+    """
+    if isinstance(source, Subscriptions):
+        return source
+    if not isinstance(source, Activity):
+        source = as_list(source)
+        kind = kinds_of(source, options)[0]
+        if kind == SUBSCRIPTIONS:
+            return read_input(source, options, table=SubscriptionsReader())
+        if kind not in (LOG, STORE):
+            return source
+    activity = read_input(source, options, needs)
+    billing = Billing.of(options.billing or activity.reading.get("billing", ()))
+    if not is_contractual(activity, billing):
+        return activity
+    if not (needs.attributes and needs.event_counts and needs.event_counts_through is None):
+        activity = read_input(source, options, _FOR_SUBSCRIPTIONS)
+    return BillingLog.of(without_leaks(activity), billing, burn_in)
+
+
+def read_subscriptions(
+    source: Inputs | Activity, options: ReadOptions, burn_in: int | None = None
+) -> Subscriptions:
+    """From a table of them, or from a log, whatever else that holds."""
+    data = read_input(source, options, _FOR_SUBSCRIPTIONS, SubscriptionsReader())
+    if isinstance(data, Subscriptions):
+        return data
+    return BillingLog.of(data, Billing.of(options.billing), burn_in)
 
 
 def read_events(

@@ -3,11 +3,12 @@
 from ltvtool.activity import Activity
 from ltvtool.errors import UsageError
 from ltvtool.exclusions import naming_exclusions
-from ltvtool.features.cohorts import Cohorts
+from ltvtool.features.cohorts import Cohorts, cohort_needs
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_cohorts
 from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
 from ltvtool.ingest.tables.schedule import read_installs
+from ltvtool.jobs.contractual import with_contractual_view
 from ltvtool.options.reading import WITHOUT_A_LOG
 from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.report.pages.retention.fit import fit_page
@@ -18,6 +19,7 @@ from ltvtool.retention.review import CurveCautions, ModelComparison
 from ltvtool.retention.training import Training, default_horizon
 
 
+@with_contractual_view("retention", lambda options: cohort_needs(options.by))
 def fit_retention(
     events: Inputs | Activity | None = None, *, options: FitRetentionOptions
 ) -> Result:
@@ -44,6 +46,8 @@ def fit_retention(
 def _read(events: Inputs | Activity | None, options: FitRetentionOptions) -> Cohorts:
     if (events is None) == (options.points is None):
         raise UsageError("Give either EVENTS (a log or a retention table) or --points.")
+    if options.period == "year":
+        raise UsageError("--period year is for subscriptions.", "Use day, week or month.")
     layout = CohortLayout(
         options.period, options.by, options.burn_in, options.values, options.cohort_size
     )

@@ -10,12 +10,14 @@ from ltvtool.features.leaks import without_leaks
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
 from ltvtool.ingest.tables.calendar import read_calendar
+from ltvtool.jobs.contractual import with_contractual_view
 from ltvtool.jobs.families.forecast import forecast_result, terms_of
 from ltvtool.options.forecast import ForecastOptions
 from ltvtool.result import Result
 from ltvtool.value.forecast import NEEDS, ForecastModel
 
 
+@with_contractual_view("forecast", lambda _: NEEDS)
 def forecast(events: Inputs | Activity, *, options: ForecastOptions) -> Result:
     """Revenue in each period after as-of, with 80% intervals.
 

@@ -11,6 +11,7 @@ from ltvtool.days import date_of
 from ltvtool.errors import LtvError, UsageError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Inputs, as_list
+from ltvtool.ingest.inputs import read_subscriptions
 from ltvtool.ingest.personal import HIDDEN, masked, personal_detail
 from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.ingest.tables.kinds import (
@@ -21,11 +22,13 @@ from ltvtool.ingest.tables.kinds import (
     RETENTION,
     RFM,
     STORE,
+    SUBSCRIPTIONS,
     USERS,
     Kind,
     kinds_of,
 )
 from ltvtool.ingest.tables.saved_features import FeaturesReader
+from ltvtool.ingest.tables.subscription_headings import SubscriptionColumns
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.ingest.tables.users import read_users
 from ltvtool.jobs.families import family_in
@@ -33,10 +36,13 @@ from ltvtool.jobs.fit_retention import fit_retention
 from ltvtool.jobs.inspect_log import inspect_log
 from ltvtool.jobs.p_alive import p_alive
 from ltvtool.modelfile import read_model_file
+from ltvtool.names import snake_case
 from ltvtool.options.alive import PAliveOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.report.content import Block, Column, Figure, Report, Table
+from ltvtool.report.pages.subscriptions.plans import found_section
+from ltvtool.report.sections import joined
 from ltvtool.result import Result
 from ltvtool.wording import counted
 
@@ -47,6 +53,8 @@ def inspect(inputs: Inputs, *, options: ReadOptions) -> Result:
     kind = kinds_of(given, options)[0]
     if kind in (LOG, STORE):
         return inspect_log(given, options)
+    if kind == SUBSCRIPTIONS:
+        return Result(_subscriptions_report(given, options))
     if kind != MODEL:
         return Result(
             _table_report(read_table(given, options), kind.name, _use(kind, given, options))
@@ -70,6 +78,26 @@ def _use(kind: Kind, given: Inputs, options: ReadOptions) -> str:
     except LtvError as error:
         return f"It cannot be used as it is. {error}"
     return kind.use
+
+
+def _subscriptions_report(given: Inputs, options: ReadOptions) -> Report:
+    data, table = read_subscriptions(given, options), read_table(given, options)
+    roles = vars(SubscriptionColumns.of(table.columns, options))
+    read_as = {column: role.replace("_", " ") for role, column in roles.items()}
+    columns = [Column("column", "Column", "text"), Column("read_as", "Read as", "text")]
+    rows = [
+        {
+            "column": name,
+            "read_as": read_as.get(name)
+            or ("attribute" if snake_case(name) in data.attributes else "not used"),
+        }
+        for name in table.columns
+    ]
+    kind = SUBSCRIPTIONS
+    answer = f"{table.name} is a {kind.name} with {counted(table.height, 'row')}. {kind.use}"
+    values = {"kind": kind.name, "rows": table.height}
+    own = Report("", None, [answer], [Table("columns", "Columns", columns, rows)], values=values)
+    return joined("What was understood", data.as_of_date, [own, found_section(data)], data.notes)
 
 
 def _table_report(table: UserTable, kind: str, use: str) -> Report:

@@ -12,6 +12,8 @@ from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
 from ltvtool.alive.stacking import MIN_REPEATERS
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
+from ltvtool.features.subscriptions.billing_log import BillingLog, is_contractual
+from ltvtool.features.subscriptions.periods import Billing
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Input, identity
 from ltvtool.ingest.personal import PERSONAL
@@ -23,11 +25,20 @@ from ltvtool.names import snake_case
 from ltvtool.options.churn import TrainChurnOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.report.content import Block, Chart, Column, Figure, Report, Series, Table
+from ltvtool.report.pages.subscriptions.plans import found_section
+from ltvtool.report.sections import joined
 from ltvtool.result import Result
 from ltvtool.wording import counted, shown
 
 _WINDOW, _LTV_HORIZON, _CHURN_HORIZON = 7, 180, 14
 _MOST_USERS_TO_TRY = 500
+_FOR_SUBSCRIBERS = [
+    ("forecast", True, "billing, MRR and residual value"),
+    ("train-ltv", True, "LTV per trial, payer and plan"),
+    ("fit-retention", True, "the share still subscribed"),
+    ("p-alive", True, "who is paid up"),
+    ("train-churn", True, "who will fail to renew"),
+]
 
 _PARTS = {
     "user": "user id",
@@ -74,6 +85,8 @@ class _Census:
 
 def inspect_log(inputs: Sequence[Input], options: ReadOptions) -> Result:
     activity, audit = read_and_audit(inputs, Needs(), options)
+    billing = Billing.of(options.billing)
+    subscriptions = BillingLog.of(activity, billing) if is_contractual(activity, billing) else None
     counts, events = zip(*activity.map(_count), strict=True)
     census = _Census(**pl.concat(counts).sum().row(0, named=True))
     first_day = date_of(activity.first_day)
@@ -96,13 +109,14 @@ def inspect_log(inputs: Sequence[Input], options: ReadOptions) -> Result:
         Figure("refunds", "Refunds", census.refunds, "money"),
         Figure("first_day", "First day", first_day, "text"),
         Figure("days_missing", "Days missing from the log", len(activity.missing()), "count"),
-        *_tables(activity, audit, census, pl.concat(events)),
+        *_tables(activity, audit, census, pl.concat(events), subscriptions is not None),
         _daily_users(activity),
     ]
     values = {"kind": "events", "missing_days": [date_of(day) for day in activity.missing().days]}
-    report = Report(
-        "What was understood", activity.as_of_date, [answer], blocks, activity.notes, values
-    )
+    sections, notes = [Report("", None, [answer], blocks, values=values)], activity.notes
+    if subscriptions is not None:
+        sections, notes = [*sections, found_section(subscriptions)], subscriptions.notes
+    report = joined("What was understood", activity.as_of_date, sections, notes)
     return Result(report, text=_starter_config(options, audit))
 
 
@@ -127,7 +141,7 @@ def _count(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def _tables(
-    activity: Activity, audit: Audit, census: _Census, events: pl.DataFrame
+    activity: Activity, audit: Audit, census: _Census, events: pl.DataFrame, has_subscribers: bool
 ) -> Iterator[Table]:
     def table(key: str, title: str, rows: Any, *columns: tuple[str, str, Any]) -> Table:
         return Table(key, title, [Column(*column) for column in columns], rows)
@@ -170,7 +184,9 @@ def _tables(
         )
     support = [
         {"command": name, "supported": is_supported, "detail": detail}
-        for name, is_supported, detail in _support(activity, census)
+        for name, is_supported, detail in (
+            _FOR_SUBSCRIBERS if has_subscribers else _support(activity, census)
+        )
     ]
     headings = (
         ("command", "Command", "text"),

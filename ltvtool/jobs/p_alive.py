@@ -5,12 +5,18 @@ from ltvtool.alive.checking import held_out_predictions
 from ltvtool.alive.model import parse_horizon
 from ltvtool.alive.training import AliveRecipe, counting_of, train
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.jobs.families.alive import read_visits, scored
+from ltvtool.jobs.contractual import with_contractual_view
+from ltvtool.jobs.families.alive import read_visits, scored, visit_needs
 from ltvtool.options.alive import DEFAULT_HORIZON, PAliveOptions
 from ltvtool.report.pages.alive.page import alive_page
 from ltvtool.result import Result
 
 
+@with_contractual_view(
+    "p-alive",
+    lambda options: visit_needs(counting_of(options.visits), options.scoring, options.reading),
+    ordinary_with=("model", "event"),
+)
 def p_alive(events: Inputs | Activity, *, options: PAliveOptions) -> Result:
     """Who is still alive, and what they will do in the `horizon` (default: 30 days).
 

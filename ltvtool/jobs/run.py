@@ -8,9 +8,12 @@ from typing import Any
 
 from ltvtool.activity import Activity, InMemory
 from ltvtool.errors import NotEnoughDataError, UsageError
+from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.inputs import read_business, read_input
 from ltvtool.ingest.tables.costs import read_costs
+from ltvtool.jobs.contractual import WITH_SUBSCRIBERS, WITHOUT_SUBSCRIBERS
+from ltvtool.jobs.contractual import run as contractual
 from ltvtool.jobs.run_steps import STEPS, Step
 from ltvtool.modelfile import Model
 from ltvtool.options.reading import ReadOptions
@@ -37,15 +40,24 @@ def run(
     The report's `parts` are those of the single jobs. A job that the data cannot support is
     skipped with its reason, and only if none can be done does the run fail.
     """
-    steps, format, reading = _chosen(options.skip), options.format, options.reading
+    format, reading = options.format, options.reading
+    steps, for_subscribers = _chosen(options.skip)
     cost_columns = _cost_columns(options)
     inputs = list(_paths([events, reading.users, options.campaigns.costs]))
-    names = [PAGE, DOCUMENT, *(_named(file, format) for step in steps for file in step.files)]
+    files = dict.fromkeys(file for step in (*steps, *for_subscribers) for file in step.files)
+    names = [PAGE, DOCUMENT, *(_named(file, format) for file in files)]
     check_folder(output, names)
     for name in names:
         check_not_an_input(os.path.join(output, name), inputs)  # noqa: PTH118
 
-    activity = read_input(events, reading)
+    activity = read_business(events, reading, burn_in=options.burn_in)
+    if isinstance(activity, Subscriptions):
+        options.refuse_all_but(options.model_fields_set - {*contractual.UNUSED}, WITH_SUBSCRIBERS)
+        steps = for_subscribers
+    else:
+        options.renewals.refuse_all_but((), WITHOUT_SUBSCRIBERS)
+        if not isinstance(activity, Activity):
+            activity = read_input(activity, reading)  # Which refuses it, by name.
     options = _grouped(options, [name for name in cost_columns if name in activity.attributes])
     with writing_folder(output) as write:
         tasks = [partial(_attempt, step, options, activity, format, write) for step in steps]
@@ -73,27 +85,33 @@ def _grouped(options: RunOptions, sources: Sequence[str]) -> RunOptions:
     return options.model_copy(update={"campaigns": asked})
 
 
-def _chosen(skip: Sequence[str]) -> list[Step]:
+def _chosen(skip: Sequence[str]) -> tuple[list[Step[Any]], list[Step[Any]]]:
+    """For an ordinary log, and for subscriptions."""
     skipped = set(skip)
-    names = [step.name for step in STEPS]
+    names = list(dict.fromkeys(step.name for step in (*STEPS, *contractual.STEPS)))
     if unknown := skipped - set(names):
         raise UsageError(f"--skip {min(unknown)} is not a job.", hint=f"Use {', '.join(names)}.")
-    if skipped >= set(names) - {"features"}:
+    if skipped >= {step.name for step in STEPS} - {"features"}:
         raise UsageError("--skip leaves nothing to report on.")
-    return [step for step in STEPS if step.name not in skipped]
+    return (
+        [step for step in STEPS if step.name not in skipped],
+        [step for step in contractual.STEPS if step.name not in skipped],
+    )
 
 
-def _jobs_at_once(activity: Activity, options: ReadOptions) -> int:
+def _jobs_at_once(activity: Activity | Subscriptions, options: ReadOptions) -> int:
     """Much of each job is serial, so several fill the cores better, where memory allows."""
+    if isinstance(activity, Subscriptions):
+        return 1 if options.memory_limit else 2
     if options.memory_limit or options.scheduler or activity.n_users > _MOST_USERS_AT_ONCE:
         return 1
     return len(STEPS) if isinstance(activity.shards, InMemory) else 2
 
 
 def _attempt(
-    step: Step,
+    step: Step[Any],
     options: RunOptions,
-    activity: Activity,
+    activity: Activity | Subscriptions,
     format: str,
     write: Callable[[str, Writer], None],
 ) -> Outcome:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 import polars as pl
 
@@ -25,9 +26,11 @@ from ltvtool.options.run import RunOptions
 from ltvtool.output.tables import Frame
 from ltvtool.report.content import Report
 from ltvtool.report.pages.run import of_shorter_horizon
+from ltvtool.result import Result
 
 # Reports by the name of their part, and files by name. A table's extension follows --format.
 Made = tuple[Mapping[str, Report], Mapping[str, Frame | Model | None]]
+Data = TypeVar("Data")
 
 _BACKTEST_DATES = 3
 _SHORTER_HORIZONS = (90, 30, 14)
@@ -40,9 +43,9 @@ _HORIZONS_IN_LOG = 6  # One each to have a history, to label and to check, with 
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Generic[Data]):
     name: str
-    do: Callable[[RunOptions, Activity], Made]
+    do: Callable[[RunOptions, Data], Made]
     files: tuple[str, ...]
 
 
@@ -56,21 +59,27 @@ def _ltv(options: RunOptions, activity: Activity) -> Made:
     own = TrainLtvOptions.of(options.picked("window", "horizon", "burn_in", "seed"))
     trained = train_ltv(activity, options=own)
     assert trained.model is not None
-    scoring = options.picked("recent", "burn_in") | options.campaigns.given()
-    try:
-        scored = predict(trained.model, activity, options=PredictOptions.of(scoring))
-        report = scored.report
-    except NotEnoughDataError as error:
-        scored = predict(
-            trained.model, activity, options=PredictOptions.of(scoring | {"costs": None})
-        )
-        report = _noted(scored.report, Note(f"The costs are left out. {error}", problem=True))
+    model = trained.model
+    scored, report = with_campaigns(options, lambda asked: predict(model, activity, options=asked))
     return {"ltv": report, "ltv_model": trained.report}, {
         "ltv": scored.table,
         "campaigns": scored.tables["campaigns"],
         "ltv.model": trained.model,
         "ltv_out_of_time": trained.table,
     }
+
+
+def with_campaigns(
+    options: RunOptions, score: Callable[[PredictOptions], Result]
+) -> tuple[Result, Report]:
+    """Costs that match no install do not take the LTV down with them."""
+    scoring = options.picked("recent", "burn_in") | options.campaigns.given()
+    try:
+        scored = score(PredictOptions.of(scoring))
+    except NotEnoughDataError as error:
+        scored = score(PredictOptions.of(scoring | {"costs": None}))
+        return scored, _noted(scored.report, Note(f"The costs are left out. {error}", problem=True))
+    return scored, scored.report
 
 
 def _backtest(options: RunOptions, activity: Activity) -> Made:

@@ -7,34 +7,46 @@ from pathlib import Path
 import polars as pl
 
 from ltvtool.notes import Note
-from ltvtool.options.simulation import SimulateOptions
+from ltvtool.options.simulation import GameSettings, SimulateOptions
 from ltvtool.output.files import Destination, Outputs
 from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.simulation import Simulation
 from ltvtool.simulation.files import write_pieces
 from ltvtool.simulation.scenarios import scenario_of
+from ltvtool.simulation.subscription_app import SETTINGS, SubscriptionApp
 from ltvtool.wording import counted
 
 
 def simulate(output: Destination | None = None, *, options: SimulateOptions) -> Result:
-    """Simulate a game into the folder `output`, or without one into the Result's `tables`."""
-    simulation = Simulation(options.game)
+    """Simulate an app into the folder `output`, or without one into the Result's `tables`."""
     totals = _Totals()
+    simulation: Simulation | SubscriptionApp
+    if options.app == "game":
+        simulation = Simulation(options.game)
+        others, report = {}, partial(_report, simulation)
+    else:
+        options.game.refuse_all_but(SETTINGS, "with --app subscriptions")
+        simulation = SubscriptionApp(options.game)
+        others, report = (
+            {"subscriptions": simulation.subscriptions()},
+            partial(_app_report, simulation),
+        )
     # Each is a generator, so users and costs are made only once the events have been.
     pieces = {
         "events": totals.counting(simulation.events()),
         "users": simulation.users(),
         "costs": simulation.costs(),
+        **others,
     }
     if output is None:
         tables = {name: pl.concat(list(frames)) for name, frames in pieces.items()}
-        return Result(_report(simulation, totals), table=tables["events"], tables=tables)
+        return Result(report(totals), table=tables["events"], tables=tables)
     with Outputs() as outputs:
         for name, frames in pieces.items():
             kind = options.format if name == "events" else options.format.removesuffix(".gz")
             outputs.write(Path(output) / f"{name}.{kind}", partial(write_pieces, frames, kind))
-    return Result(_report(simulation, totals))
+    return Result(report(totals))
 
 
 class _Totals:
@@ -62,13 +74,34 @@ class _Totals:
 
 def _report(simulation: Simulation, totals: _Totals) -> Report:
     settings = simulation.settings
-    by_event = totals.by_event()
-    events, users = int(by_event["rows"].sum()), simulation.n_users
     answers = [
-        f"This game is simulated: {counted(users, 'player')} made {counted(events, 'event')} "
+        f"This game is simulated: {counted(simulation.n_users, 'player')} made "
+        f"{counted(totals.by_event()['rows'].to_numpy().sum(), 'event')} "
         f"from {settings.start} to {settings.last_day}.",
         f"The scenario: {scenario_of(settings).description or 'your own'}.",
     ]
+    figures = [
+        Figure("users", "Players", simulation.n_users, "count"),
+        Figure("payers", "Players who paid", simulation.n_payers, "count"),
+    ]
+    return _page("A simulated game", settings, totals, answers, figures)
+
+
+def _app_report(app: SubscriptionApp, totals: _Totals) -> Report:
+    settings = app.settings
+    answers = [
+        f"This app is simulated: {counted(settings.players, 'user')} began a trial from "
+        f"{settings.start} to {settings.today}.",
+        "The events are its log, and the subscriptions are the same business as a table.",
+    ]
+    figures = [Figure("users", "Users", settings.players, "count")]
+    return _page("A simulated subscription app", settings, totals, answers, figures)
+
+
+def _page(
+    title: str, settings: GameSettings, totals: _Totals, answers: list[str], figures: list[Figure]
+) -> Report:
+    by_event = totals.by_event()
     notes = []
     if settings.days_after:
         answers.append(f"Train with --as-of {settings.today}; the days after it hold the truth.")
@@ -80,13 +113,12 @@ def _report(simulation: Simulation, totals: _Totals) -> Report:
         Column("revenue", "Revenue", "money"),
     ]
     return Report(
-        "A simulated game",
+        title,
         settings.last_day,
         answers,
         [
-            Figure("users", "Players", users, "count"),
-            Figure("payers", "Players who paid", simulation.n_payers, "count"),
-            Figure("events", "Events", events, "count"),
+            *figures,
+            Figure("events", "Events", int(by_event["rows"].sum()), "count"),
             Figure("revenue", "Revenue", float(by_event["revenue"].sum()), "money"),
             Table("by_event", "Events", columns, by_event.to_dicts()),
         ],

@@ -11,12 +11,18 @@ from ltvtool.exclusions import naming_exclusions
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_declared, read_input
 from ltvtool.ingest.tables.labelled import LabelledReader
+from ltvtool.jobs.contractual import with_contractual_view
 from ltvtool.options.churn import TrainChurnOptions
 from ltvtool.report.pages.churn.tables import table_training_page
 from ltvtool.report.pages.churn.training import training_page
 from ltvtool.result import Result
 
 
+@with_contractual_view(
+    "churn",
+    lambda options: Definition.of(options.horizon, options.labels).needs,
+    ordinary_with=("target", "churn_event", "churn_date_col"),
+)
 def train_churn(events: Inputs | Activity, *, options: TrainChurnOptions) -> Result:
     """The model, with the predictions behind its error figures as the result's table.
 

@@ -8,6 +8,7 @@ from ltvtool.features.table_plan import training_table
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
 from ltvtool.ingest.tables.saved_features import FeaturesReader
+from ltvtool.jobs.contractual import with_contractual_view
 from ltvtool.ltv.metrics import ltv_metrics
 from ltvtool.ltv.prediction import prediction_table
 from ltvtool.ltv.recipe import Recipe
@@ -18,6 +19,7 @@ from ltvtool.report.pages.ltv.training import training_report
 from ltvtool.result import Result
 
 
+@with_contractual_view("ltv")
 def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     """Train on events or a features table.
 

@@ -4,6 +4,7 @@ from ltvtool.days import Period
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import Discounting, Grouping
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.tables import SummaryOptions
 from ltvtool.options.values import Duration, Names, seed_option
 
@@ -38,4 +39,5 @@ class PAliveOptions(Options):
         ALIVE, "DAYS", "Also fit without the last days, and check on them."
     )
     seed: int = seed_option()
+    renewals: RenewalOptions
     reading: ReadOptions

@@ -13,6 +13,7 @@ from ltvtool.options.ltv import AgeOptions, PredictLtvOptions, WindowOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.retention import CurveOptions, PredictRetentionOptions
 from ltvtool.options.shared import BacktestGates, EvaluationGates, Grouping
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.values import Date, Days, Duration, seed_option
 
 DEFAULT_DATES = 6
@@ -69,6 +70,7 @@ class BacktestOptions(Grouping):
     family: InstanceOf[_Backtesting]
     gates: BacktestGates
     seed: int = seed_option()
+    renewals: RenewalOptions
     reading: ReadOptions
 
 

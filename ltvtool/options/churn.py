@@ -8,6 +8,7 @@ from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import AucGates, Grouping
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.values import (
     Names,
     PositiveShare,
@@ -124,6 +125,7 @@ class TrainChurnOptions(ChurnOptions):
     recipe: ChurnRecipe
     at_risk: ListOptions
     gates: AucGates
+    renewals: RenewalOptions
     reading: ReadOptions
 
     def refuse_unused(self) -> None:

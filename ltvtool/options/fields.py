@@ -89,6 +89,20 @@ class Options(BaseModel):
         """The fields that were set, without the defaults."""
         return {name: value for name, value in self if name in self.model_fields_set}
 
+    def flattened(self) -> dict[str, Any]:
+        """The keywords that were set, here and in every group."""
+        groups, flat = dict(_groups(type(self))), {}
+        for name, value in self.given().items():
+            if name not in groups:
+                flat[name] = value
+            else:
+                flat |= value.flattened() if isinstance(value, Options) else value.given
+        return flat
+
+    def as_ambient(self) -> Self:
+        """These options, of which none is refused any more: they have had their effect."""
+        return self.of(self.given(), self.given())
+
     def picked(self, *names: str) -> dict[str, Any]:
         """Some fields, to hand on to another job."""
         return {name: getattr(self, name) for name in names}
@@ -105,6 +119,16 @@ class Options(BaseModel):
     def refuse_all_but(self, used: Collection[str], reason: str) -> None:
         """No flag is accepted and then ignored. `reason` says why the others cannot apply."""
         _refuse([name for name in self.given() if name not in {*used, *self._ambient}], reason)
+
+    def refuse_anywhere_but(self, used: Collection[str], reason: str) -> None:
+        """The same, of every group's keywords too."""
+        groups = [getattr(self, name) for name, _ in _groups(type(self))]
+        self.refuse_all_but({*used, *dict(_groups(type(self)))}, reason)
+        for group in groups:
+            if isinstance(group, Options):
+                group.refuse_anywhere_but(used, reason)
+            else:
+                _refuse([it for it in group.given if it not in {*used, *group.ambient}], reason)
 
 
 Chosen = TypeVar("Chosen", bound=Options)

@@ -6,6 +6,7 @@ from ltvtool.days import Period
 from ltvtool.options.fields import OWN, Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import BurnIn, Discounting, Grouping, MapeGates, StoreFee
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.values import Duration, seed_option
 
 DEFAULT_HORIZON = 90
@@ -34,4 +35,5 @@ class ForecastOptions(Options):
     calendar: Any = option(OWN, "FILE", "Sales and price changes, past and planned.")
     gates: MapeGates
     seed: int = seed_option()
+    renewals: RenewalOptions
     reading: ReadOptions

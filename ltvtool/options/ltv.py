@@ -8,6 +8,7 @@ from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import ECONOMICS, BurnIn, Grouping, MapeGates, StoreFee
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.tables import CostColumns
 from ltvtool.options.values import (
     Date,
@@ -103,6 +104,7 @@ class TrainLtvOptions(Options):
     ages: AgeOptions
     recipe: LtvRecipe
     gates: MapeGates
+    renewals: RenewalOptions
     reading: ReadOptions
 
 

@@ -33,6 +33,8 @@ class ReadOptions(Options):
     quantity_col: str | None = option(COLUMNS, "NAME", "Column by which to multiply the revenue.")
     discount_col: str | None = option(COLUMNS, "NAME[%]", "Column of discounts still to take off.")
     install_col: str | None = option(COLUMNS, "NAME", "Column of install dates.")
+    start_col: str | None = option(COLUMNS, "NAME", "Column of subscriptions' start dates.")
+    end_col: str | None = option(COLUMNS, "NAME", "Column of their end dates.")
     order_col: str | None = option(COLUMNS, "NAME", "Rows of one order are one purchase.")
     count_col: str | None = option(COLUMNS, "NAME", "Events per row, in a summed log.")
     dedupe_col: str | None = option(COLUMNS, "NAME", "Keep one row per user and value of this.")
@@ -51,6 +53,12 @@ class ReadOptions(Options):
     )
     amount_per: Literal["order", "line"] | None = option(
         MEANING, "order|line", "What the amount on each line of an order is for."
+    )
+    billing: Names = option(
+        MEANING,
+        "[PLAN=]PERIOD",
+        "How often subscriptions renew, as in month or 59.99=year, or none. Default: recognise.",
+        (),
     )
     passive_event: Names = option(MEANING, "NAME", "An event that is not activity.", ())
     active_event: Names = option(MEANING, "NAME", "Activity, despite a passive name.", ())

@@ -9,6 +9,7 @@ from ltvtool.errors import UsageError
 from ltvtool.options.fields import option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import BurnIn, Grouping, StoreFee
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.values import Duration, Share
 
 CURVE = "Retention"
@@ -66,6 +67,9 @@ class PredictRetentionOptions(BurnIn):
 
 
 class FitRetentionOptions(PredictRetentionOptions, Grouping, CurveOptions):
+    period: Period | Literal["year"] | None = option(  # type: ignore[assignment]
+        CURVE, "", "The unit of time; year is for subscriptions. Default: day, or the input's own."
+    )
     points: Any = option(CURVE, "LIST", "In place of a file, as in 1=40%,2=31%,7=19%.")
     fit_through: Duration | None = option(
         CURVE, "N", "Fit periods up to this one, and test on the rest."
@@ -77,6 +81,7 @@ class FitRetentionOptions(PredictRetentionOptions, Grouping, CurveOptions):
         TABLES, "N", "Users behind rates that come without a size.", ge=1, le=10**10
     )
     revenue: bool = option(DECISIONS, "", "Work out LTV from the log's own revenue.", True)
+    renewals: RenewalOptions
     reading: ReadOptions
 
     def fit_through_in(self, unit: str) -> int | None:

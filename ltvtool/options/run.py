@@ -9,6 +9,7 @@ from ltvtool.options.fields import OWN, option
 from ltvtool.options.ltv import DEFAULT_HORIZON, CampaignOptions, Horizons, Windows, check_ages
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import BurnIn
+from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.values import Days, Listed, seed_option
 
 
@@ -31,6 +32,7 @@ class RunOptions(BurnIn):
     recent: Days = option(OWN, "DAYS", "Report on the installs of so many latest days.", 90)
     campaigns: CampaignOptions
     seed: int = seed_option()
+    renewals: RenewalOptions
     reading: ReadOptions
 
     @model_validator(mode="after")

@@ -92,5 +92,8 @@ class GameSettings(Options):
 
 
 class SimulateOptions(Options):
+    app: Literal["game", "subscriptions"] = option(
+        GAME, "", "A free-to-play game, or an app with a trial and two plans.", "game"
+    )
     game: GameSettings
     format: Literal["csv", "csv.gz", "parquet"] = option(LOG, "", "The files' format.", "csv.gz")

@@ -8,6 +8,7 @@ import polars as pl
 
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
+from ltvtool.features.subscriptions.periods import STATED, periods_named
 from ltvtool.ingest.files.batches import RawTable
 from ltvtool.ingest.personal import listed_columns
 from ltvtool.ingest.rows.extras import find_extras
@@ -125,7 +126,18 @@ def plan_columns(
         plan.personal = extras.personal
     plan.attributes = plan.attributes if needs.attributes else {}
     plan.numerics = plan.numerics if needs.numerics else {}
+    _plan_billing(plan, table, flat)
     return plan
+
+
+def _plan_billing(plan: Plan, table: RawTable, names: list[str]) -> None:
+    """A stated billing period is read for every job, as it decides which model answers."""
+    column = find_name(names, [*USUAL["billing"], "plan", "plan_name", "plan_id"])
+    if column and periods_named(first_values(table, column)).count():
+        derived = f"billing period, from {column}"
+        plan.inputs[column] = [Field(column)]
+        plan.derived[derived] = pl.col(column).map_batches(periods_named, pl.Float64)
+        plan.numerics[STATED] = derived
 
 
 def _named(names: list[str], name: str) -> str | None:

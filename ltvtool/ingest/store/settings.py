@@ -11,7 +11,7 @@ from ltvtool.options.reading import ReadOptions
 # How one file is spelt. Each update may give its own; the first update's are the default.
 _OF_A_FILE = ("user_col", "time_col", "separator", "encoding", "decimal", "date_order")
 # Applied as the store is read, so a later update or a reader may give others.
-_OF_A_READING = ("session_event", "settle_days", "outage", "closed", "attribute")
+_OF_A_READING = ("session_event", "settle_days", "outage", "closed", "attribute", "billing")
 _ADDED_UP = ("where", "attribute")
 # A store holds every day and every user, so these are for its readers.
 _NOT_ON_INGEST = ("as_of", "ignore_user", "keep_user")

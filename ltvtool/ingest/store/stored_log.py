@@ -10,6 +10,7 @@ from typing import Self
 import polars as pl
 
 from ltvtool.activity import Needs
+from ltvtool.features.subscriptions.periods import STATED
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells.enums import stack
 from ltvtool.ingest.checks.span import find_span
@@ -75,6 +76,8 @@ class StoredLog(Log):
         wanted = {"attribute": needs.attributes, "max": needs.numerics, "sum": needs.numerics}
         if column in (SECOND, LINE, ENTRY):
             return False
+        if name == STATED:
+            return True
         return name in needs.dates if kind == "dates" else wanted.get(kind, True)
 
 

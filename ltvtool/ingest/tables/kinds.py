@@ -25,6 +25,7 @@ from ltvtool.ingest.tables.retention_cells import (
     raw_cells,
 )
 from ltvtool.ingest.tables.rfm_headings import SummaryColumns
+from ltvtool.ingest.tables.subscription_headings import SubscriptionColumns
 from ltvtool.ingest.tables.user_table import UserTable, table_of
 from ltvtool.modelfile import is_model_file
 from ltvtool.names import find_name, snake_case
@@ -64,6 +65,14 @@ REVENUE = Kind(
     "Its cells are money or keep rising, so it is not retention, and no command reads it.",
 )
 COSTS = Kind("table of costs", "Pass it to `predict` or `run` as --costs.")
+SUBSCRIPTIONS = Kind(
+    "table of subscriptions",
+    "`forecast`, `fit-retention`, `train-ltv`, `train-churn`, `p-alive` and `run` accept it.",
+    (
+        *("user_col", "start_col", "end_col", "revenue_col", "status_col", "currency_col"),
+        *("billing", "attribute", "ignore_col", "revenue_scale", "rate"),
+    ),
+)
 USERS = Kind("users file", "Pass it with the events, as --users.")
 LABELLED = Kind(
     "table of customers",
@@ -71,6 +80,7 @@ LABELLED = Kind(
     is_declared=True,
 )
 PREDICTIONS = {
+    "subscriptions": Predicted("subscribers'", {"contractual"}),
     "ltv": Predicted("LTV", {"predicted_ltv"}),
     "churn": Predicted("churn", {"p_churn"}),
     "p-alive": Predicted("P(alive)", {"p_active"}),
@@ -79,6 +89,7 @@ PREDICTIONS = {
 }
 
 _ROWS_JUDGED = 2_500
+_STRIPE_SUBSCRIPTIONS_MARK = "current_period_end_utc"  # It has a payments export's columns too.
 _FEATURES_MARKS = {"observed_revenue", "actual_revenue_ages"}
 
 
@@ -133,6 +144,8 @@ def kinds_of(source: Inputs, options: ReadOptions, wanted: Kind | None = None) -
     own = _own_columns(start)
     if own >= _FEATURES_MARKS:
         return [FEATURES]
+    if options.start_col or options.end_col or _STRIPE_SUBSCRIPTIONS_MARK in own:
+        return [SUBSCRIPTIONS]
     if options.time_col or not start.columns or choose_preset(start.columns, options.preset):
         return [LOG]
     found = [predicted.kind for predicted in PREDICTIONS.values() if predicted.marks <= own]
@@ -171,6 +184,13 @@ def _labelled(start: _Start) -> Kind | None:
     return replace(LABELLED, use=use)
 
 
+def _subscriptions(start: _Start) -> Kind | None:
+    found = SubscriptionColumns.of(start.columns, start.options)
+    if not (found.start and found.end) or not (start.user or found.user or found.period):
+        return None
+    return SUBSCRIPTIONS if found.are_of_subscriptions(start.table, start.is_log) else None
+
+
 def _cohorts(start: _Start) -> Kind | None:
     # pandas leaves a count of customers under the heading of their ids.
     is_grouped = len(start.columns) <= 4 and not start.options.user_col and not start.is_log
@@ -197,4 +217,11 @@ def _users(start: _Start) -> Kind | None:
 
 
 # A new kind of table is a Kind, a function here, and a reader that `read_input` is handed.
-_RECOGNISERS: list[Callable[[_Start], Kind | None]] = [_rfm, _labelled, _cohorts, _costs, _users]
+_RECOGNISERS: list[Callable[[_Start], Kind | None]] = [
+    _rfm,
+    _subscriptions,
+    _labelled,
+    _cohorts,
+    _costs,
+    _users,
+]

@@ -89,6 +89,11 @@ class UserTable:
         text = pl.col(pl.String)
         return self._with(pl.when(text.str.strip_chars() != "--").then(text))
 
+    def blanked(self, column: str, pattern: str) -> "UserTable":
+        """Without the cells of a text column that match, and only say that there is no value."""
+        text = pl.col(column)
+        return self._with(pl.when(~text.str.strip_chars().str.contains(pattern)).then(text))
+
     def _with(self, columns: pl.Expr) -> "UserTable":
         frame = self.frame.with_columns(columns).hstack(self._places)
         return UserTable(frame, self.files, self._options)

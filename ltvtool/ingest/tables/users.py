@@ -54,9 +54,8 @@ def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
     notes: list[Note] = []
     if needs.attributes:
         taken = {id_column, install, *dated.values()}
-        personal = _personal_columns(table, options, needs) - taken
-        audit.columns |= {(PERSONAL, column) for column in personal}
-        columns |= _attributes(table, taken | personal, options, needs, audit, notes)
+        users = table.frame[id_column]
+        columns |= attributes_of(table, users, taken, options, needs, audit, notes)
     rows = pl.DataFrame(columns)
     tests = [test for test in map(RowTest.parse, options.where) if table.find(test.column)]
     cells = Cells(RawTable(table.files, options))
@@ -78,9 +77,11 @@ def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
 def users_to_store(options: ReadOptions, needs: Needs) -> pl.DataFrame:
     """The users file's cells as a store may keep them: nothing ignored, and nothing personal."""
     table = read_table(options.users, options)
-    keys = {_id_column(table, options), _install_column(table, options)}
+    id_column = _id_column(table, options)
+    keys = {id_column, _install_column(table, options)}
     keys |= {table.find(name) for name in needs.dates}
-    private = _personal_columns(table, options, needs) | _ignored(table, options)
+    private = _personal_columns(table, table.frame[id_column], options, needs)
+    private |= _ignored(table, options)
     private |= {cells.name for cells in table.frame if cells.dtype.is_nested()}
     tests = [(table.find(test.column), test) for test in map(RowTest.parse, options.where)]
     kept = []
@@ -119,10 +120,11 @@ def _ignored(table: UserTable, options: ReadOptions) -> set[str]:
     return {column for column in table.columns if squeezed(column) in ignored}
 
 
-def _personal_columns(table: UserTable, options: ReadOptions, needs: Needs) -> set[str]:
+def _personal_columns(
+    table: UserTable, users: pl.Series, options: ReadOptions, needs: Needs
+) -> set[str]:
     """But for those that were asked for, or that a model already knows."""
     asked = {table.find(name) for name in (*options.attribute, *needs.text_attributes)}
-    users = table.frame[_id_column(table, options)]
     return {
         cells.name
         for cells in table.frame
@@ -130,8 +132,9 @@ def _personal_columns(table: UserTable, options: ReadOptions, needs: Needs) -> s
     }
 
 
-def _attributes(
+def attributes_of(
     table: UserTable,
+    users: pl.Series,
     taken: set[str | None],
     options: ReadOptions,
     needs: Needs,
@@ -140,7 +143,9 @@ def _attributes(
 ) -> dict[str, pl.Series]:
     """Text columns, and the numbers and dates that were asked for: others may hold the future."""
     asked = {table.find(name) for name in options.attribute}
-    ignored = _ignored(table, options)
+    personal = _personal_columns(table, users, options, needs) - taken
+    audit.columns |= {(PERSONAL, column) for column in personal}
+    ignored = _ignored(table, options) | personal
     found, unused = {}, []
     for column in table.columns:
         name, dtype = snake_case(column), table.frame[column].dtype

@@ -27,6 +27,7 @@ _MODULES = {
     "churn": "churn",
     "p-alive": "alive",
     "retention": "retention",
+    "subscriptions": "subscriptions",
     "forecast": "forecast",
 }
 

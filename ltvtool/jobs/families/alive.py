@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ltvtool.activity import Activity
+from ltvtool.activity import Activity, Needs
 from ltvtool.alive.family import AliveFamily
 from ltvtool.alive.model import KIND, AliveModel, parse_horizon
 from ltvtool.alive.scoring import score, with_groups_and_attributes
@@ -41,11 +41,14 @@ def read_visits(
     options: PredictAliveOptions,
     reading: ReadOptions,
 ) -> Visits:
-    """The models use no attribute, so those are read only where the options ask for some."""
-    wants_attributes = bool(options.by or reading.attribute) or reading.users is not None
-    needs = needs_of(counting, wants_attributes)
+    needs = visit_needs(counting, options, reading)
     data = read_input(source, reading, needs, RfmReader(counting, options.monetary))
     return Visits.of(data, counting)
+
+
+def visit_needs(counting: Counting, options: PredictAliveOptions, reading: ReadOptions) -> Needs:
+    """The models use no attribute, so those are read only where the options ask for some."""
+    return needs_of(counting, bool(options.by or reading.attribute) or reading.users is not None)
 
 
 def scored(

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from ltvtool.activity import Activity
 from ltvtool.days import date_of
+from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.notes import Note
 from ltvtool.report.content import Column, Report, Table
 from ltvtool.wording import counted, shown
 
 _TITLES = {
     "ltv": "Predicted LTV",
+    "forecast": "Revenue ahead",
     "backtest": "How wrong the LTV has been",
     "ltv_model": "The LTV model",
     "retention": "Retention",
@@ -21,7 +23,7 @@ _TITLES = {
 _SUBJECTS = {"ltv": "LTV", "retention": "retention", "churn": "churn", "p-alive": "P(alive)"}
 # What a part says only where the better source of the same is missing.
 _STANDS_IN_FOR = {"p_alive": "churn"}
-_CHECKED_BETTER_BY = {"ltv_model": "backtest"}
+_CHECKED_BETTER_BY = {"ltv_model": ("backtest", "forecast")}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Outcome:
     skipped: str | None = None
 
 
-def run_report(activity: Activity, outcomes: Sequence[Outcome]) -> Report:
+def run_report(activity: Activity | Subscriptions, outcomes: Sequence[Outcome]) -> Report:
     reports = {name: report for outcome in outcomes for name, report in outcome.reports.items()}
     skipped = {outcome.job: outcome.skipped for outcome in outcomes if outcome.skipped}
     parts = _parts(reports, activity)
@@ -45,8 +47,9 @@ def run_report(activity: Activity, outcomes: Sequence[Outcome]) -> Report:
         for note in part.notes
         if note.problem or not name.endswith("_model")
     ]
+    people = "subscribers" if isinstance(activity, Subscriptions) else "users"
     return Report(
-        "What your users are worth, and who is leaving"
+        f"What your {people} are worth, and who is leaving"
         if "ltv" in parts
         else "Who stays, and who is leaving",
         activity.as_of_date,
@@ -61,7 +64,7 @@ def run_report(activity: Activity, outcomes: Sequence[Outcome]) -> Report:
     )
 
 
-def _parts(reports: Mapping[str, Report], activity: Activity) -> dict[str, Report]:
+def _parts(reports: Mapping[str, Report], activity: Activity | Subscriptions) -> dict[str, Report]:
     """In reading order, with each note given once."""
     parts, told = {}, set(activity.notes)
     for name, title in _TITLES.items():
@@ -92,7 +95,7 @@ def _leading(parts: Mapping[str, Report]) -> list[str]:
 def _answers(parts: Mapping[str, Report], skipped: Mapping[str, str]) -> Iterator[str]:
     for name in _leading(parts):
         yield from parts[name].headline.answers
-        if _CHECKED_BETTER_BY.get(name) not in parts:
+        if not parts.keys() & _CHECKED_BETTER_BY.get(name, ()):
             yield from parts[name].headline.error
     for job, subject in _SUBJECTS.items():
         if job in skipped:
@@ -111,7 +114,10 @@ def _jobs(outcomes: Sequence[Outcome]) -> Table:
     return Table("jobs", "In the folder, beside report.html and report.json", columns, rows)
 
 
-def _extent(activity: Activity) -> Note:
+def _extent(activity: Activity | Subscriptions) -> Note:
+    if isinstance(activity, Subscriptions):
+        count, first = counted(activity.rows.height, "subscription"), date_of(activity.first_day)
+        return Note(f"There are {count}, seen from {first} to {activity.as_of_date}.")
     events, revenue = activity.calendar.select("events", "revenue").sum().row(0)
     money = f", and {shown(revenue, 'money')} of revenue" if activity.has_revenue else ""
     return Note(

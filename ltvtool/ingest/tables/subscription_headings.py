@@ -1,0 +1,118 @@
+"""The usual headings of a table with a row per subscription."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from ltvtool.errors import InputError
+from ltvtool.ingest.rows.spellings import USUAL
+from ltvtool.ingest.tables.user_table import UserTable
+from ltvtool.names import find_name, snake_case
+from ltvtool.options.reading import ReadOptions
+
+# Best first. A heading may also open with a word of _SUBJECT and close with one of _DATED.
+_SUBJECT = r"(subscription|sub|contract|membership|member|policy|plan|service|account|customer)"
+_DATED = r"(date|at|on|time|day|dt|ts|timestamp|datetime)"
+_START = (
+    "start started subscribed begin effective inception activation activated signup sign_up "
+    "signed_up join joined enrolment enrollment registration issue from since created"
+)
+_END = (
+    "end ended termination terminated churn churned cancel cancelled canceled cancellation "
+    "cancelation lapse lapsed unsubscribed unsubscribe deactivation deactivated left exit stop "
+    "expiry expiration expired expires until to"
+)
+_PLAN = "plan plan_name plan_type subscription_type membership_type plan_tier tier product package"
+_PRICE = (
+    "price amount plan_price plan_amount subscription_price subscription_cost subscription_fee "
+    "recurring_amount fee cost premium revenue"
+)
+_MONTHLY_PRICE = (
+    "mrr mrr_amount monthly_price monthly_fee monthly_charges monthly_amount monthly_revenue"
+)
+_YEARLY_PRICE = "arr annual_price annual_fee annual_premium yearly_price"
+_PERIOD = (*USUAL["billing"], "interval", "period", "frequency", "term", "contract")
+_STILL_RUNS = (
+    r"(?i)^(active|current|ongoing|present|-+|(9999|2999|2099)\D.*|.*\D(9999|2999|2099)\b.*)$"
+)
+_SHORTEST = 7  # Days that the median subscription lasts, at the least.
+_FLAG_VALUES = 3
+_IDS = ("subscription_id", "contract_id", "policy_id", "policy_number", "id")
+
+
+@dataclass(frozen=True)
+class SubscriptionColumns:
+    user: str | None
+    start: str | None
+    end: str | None
+    trial_end: str | None
+    plan: str | None
+    period: str | None
+    period_count: str | None
+    price: str | None
+    monthly_price: str | None
+    yearly_price: str | None
+    quantity: str | None
+    status: str | None
+    currency: str | None
+
+    @classmethod
+    def of(cls, columns: list[str], options: ReadOptions) -> Self:
+        names = [name for name in columns if not find_name([name], options.ignore_col)]
+
+        def named(flagged: str | None, *usual: str) -> str | None:
+            return find_name(names, [flagged] if flagged else usual)
+
+        return cls(
+            user=named(options.user_col, *USUAL["user"], *_IDS),
+            start=named(options.start_col) if options.start_col else _dated(names, _START),
+            end=named(options.end_col) if options.end_col else _dated(names, _END),
+            trial_end=_dated(names, "trial_end trial_ends trial_ended"),
+            plan=named(None, *_PLAN.split(), "plan_id", "product_id"),
+            period=find_name(names, [*options.billing, *_PERIOD]),
+            period_count=named(None, "interval_count"),
+            price=named(options.revenue_col, *_PRICE.split()),
+            monthly_price=named(None, *_MONTHLY_PRICE.split()),
+            yearly_price=named(None, *_YEARLY_PRICE.split()),
+            quantity=named(None, "quantity"),
+            status=named(options.status_col, "status", "subscription_status"),
+            currency=named(options.currency_col, "currency"),
+        )
+
+    def ends(self, table: UserTable) -> pl.Series:
+        """Null for those that still run, however the table says so."""
+        name = str(self.end)
+        is_text = table.frame[name].dtype == pl.String
+        return (table.blanked(name, _STILL_RUNS) if is_text else table).dates(name)
+
+    def are_of_subscriptions(self, table: UserTable, has_times: bool) -> bool:
+        """Sessions start and end too, orders are cancelled, and a log may repeat a churn date."""
+        try:
+            start = table.dates(str(self.start))
+            lengths = (self.ends(table) - start).drop_nulls()
+        except InputError:
+            # With a yes or no for its end it is another kind. Its reader names any other fault.
+            return not has_times and table.text(str(self.end)).n_unique() > _FLAG_VALUES
+        is_long = len(lengths) and 2 * (lengths.dt.total_days() >= _SHORTEST).sum() >= len(lengths)
+        if not has_times:
+            return bool(is_long or lengths.is_empty())
+        time = find_name(table.columns, USUAL["time"]) or ""
+        if (time != self.start and "created" not in snake_case(time)) or table.find(
+            "event", "event_name"
+        ):
+            return False
+        users = table.frame[self.user] if self.user else start
+        is_each_once = users.n_unique() > len(users) / 2 and len(lengths) > len(users) / 10
+        return bool(is_long and (self.period or table.find("plan", "plan_name") or is_each_once))
+
+
+def _dated(names: list[str], words: str) -> str | None:
+    """`churn_date` is preferred to `churned`, which is more often a yes or no."""
+    for closing in (f"_?{_DATED}", ""):
+        for word in words.split():
+            pattern = re.compile(rf"({_SUBJECT}_?)?({word}{closing}|date_(of_)?{word})(_utc)?")
+            if found := [name for name in names if pattern.fullmatch(snake_case(name))]:
+                return found[0]
+    return None

@@ -1,0 +1,1 @@
+"""The contractual model: who renews, and what they will be billed."""

@@ -1,0 +1,85 @@
+"""Those who have yet to sign up: how many they will be, and what they will be like."""
+
+import numpy as np
+import polars as pl
+
+from ltvtool.arrays import FloatArray, IntArray
+from ltvtool.features.subscriptions.periods import YEAR, month_of
+from ltvtool.features.subscriptions.table import FROM_TRIAL, IS_STARTER, VETERAN, Subscriptions
+from ltvtool.fitting.effects import DRAWS, Effects, Term
+from ltvtool.subscriptions.book import RECENT_DAYS, with_plans
+
+_FEWEST_RECENT = 300
+_MONTHS_LEARNED = 60
+_QUIET_DAYS, _MISSED = 21, 20  # So long without one, when so many were due: sign-ups are closed.
+_TERMS = (
+    Term(None, 5.0, "one"),
+    Term("trend", 0.08, is_learned=True, is_walk=True),
+    Term("shock", 0.08, is_learned=True),
+)
+_SEASON = Term("season", 0.1, is_learned=True)
+_ROWS_A_DAY, _ROWS_IN_ALL = 60, 30_000
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def signups(data: Subscriptions) -> pl.DataFrame:
+    """Every trial, and every subscription that began without one, with `is_trial`."""
+    direct = data.rows.filter(IS_STARTER, pl.col("origin") != FROM_TRIAL)
+    trials = data.trials.with_columns(signup="start", is_trial=True)
+    return pl.concat([direct.with_columns(is_trial=False), trials], how="diagonal_relaxed")
+
+
+def recent(rows: pl.DataFrame, as_of: int, by: str | None = None) -> pl.DataFrame:
+    """The sign-ups of the last quarter, or the latest few hundred: of each group, with `by`."""
+    earliest = (
+        pl.col("signup").top_k(_FEWEST_RECENT).min().clip(upper_bound=as_of - RECENT_DAYS + 1)
+    )
+    return rows.filter(pl.col("signup") >= (earliest.over(by) if by else earliest))
+
+
+def signing_up(like: pl.DataFrame, days: IntArray | int, data: Subscriptions) -> pl.DataFrame:
+    """Rows of a book: these sign-ups again, on those days. `weight` is kept, and shared out."""
+    shift = pl.lit(pl.Series(np.broadcast_to(days, like.height))) - pl.col("signup")
+    moved = like.with_columns(pl.col("signup", "start", "due") + shift, share="weight")
+    direct = moved.filter(~pl.col("is_trial")).with_columns(due="start", settled=1.0, weight=1.0)
+    trials = with_plans(moved.filter("is_trial"), data)
+    return pl.concat([direct, trials], how="diagonal_relaxed").with_columns(
+        number=pl.lit(0, pl.Int64),
+        progress=pl.lit(None, pl.Float64),
+        weight=pl.col("weight") * pl.col("share"),
+    )
+
+
+def spread_over(like: pl.DataFrame, daily: FloatArray, data: Subscriptions) -> pl.DataFrame:
+    """Rows of a book for `daily` sign-ups from tomorrow on. Each day samples `like` evenly."""
+    each_day = max(_ROWS_A_DAY, _ROWS_IN_ALL // len(daily))
+    day = np.repeat(np.flatnonzero(daily > 0), each_day) if like.height else np.zeros(0, int)
+    place = (np.arange(len(day)) % each_day + day * _GOLDEN % 1) / each_day
+    ordered = like.sort("group", "is_trial", "plan", "price", maintain_order=True)
+    chosen = ordered[(place * like.height).astype(np.int64)]
+    weighted = chosen.with_columns(weight=daily[day] / each_day)
+    return signing_up(weighted, data.as_of + 1 + day, data)
+
+
+def expected_signups(data: Subscriptions, n_days: int) -> FloatArray:
+    """Days ahead by the forecast and its draws: a local level by month, and seasons if any show."""
+    veterans = data.rows.filter(origin=VETERAN)["start"].to_numpy()
+    first = max(int(np.median(veterans)) if len(veterans) else 0, data.first_day)
+    past = np.arange(max(first, data.as_of - round(_MONTHS_LEARNED * YEAR / 12)), data.as_of + 1)
+    days = signups(data)["signup"].to_numpy()
+    counts = np.bincount(days[days >= past[0]] - past[0], minlength=len(past))
+    quiet, before = counts[-_QUIET_DAYS:].sum(), counts[-3 * _QUIET_DAYS :].sum()
+    if not counts[-round(YEAR) :].any() or (not quiet and before >= 2 * _MISSED):
+        return np.zeros((n_days, 1 + DRAWS))
+    months = pl.DataFrame({"month": month_of(past), "events": counts}).group_by("month")
+    cells = months.agg(pl.sum("events"), exposure=pl.len()).sort("month")
+    terms = [*_TERMS, *[_SEASON] * (len(past) > 1.5 * YEAR)]
+    effects = Effects.fit(_with_keys(cells), terms, "poisson")
+    ahead = pl.DataFrame({"month": month_of(data.as_of + 1 + np.arange(n_days))})
+    log_rate = effects.at(_with_keys(ahead).with_columns(shock=-pl.col("month")), with_draws=True)
+    return np.exp(log_rate)
+
+
+def _with_keys(months: pl.DataFrame) -> pl.DataFrame:
+    month = pl.col("month")
+    return months.with_columns(one=1.0, trend=month, shock=month, season=month % 12)

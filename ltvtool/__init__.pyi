@@ -34,6 +34,10 @@ class _Reading(TypedDict, total=False):
     "Column of discounts still to take off."
     install_col: str | None
     "Column of install dates."
+    start_col: str | None
+    "Column of subscriptions' start dates."
+    end_col: str | None
+    "Column of their end dates."
     order_col: str | None
     "Rows of one order are one purchase."
     count_col: str | None
@@ -58,6 +62,8 @@ class _Reading(TypedDict, total=False):
     "An event or status is a sale, ad, refund, refunded or unpaid."
     amount_per: Literal['order', 'line'] | None
     "What the amount on each line of an order is for."
+    billing: str | Sequence[str] | Mapping[str, Any] | None
+    "How often subscriptions renew, as in month or 59.99=year, or none. Default: recognise."
     passive_event: str | Sequence[str] | Mapping[str, Any] | None
     "An event that is not activity."
     active_event: str | Sequence[str] | Mapping[str, Any] | None
@@ -127,6 +133,7 @@ def backtest(
     max_mape: float | str | None = ...,
     min_auc: float | str | None = ...,
     seed: int | str | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Train on each of several past dates, `every` days apart, and evaluate on what came next.
@@ -162,6 +169,8 @@ def backtest(
         max_mape: Fail on a larger MAPE.
         min_auc: Fail on a smaller AUC.
         seed: Seed of all that is random. Default: 0.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def build_features(
@@ -237,7 +246,7 @@ def fit_retention(
     *,
     burn_in: int | str | None = ...,
     model: str | None = ...,
-    period: Literal['day', 'week', 'month'] | None = ...,
+    period: Literal['day', 'week', 'month'] | Literal['year'] | None = ...,
     by: str | Sequence[str] | Mapping[str, Any] | None = ...,
     horizon: int | str | None = ...,
     values: Literal['counts', 'fractions', 'percents'] | None = ...,
@@ -252,6 +261,7 @@ def fit_retention(
     kind: Literal['active', 'survival'] | None = ...,
     cohort_size: int | str | None = ...,
     revenue: bool | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Fit `events` (a log or a retention table) or `points`, such as {1: 0.4, 7: 0.19}.
@@ -263,7 +273,7 @@ def fit_retention(
         burn_in: Users first seen this early in the log are veterans. Default: detect.
         model: auto averages many plausible curves. Or name one, such as power or sbg. Default:
             auto.
-        period: The unit of time. Default: day, or a table's own.
+        period: The unit of time; year is for subscriptions. Default: day, or the input's own.
         by: Group by attributes, or install_day, install_week or install_month.
         horizon: Forecast through this period. Default: 180d, 52w, 24m, or a saved model's.
         values: What a retention table holds. Default: recognise.
@@ -278,6 +288,8 @@ def fit_retention(
         kind: Active in a period, or not yet gone. Default: survival if it never rises.
         cohort_size: Users behind rates that come without a size.
         revenue: Work out LTV from the log's own revenue.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def forecast(
@@ -294,6 +306,7 @@ def forecast(
     max_bias: float | str | None = ...,
     max_mape: float | str | None = ...,
     seed: int | str | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Revenue in each period after as-of, with 80% intervals.
@@ -314,6 +327,8 @@ def forecast(
         max_bias: Fail on a larger bias, up or down, as in 10%.
         max_mape: Fail on a larger MAPE.
         seed: Seed of all that is random. Default: 0.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def inspect(
@@ -342,6 +357,7 @@ def p_alive(
     user: str | None = ...,
     holdout: int | str | None = ...,
     seed: int | str | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Who is still alive, and what they will do in the `horizon` (default: 30 days).
@@ -360,6 +376,8 @@ def p_alive(
         user: Show this user's history instead.
         holdout: Also fit without the last days, and check on them.
         seed: Seed of all that is random. Default: 0.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def predict(
@@ -464,6 +482,7 @@ def run(
     costs: Any = ...,
     target_roas: float | str | None = ...,
     seed: int | str | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Write every model and table that the log supports, with report.html, into `output`.
@@ -489,11 +508,14 @@ def run(
         costs: Spend by date and source: adds CPI and ROAS.
         target_roas: The return that a bid must make, as in 120%. Default: 100%.
         seed: Seed of all that is random. Default: 0.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def simulate(
     output: str | PathLike[str] | None = ...,
     *,
+    app: Literal['game', 'subscriptions'] | None = ...,
     players: int | str | None = ...,
     days: int | str | None = ...,
     start: date | str | None = ...,
@@ -510,9 +532,10 @@ def simulate(
     seed: int | str | None = ...,
     format: Literal['csv', 'gz', 'parquet'] | None = ...,
 ) -> Result:
-    """Simulate a game into the folder `output`, or without one into the Result's `tables`.
+    """Simulate an app into the folder `output`, or without one into the Result's `tables`.
 
     Args:
+        app: A free-to-play game, or an app with a trial and two plans. Default: game.
         players: Players who install over `days`. Default: 10000.
         days: Days of history, up to today. Default: 450.
         start: The log's first day. Default: 2024-01-01.
@@ -556,6 +579,7 @@ def train_churn(
     rank_by: Literal['risk', 'revenue'] | None = ...,
     max_bias: float | str | None = ...,
     min_auc: float | str | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """The model, with the predictions behind its error figures as the result's table.
@@ -585,6 +609,8 @@ def train_churn(
         rank_by: Order `top` by risk or revenue at risk.
         max_bias: Fail on a larger bias, up or down, as in 10%.
         min_auc: Fail on a smaller AUC.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def train_ltv(
@@ -603,6 +629,7 @@ def train_ltv(
     seed: int | str | None = ...,
     max_bias: float | str | None = ...,
     max_mape: float | str | None = ...,
+    assume_renewal: float | str | None = ...,
     **reading: Unpack[_Reading],
 ) -> Result:
     """Train on events or a features table.
@@ -624,6 +651,8 @@ def train_ltv(
         seed: Seed of all that is random. Default: 0.
         max_bias: Fail on a larger bias, up or down, as in 10%.
         max_mape: Fail on a larger MAPE.
+        assume_renewal: The chance of renewing a plan that nobody has yet had to. Default: from
+            other plans.
     """
 
 def update_store(

@@ -1,6 +1,7 @@
 """S3 and Google Cloud Storage, reached with each vendor's usual settings."""
 
 import os
+import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -23,8 +24,15 @@ def storage(scheme: str, bucket: str) -> Any:
 
 @cache
 def _s3(bucket: str, endpoint: str | None, region: str | None) -> Any:
-    region = (region or "us-east-1") if endpoint else fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+    """Only with no region set is the public cloud asked for the bucket's."""
+    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+    objects = fs.S3FileSystem(endpoint_override=endpoint, region=region)
+    try:
+        objects.get_file_info(bucket)
+    except OSError as error:  # A lack of rights shows again where it matters.
+        if elsewhere := re.search(r"bucket is located in '([-\w]+)'", str(error)):
+            return fs.S3FileSystem(endpoint_override=endpoint, region=elsewhere[1])
+    return objects
 
 
 @cache

@@ -14,6 +14,7 @@ from ltvtool.ingest.overlap.deliveries import Delivery
 ANONYMOUS = "no user id"
 UNREADABLE = "unreadable"
 AFTER_AS_OF = "after the as-of day"
+PASSED_OVER = "passed over"  # In `columns`, the part of a file that was not read.
 MAILING = "mailing"  # In `columns`, the part of an event that turned out not to be activity.
 
 _EXAMPLES = 3

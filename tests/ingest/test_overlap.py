@@ -194,6 +194,12 @@ def test_no_data_file_in_a_folder_is_passed_over(name, pack, log, clean, read, t
     read(tmp_path).assert_same_as(clean)
 
 
+def test_a_file_of_an_unknown_kind_is_named(log, read, tmp_path):
+    for name in ("a.csv", "b.csv.bak", "README.txt", "query.sql"):
+        log.write_csv(tmp_path / name)
+    assert "data file: 'b.csv.bak' (" in read(tmp_path).notes
+
+
 def test_copying_a_folder_in_any_order_loses_no_late_row(busy, read, tmp_path):
     early = between(busy, 0, 8)
     between(busy, 3, 12).write_csv(tmp_path / "a.csv")

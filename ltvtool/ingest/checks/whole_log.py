@@ -1,10 +1,11 @@
 """Checks on a whole log: each finds what would give a wrong number, and stops or says so."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
-from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
+from ltvtool.ingest.audit import ANONYMOUS, PASSED_OVER, UNREADABLE, Audit
 from ltvtool.ingest.checks.money import check_money, left_out_notes, money_notes
 from ltvtool.ingest.engine.reduction import NOT_IN_USERS_FILE, Tally
 from ltvtool.ingest.personal import PERSONAL, quoted
@@ -169,6 +170,9 @@ def check_users_match(audit: Audit, tallies: Sequence[Tally], n_rows: int) -> No
 def reading_notes(audit: Audit, options: ReadOptions, revenue: float = 0.0) -> list[Note]:
     """Every row and user left out, and every guess that changes a number. `revenue` was kept."""
     notes = [Note(f"Read as an export of {title}.") for title in sorted(audit.played("preset"))]
+    if unread := sorted(Path(name).name for name in audit.played(PASSED_OVER)):
+        text = f"Not read, as no known kind of data file: {listed(unread, 3)} (name any to try it)."
+        notes.append(Note(text, problem=True))
     if empty := sorted(audit.played("empty file")):
         notes.append(Note(f"{counted(len(empty), 'file')} held nothing: {listed(empty, 3)}.", True))
     notes += left_out_notes(audit, options, revenue)

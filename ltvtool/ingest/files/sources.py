@@ -17,7 +17,7 @@ import polars as pl
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.files.frames import ArrowFrame, from_arrow
 from ltvtool.ingest.files.temporary import nameless_file, temporary_space
-from ltvtool.paths import STORE_MANIFEST, STORE_PART, is_data_file
+from ltvtool.paths import STORE_MANIFEST, STORE_PART, is_data_file, may_hold_data
 
 Frame = pl.DataFrame | pl.LazyFrame
 Input = str | os.PathLike[str] | Frame
@@ -63,8 +63,11 @@ def as_list(given: Inputs) -> list[Input]:
     ]
 
 
-def find_sources(given: Inputs) -> list[Source]:
-    """Every source once, however many of the names given reach it."""
+def find_sources(given: Inputs, passed_over: list[str] | None = None) -> list[Source]:
+    """Every source once, however many of the names given reach it.
+
+    `passed_over` receives the files beside them that may hold data, but of no kind that is read.
+    """
     found: dict[object, Source] = {}
     for index, item in enumerate(as_list(given)):
         if isinstance(item, Frame):
@@ -72,7 +75,7 @@ def find_sources(given: Inputs) -> list[Source]:
                 f"data frame {index + 1}" if index else "the data frame", frame=item
             )
         else:
-            for source in _expand(os.fspath(item)):
+            for source in _expand(os.fspath(item), [] if passed_over is None else passed_over):
                 found.setdefault(identity(source.name), source)
     if not found:
         raise UsageError("No input was given.", hint="Name a file, a folder or a glob.")
@@ -96,43 +99,58 @@ def spooled(stream: IO[bytes]) -> IO[bytes]:
     return copy
 
 
-def _expand(name: str) -> Iterable[Source]:
+def _expand(name: str, passed_over: list[str]) -> Iterable[Source]:
     if name == "-":
         return [_pipe("standard input", sys.stdin, lambda: sys.stdin.buffer)]
     if "://" in name:
         from ltvtool.ingest.files.cloud import list_objects
 
-        return list_objects(name)
+        return list_objects(name, passed_over)
     path = Path(name).expanduser()
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    sources = [source for match in sorted(matches) for source in _local(match, match == path)]
+    files = (
+        file for match in sorted(matches) for file in _files(match, match == path, passed_over)
+    )
+    sources = [source for file in files for source in _local(file)]
     if not sources:
         problem = "holds no data files" if path.exists() else "does not exist"
         raise InputError(f"{name} {problem}.", hint="Check the path.")
     return sources
 
 
-def _local(path: Path, is_named: bool) -> Iterator[Source]:
+def _files(path: Path, is_named: bool, passed_over: list[str]) -> Iterator[Path]:
+    """A file that is named is read whatever it is called, and a glob may also pick text files."""
     if path.is_dir():
-        for folder, _, names in sorted(os.walk(path, followlinks=True)):
-            for inner in (Path(folder, name) for name in sorted(names)):
-                if is_data_file(str(inner.relative_to(path))) and not _is_stored(inner):
-                    yield from _local(inner, is_named=True)
-    elif not is_named and (
-        _is_stored(path) or not (is_data_file(path.name) or path.suffix in {".txt", ".log"})
-    ):
+        walk = sorted(os.walk(path, followlinks=True))
+        inside = (Path(folder, name) for folder, _, names in walk for name in sorted(names))
+        found = [(file, str(file.relative_to(path))) for file in inside]
+    elif is_named or (path.suffix in {".txt", ".log"} and not _is_stored(path)):
+        yield path
         return
-    elif not path.exists():
-        raise InputError(f"{path} is a link to a file that does not exist.")
-    elif not path.is_file():
-        yield _pipe(str(path), (path, path.stat().st_ino), lambda: path.open("rb"))
-    elif path.suffix.lower() == ".zip":
-        yield from _zip_members(path)
     else:
-        stat = path.stat()
-        yield Source(
-            str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}", modified=stat.st_mtime
-        )
+        found = [(path, path.name)]
+    for file, relative in found:
+        if _is_stored(file):
+            continue
+        if is_data_file(relative):
+            yield file
+        elif may_hold_data(relative):
+            passed_over.append(str(file))
+
+
+def _local(path: Path) -> Iterator[Source]:
+    if not path.exists():
+        raise InputError(f"{path} is a link to a file that does not exist.")
+    stat = path.stat()
+    source = Source(
+        str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}", modified=stat.st_mtime
+    )
+    if not path.is_file():
+        yield _pipe(str(path), (path, stat.st_ino), lambda: path.open("rb"))
+    elif path.suffix.lower() == ".zip":
+        yield from zip_members(source, partial(path.absolute().open, "rb"))
+    else:
+        yield source
 
 
 def _is_stored(path: Path) -> bool:
@@ -150,26 +168,21 @@ def _pipe(name: str, key: object, open_pipe: Callable[[], IO[bytes]]) -> Source:
     return Source(name, fetch=partial(_pipes.__getitem__, key), is_pipe=True)
 
 
-def _zip_members(path: Path) -> Iterator[Source]:
+def zip_members(archive: Source, open_archive: Callable[[], IO[bytes]]) -> Iterator[Source]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if is_data_file(member.filename)]
+        with open_archive() as file, zipfile.ZipFile(file) as opened:
+            members = [member for member in opened.infolist() if is_data_file(member.filename)]
     except zipfile.BadZipFile as error:
-        raise InputError(f"{path} is damaged or cut short: {error}.") from None
-    if sum(member.file_size for member in members) > MAX_UNZIPPED_RATIO * path.stat().st_size:
-        raise InputError(f"{path} unpacks to over {MAX_UNZIPPED_RATIO:,} times its size.")
+        raise InputError(f"{archive.name} is damaged or cut short: {error}.") from None
+    if sum(member.file_size for member in members) > MAX_UNZIPPED_RATIO * archive.size:
+        raise InputError(f"{archive.name} unpacks to over {MAX_UNZIPPED_RATIO:,} times its size.")
     for member in members:
         if not member.is_dir():
-            fetch = partial(_unzip, path, member.filename)
-            yield Source(
-                f"{path}/{member.filename}",
-                member.file_size,
-                str(member.CRC),
-                fetch,
-                modified=path.stat().st_mtime,
-            )
+            name, fetch = f"{archive.name}/{member.filename}", partial(_unzip, open_archive, member)
+            yield Source(name, member.file_size, str(member.CRC), fetch, modified=archive.modified)
 
 
-def _unzip(path: Path, member: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+def _unzip(open_archive: Callable[[], IO[bytes]], member: zipfile.ZipInfo) -> IO[bytes]:
+    """By its entry as listed, whose checksum fails if the archive has since been replaced."""
+    with open_archive() as file, zipfile.ZipFile(file) as archive:
         return spooled(archive.open(member))

@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from ltvtool.activity import Needs
-from ltvtool.ingest.audit import Audit
+from ltvtool.ingest.audit import PASSED_OVER, Audit
 from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, open_tables
 from ltvtool.ingest.files.formats import open_file, reading
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources, identity
@@ -50,6 +50,7 @@ class Log:
     overlaps: Mapping[str, Losses] | None = field(default_factory=dict)  # By path; None: unknown.
     survey: Survey | None = None  # What a pass in this process gathers to find them.
     overview: Overview | None = None
+    passed_over: tuple[str, ...] = ()  # Files beside the sources that may hold data too.
 
     @property
     def most_rows(self) -> int:
@@ -113,6 +114,7 @@ class Log:
         return replace(self, sources=tuple(sources), part=part, overlaps=own, survey=None)
 
     def _batches(self, audit: Audit) -> Iterator[pl.DataFrame]:
+        audit.columns |= {(PASSED_OVER, name) for name in self.passed_over}
         for batch, stretches in self._typed(audit, placed=self.overlaps != {}):
             if self.overlaps is None:
                 for stretch in stretches:
@@ -175,17 +177,20 @@ class Log:
 
 
 def log_of(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
-    sources = event_sources(events, options)
+    sources, passed_over = event_sources(events, options)
+    log = Log(sources[0].name, tuple(sources), options, needs, passed_over=passed_over)
     if len(sources) == 1:
-        return Log(sources[0].name, tuple(sources), options, needs)
+        return log
     is_split = are_split_by_event(source.name for source in sources)
-    return Log("The log", tuple(sources), options, needs, is_split, overlaps=None, survey=Survey())
+    return replace(log, name="The log", named_by_file=is_split, overlaps=None, survey=Survey())
 
 
-def event_sources(events: Inputs, options: ReadOptions) -> Sequence[Source]:
-    """A folder may hold the users file too, which is no part of the log."""
-    sources = find_sources(events)
-    if len(sources) > 1 and isinstance(options.users, str | Path):
-        users = identity(str(options.users))
-        return [source for source in sources if identity(source.name) != users]
-    return sources
+def event_sources(events: Inputs, options: ReadOptions) -> tuple[list[Source], tuple[str, ...]]:
+    """The log's files, and those passed over. A folder may hold the users file too."""
+    passed_over: list[str] = []
+    sources = find_sources(events, passed_over)
+    users = identity(str(options.users)) if isinstance(options.users, str | Path) else None
+    if len(sources) > 1 and users:
+        sources = [source for source in sources if identity(source.name) != users]
+    read = {users, *(identity(source.name) for source in sources if passed_over)}
+    return sources, tuple(name for name in passed_over if identity(name) not in read)

@@ -2,14 +2,13 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ltvtool.activity import Needs
 from ltvtool.errors import InputError, OutputError, UsageError
 from ltvtool.features.installs import burn_in_needed
-from ltvtool.ingest.audit import MAILING, Audit
+from ltvtool.ingest.audit import MAILING, PASSED_OVER, Audit
 from ltvtool.ingest.checks.feeds import find_outages
 from ltvtool.ingest.checks.span import find_span
 from ltvtool.ingest.files.sources import Inputs, Source
@@ -42,7 +41,7 @@ class Update:
 
 
 def update(events: Inputs | None, store: Path, options: StoreOptions) -> Update:
-    sources = _sources(events, store, options)
+    sources, passed_over = _sources(events, store, options)
     folder = Folder(store)
     with reported_as_output_error(store):
         _claim(store)
@@ -66,22 +65,25 @@ def update(events: Inputs | None, store: Path, options: StoreOptions) -> Update:
             folder.remove_all_but(manifest.files, wait=bool(options.forget))
             if intake.options.max_staleness is not None:
                 _check_fresh(folder, manifest, intake.options)
+    intake.audit.columns |= {(PASSED_OVER, name) for name in passed_over}
     return Update(
         manifest, intake.options, intake.outcomes, intake.audit, intake.changes, intake.doubts
     )
 
 
-def _sources(events: Inputs | None, store: Path, options: StoreOptions) -> Sequence[Source]:
+def _sources(
+    events: Inputs | None, store: Path, options: StoreOptions
+) -> tuple[list[Source], tuple[str, ...]]:
     if events is not None:
-        sources = event_sources(events, options.reading)
+        sources, passed_over = event_sources(events, options.reading)
         if any(source.frame is not None for source in sources):
             raise UsageError("A store keeps track of files, so it cannot take a data frame.")
-        return sources
+        return sources, passed_over
     if options.prune or not (options.forget or options.reading.users is not None):
         raise UsageError("No input was given.", hint="Name a file, a folder or a glob.")
     if not is_store(store):
         raise InputError(f"{store} is not a store.", hint="Name the events to make one of.")
-    return []
+    return [], ()
 
 
 def _claim(store: Path) -> None:

@@ -72,7 +72,10 @@ FEATURES_PARQUET = replace(FEATURES, file_format="parquet")
 ALIVE = Log("alive", GameSettings(players=1_000_000, days=270, seed=102, **_SESSIONS_AND_PURCHASES))
 ALIVE_TENTH = ALIVE.scaled(0.1)
 TRAINING = Log("training", GameSettings(players=1_000_000, days=450, seed=103))
-YEAR = Log("year", GameSettings(players=1_000_000, days=366, seed=104), daily=True)
+NIGHTS = replace(FEATURES, daily=True)
+TEN_TIMES_THE_NIGHTS = Log(
+    "decade", GameSettings(players=5_000_000, days=2_700, seed=104), daily=True
+)
 LARGE = Log("large", GameSettings(players=10_000_000, days=270, seed=105, details=()), "parquet")
 LARGE_TENTH = LARGE.scaled(0.1)
 HUNDRED_MILLION, BILLION = (

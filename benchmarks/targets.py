@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -259,28 +260,48 @@ def larger_than_memory(bench: Bench) -> Iterator[str]:
 
 
 def store(bench: Bench) -> Iterator[str]:
-    yield bench.describe(inputs.YEAR) + "."
-    *year, new_day = sorted(bench.path(inputs.YEAR).iterdir())
-    kept = bench.work / "store"
-    reading, adding = [], []
-    for _ in range(bench.repeat):
-        shutil.rmtree(kept, ignore_errors=True)
-        reading.append(time_once(Job("ingest", *year, output=kept).cli()))
-        # A nightly job names every file again, old and new.
-        adding.append(time_once(Job("ingest", *year, new_day, output=kept).cli()))
-    from_store, from_files = bench.work / "store.parquet", bench.work / "files.parquet"
-    timings = {"ingest: the year": min(reading), "ingest: one day more": min(adding)}
+    logs = {"270 days": inputs.NIGHTS, "2,700 days": inputs.TEN_TIMES_THE_NIGHTS}
+    model, timings, nights = bench.work / "ltv.model", {}, {}
+    time_once(Job("train-ltv", bench.path(inputs.NIGHTS), output=model, horizon=90).cli())
+    for label, log in logs.items():
+        yield bench.describe(log) + "."
+        *history, new_day = sorted(bench.path(log).iterdir())
+        before, kept = bench.work / "before", bench.work / label
+        shutil.rmtree(before, ignore_errors=True)
+        timings[f"{label}: ingest"] = time_once(Job("ingest", *history, output=before).cli())
+        since = str(date.fromisoformat(new_day.stem) - timedelta(30))
+        recent, whole = bench.work / "recent.parquet", bench.work / "whole.parquet"
+        adding, scoring = [], []
+        for _ in range(bench.repeat):
+            shutil.rmtree(kept, ignore_errors=True)
+            shutil.copytree(before, kept)
+            # The first update checks every copied part. A nightly job names all files again.
+            time_once(Job("ingest", *history, output=kept).cli())
+            adding.append(time_once(Job("ingest", *history, new_day, output=kept).cli()))
+            scoring.append(time_once(Job("predict", model, kept, output=recent, since=since).cli()))
+        timings[f"{label}: add a day"] = min(adding)
+        timings[f"{label}: predict --since"] = min(scoring)
+        nights[label] = min(adding).seconds + min(scoring).seconds
+        time_once(Job("predict", model, bench.path(log), output=whole, since=since).cli())
+        checks.same_table(recent, whole)
+    files, table = bench.path(inputs.NIGHTS), bench.work / "features.parquet"
     timings |= bench.time(
         {
-            "features from the store": Job("features", kept, output=from_store).cli(),
-            "features from the files": Job("features", *year, new_day, output=from_files).cli(),
+            "270 days: DuckDB's features": peer("duckdb_features", files / "*.csv", table),
+            "270 days: features, files": Job("features", files, output=table).cli(),
+            "270 days: features, store": Job(
+                "features", bench.work / "270 days", output=table
+            ).cli(),
         }
     )
     yield timing_table(timings)
-    checks.same_table(from_store, from_files)
-    yield "The store and the files give the same table."
-    speed = min(reading).seconds / min(adding).seconds
-    yield target_table(Target("adding a day against reading the year", speed, "x", at_least=10))
+    yield "The store and the files give the same predictions."
+    night, later_night = nights.values()
+    query = timings["270 days: DuckDB's features"].seconds
+    yield target_table(
+        Target("a night against DuckDB's query", query / night, "x", at_least=2),
+        Target("a night with ten times the history", later_night / night, "x", under=1.25),
+    )
 
 
 def billion(bench: Bench) -> Iterator[str]:
@@ -324,7 +345,11 @@ CASES = {
     "ltv": Case("train-ltv on 1M users beside pandas + LightGBM", ltv, [inputs.TRAINING]),
     "churn": Case("train-churn and predict on 1M users", churn, [inputs.TRAINING]),
     "run": Case("run against its commands one by one", run, [inputs.FEATURES]),
-    "store": Case("adding a day to a year's store", store, [inputs.YEAR]),
+    "store": Case(
+        "adding a day to a store, and scoring recent installs",
+        store,
+        [inputs.NIGHTS, inputs.TEN_TIMES_THE_NIGHTS],
+    ),
     "large": Case(
         "200M events within 4 GB", larger_than_memory, [inputs.LARGE, inputs.LARGE_TENTH]
     ),

@@ -4,7 +4,8 @@
 #   15 3 * * *  /srv/ltv/nightly.sh /data/events /srv/ltv/state --max-staleness 2
 #
 # Arguments after the second go to `ltvtool ingest`, as in --users users.csv. On a good night it
-# prints nothing, so cron mails only problems. Exit 3 means that a gate failed.
+# prints nothing, so cron mails only problems. Exit 3 means that a gate failed: on a stale log
+# nothing is trained or scored, and the last good scores stay.
 set -eu
 
 events=$1 state=$2

@@ -65,6 +65,14 @@ def test_the_nightly_script_scores_with_the_last_model_that_passed(project):
     assert not Path("state/2024-06/ltv.model").exists()
 
 
+def test_the_nightly_script_stops_on_a_stale_log(project):
+    script = [ROOT / "examples/nightly.sh", "sample_data/events.csv.gz", "stale"]
+    done = shell([*script, "--max-staleness", "2"])
+    assert done.returncode == 3
+    assert "--max-staleness allows 2" in done.stderr
+    assert not list(Path("stale").rglob("*.model"))
+
+
 def test_the_python_page_runs(project, capsys):
     page = (ROOT / "docs/python.md").read_text()
     names = {}

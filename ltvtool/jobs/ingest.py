@@ -10,6 +10,7 @@ from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.store.contents import Amount
 from ltvtool.ingest.store.update import Update, update
+from ltvtool.notes import Note
 from ltvtool.options.store import StoreOptions
 from ltvtool.report.pages.store import Movement, StoreUpdate, store_page
 from ltvtool.result import Result
@@ -27,6 +28,8 @@ def update_store(
     done = update(events, Path(output), options)
     revenue = done.changes.came.revenue / MONEY_SCALE
     notes = checks.reading_notes(done.audit, done.options, revenue)
+    if options.forget and not done.changes.removed.rows:
+        notes.append(Note("The store had no events of those ids. They will be kept out."))
     return Result(store_page(_figures(done), notes))
 
 

@@ -3,8 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
+
+Positions = NDArray[np.int32]  # In a list of deliveries.
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 
@@ -40,16 +44,6 @@ class Delivery:
             last=max(self.last, more.last),
             grain=min(self.grain, more.grain),
             events=tuple(sorted({*self.events, *more.events})),
-        )
-
-    def may_repeat(self, other: "Delivery") -> bool:
-        """Whether the two share some time and some kind of event."""
-        grain = max(self.grain, other.grain)
-        return (
-            self.first // grain <= other.last // grain
-            and other.first // grain <= self.last // grain
-            and not (self.events and other.events and set(self.events).isdisjoint(other.events))
-            and all(other.labels.get(name, value) == value for name, value in self.labels.items())
         )
 
 
@@ -103,16 +97,31 @@ def superseded(deliveries: Sequence[Delivery]) -> set[int]:
     return {at for at, one in enumerate(deliveries) if one.edition < top[one.series]}
 
 
-def sharing_time(deliveries: Sequence[Delivery]) -> list[set[int]]:
-    """For each delivery, the positions of those that it may repeat."""
-    others: list[set[int]] = [set() for _ in deliveries]
-    open_: list[int] = []
-    for at in sorted(range(len(deliveries)), key=lambda at: deliveries[at].first):
-        one = deliveries[at]
-        open_ = [other for other in open_ if deliveries[other].last // DAY >= one.first // DAY]
-        for other in open_:
-            if one.may_repeat(deliveries[other]):
-                others[at].add(other)
-                others[other].add(at)
-        open_.append(at)
+def sharing_time(deliveries: Sequence[Delivery]) -> list[Positions]:
+    """For each delivery, the positions of those that share some time and event with it."""
+    first, last, grains = (
+        np.array([(it.first, it.last, it.grain) for it in deliveries]).reshape(-1, 3).T
+    )
+    numbers: dict[tuple[frozenset[str], frozenset[tuple[str, str]]], int] = {}
+    described = ((frozenset(it.events), frozenset(it.labels.items())) for it in deliveries)
+    kind_of = np.array([numbers.setdefault(kind, len(numbers)) for kind in described])
+    kinds = list(numbers)
+
+    @cache
+    def are_alike(one: int, other: int) -> bool:
+        (events, labels), (other_events, other_labels) = kinds[one], kinds[other]
+        all_labels = labels | other_labels
+        is_disjoint = events and other_events and events.isdisjoint(other_events)
+        return not is_disjoint and len(dict(all_labels)) == len(all_labels)
+
+    others = []
+    for at, one in enumerate(deliveries):
+        near = np.flatnonzero((first < one.last + DAY) & (last > one.first - DAY))
+        grain = np.maximum(grains[near], one.grain)
+        meets = (first[near] // grain <= one.last // grain) & (
+            one.first // grain <= last[near] // grain
+        )
+        near = near[meets & (near != at)]
+        alike = [it for it in set(kind_of[near].tolist()) if are_alike(int(kind_of[at]), it)]
+        others.append(near[np.isin(kind_of[near], alike)].astype(np.int32))
     return others

@@ -13,6 +13,7 @@ from ltvtool.ingest.overlap.deliveries import (
     DAY,
     HOUR,
     Delivery,
+    Positions,
     oldest_first,
     sharing_time,
     superseded,
@@ -65,17 +66,19 @@ class Losses:
         return rows.filter(~is_lost)
 
 
-def rivals(deliveries: Sequence[Delivery], settled: Collection[int] = ()) -> list[set[int]]:
+def rivals(deliveries: Sequence[Delivery], settled: Collection[int] = ()) -> list[Positions]:
     """For each delivery, those it must be compared with. The `settled` ones already have been."""
-    drafts, settled = superseded(deliveries), set(settled)
+    is_final, is_new = np.ones((2, len(deliveries)), dtype=bool)
+    is_final[list(superseded(deliveries))] = False
+    is_new[list(settled)] = False
     return [
-        set() if at in drafts else others - drafts - (settled if at in settled else set())
-        for at, others in enumerate(sharing_time(deliveries))
+        own[is_final[at] & is_final[own] & (is_new[at] | is_new[own])]
+        for at, own in enumerate(sharing_time(deliveries))
     ]
 
 
 def find_losses(
-    deliveries: Sequence[Delivery], others: Sequence[set[int]], marks: Sequence[list[Stretch]]
+    deliveries: Sequence[Delivery], others: Sequence[Positions], marks: Sequence[list[Stretch]]
 ) -> dict[int, Losses]:
     """By position, for the deliveries that lose rows. Those with `rivals` need their marks."""
     losses = defaultdict(Losses, {at: Losses(is_draft=True) for at in superseded(deliveries)})
@@ -83,10 +86,10 @@ def find_losses(
     earlier: list[int] = []
     for at in oldest_first(deliveries) if suspected else ():
         if at in suspected and marks[at]:
-            if older := [other for other in earlier if other in others[at]]:
-                for grain in sorted({deliveries[other].grain for other in older}):
-                    alike = [other for other in older if deliveries[other].grain == grain]
-                    _Comparison(deliveries, marks, losses, at, alike).settle()
+            older = list(filter(set(others[at].tolist()).__contains__, earlier))
+            for grain in sorted({deliveries[other].grain for other in older}):
+                alike = [other for other in older if deliveries[other].grain == grain]
+                _Comparison(deliveries, marks, losses, at, alike).settle()
             earlier.append(at)
     return dict(losses)
 

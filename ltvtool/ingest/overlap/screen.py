@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ltvtool.ingest.overlap.deliveries import DAY, HOUR, Delivery
+from ltvtool.ingest.overlap.deliveries import DAY, HOUR, Delivery, Positions
 from ltvtool.ingest.overlap.marks import SECOND, Array, Run, Shelf, Stretch, event_keys, slices
 
 # A screened row is one number: a hash of its event, then its day, then its delivery. Days and
@@ -19,49 +19,38 @@ _TIMED_SHARE, _DATED_SHARE = 0.1, 0.95
 
 
 def suspects(
-    deliveries: Sequence[Delivery], others: Sequence[set[int]], marks: Sequence[list[Stretch]]
+    deliveries: Sequence[Delivery], others: Sequence[Positions], marks: Sequence[list[Stretch]]
 ) -> set[int]:
     """The positions of the deliveries that may repeat, or be repeated by, one of their `others`."""
-    found = set()
-    sharing = [at for at, own in enumerate(others) if own]
-    if len(sharing) > 1 << _DELIVERY_BITS:
+    sharing = [at for at, own in enumerate(others) if len(own)]
+    if not 0 < len(sharing) <= 1 << _DELIVERY_BITS:
         return set(sharing)
-    rows, repeated = _counts(
-        [(deliveries[at].grain, _in_time_of(deliveries, others[at], marks[at])) for at in sharing]
-    )
+    first, last, grains = np.array([(it.first, it.last, it.grain) for it in deliveries]).T
+    paths = np.unique([it.path for it in deliveries], return_inverse=True)[1]
+
+    def in_shared_time(at: int) -> list[Stretch]:
+        starts, ends = first[others[at]] // DAY, last[others[at]] // DAY
+        return [it for it in marks[at] if ((starts <= it.days[-1]) & (it.days[0] <= ends)).any()]
+
+    rows, repeated = _counts([(deliveries[at].grain, in_shared_time(at)) for at in sharing])
     files_by_day = Counter(day for _, day in rows)
-    touched = {sharing[number] for number, _ in repeated}
+    has_repeats, has_many = np.zeros((2, len(deliveries)), dtype=bool)
     for (number, day), count in repeated.items():
         at = sharing[number]
         # The more parts a day is in, the more of each part's dated rows are in another by chance.
         dated_share = 1 - (1 - _DATED_SHARE) / max(1, files_by_day[day] - 1)
         share = dated_share if deliveries[at].grain >= HOUR else _TIMED_SHARE
-        if count >= int(share * rows[number, day]):
-            found |= {at} | others[at] & touched
+        has_repeats[at] = True
+        has_many[at] |= count >= int(share * rows[number, day])
+    found = set()
     for at in sharing:
-        for other in others[at]:
-            one, two = deliveries[at], deliveries[other]
-            if one.grain != two.grain or (
-                {at, other} <= touched and (one.path == two.path or _meet_at_their_ends(one, two))
-            ):
-                found |= {at, other}
+        own = others[at]
+        shared = np.minimum(last[own], last[at]) - np.maximum(first[own], first[at])
+        meet_at_their_ends = 2 * shared < np.minimum((last - first)[own], last[at] - first[at])
+        is_likely = has_many[at] | has_many[own] | meet_at_their_ends | (paths[own] == paths[at])
+        if (has_repeats[at] & has_repeats[own] & is_likely | (grains[own] != grains[at])).any():
+            found.add(at)
     return found
-
-
-def _in_time_of(
-    deliveries: Sequence[Delivery], others: set[int], stretches: list[Stretch]
-) -> list[Stretch]:
-    ranges = {(deliveries[at].first // DAY, deliveries[at].last // DAY) for at in others}
-    return [
-        stretch
-        for stretch in stretches
-        if any(first <= stretch.days[-1] and stretch.days[0] <= last for first, last in ranges)
-    ]
-
-
-def _meet_at_their_ends(one: Delivery, other: Delivery) -> bool:
-    shared = min(one.last, other.last) - max(one.first, other.first)
-    return 2 * shared < min(one.last - one.first, other.last - other.first)
 
 
 def _counts(

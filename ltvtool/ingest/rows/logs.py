@@ -134,7 +134,9 @@ class Log:
         deliveries = list(joined(audit.deliveries).values())
         others = rivals(deliveries)
         marks = (self.survey or Survey()).marks
-        wanted = {one.path: one.rows for one, own in zip(deliveries, others, strict=True) if own}
+        wanted = {
+            one.path: one.rows for one, own in zip(deliveries, others, strict=True) if len(own)
+        }
         unseen = {path for path, rows in wanted.items() if marks.rows(path) != rows}
         for path in unseen:
             marks.stretches[path].clear()

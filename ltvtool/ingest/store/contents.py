@@ -127,7 +127,7 @@ class Contents:
         numbers = [n for n, it in known.items() if n in near or it.series in series]
         deliveries = [known[number] for number in numbers]
         others = rivals(deliveries, [at for at, n in enumerate(numbers) if n not in fresh])
-        wanted = {number for number, own in zip(numbers, others, strict=True) if own}
+        wanted = {number for number, own in zip(numbers, others, strict=True) if len(own)}
         marks = Marks()
         for part in parts:
             if not wanted.isdisjoint(part.entries):

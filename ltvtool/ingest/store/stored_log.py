@@ -29,6 +29,8 @@ from ltvtool.ingest.store.users import INSTALL, USER, as_users_file
 from ltvtool.options.reading import ReadOptions
 from ltvtool.threads import read_ahead
 
+_GONE = "replaced by a newer file, or forgotten"
+
 
 @dataclass(frozen=True)
 class StoredLog(Log):
@@ -92,6 +94,8 @@ def opened(store: Path, needs: Needs, given: ReadOptions) -> Iterator[StoredLog]
         else:
             manifest = Manifest.of(store, saved)
             audit = whole_audit(folder, manifest)
+            entries = manifest.entries.values()
+            audit.dropped[_GONE] = sum(it.delivery.rows - it.rows for it in entries if it.delivery)
         options = settings.for_reading(store, manifest.settings, given)
         users = folder.table(manifest.users) if manifest.users and given.users is None else None
         options = (

@@ -61,8 +61,8 @@ def update(events: Inputs | None, store: Path, options: StoreOptions) -> Update:
                 raise
             manifest = intake.manifest
             folder.commit(manifest)
-            _review(folder, manifest, intake.options)
             folder.remove_all_but(manifest.files, wait=bool(options.forget))
+            _review(folder, manifest, intake.options)
             if intake.options.max_staleness is not None:
                 _check_fresh(folder, manifest, intake.options)
     intake.audit.columns |= {(PASSED_OVER, name) for name in passed_over}

@@ -1,11 +1,12 @@
 """Objects in S3 and Google Cloud Storage as sources."""
 
-import io
+import mmap
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import IO, Any
 
+import pyarrow
 from pyarrow import fs
 
 from ltvtool.errors import InputError
@@ -57,7 +58,7 @@ def _sources(scheme: str, item: Any) -> Iterator[Source]:
     name, modified = f"{scheme}://{item.path}", (item.mtime_ns or 0) / 1e9
     source = Source(name, item.size, f"{item.size}:{item.mtime_ns}", fetch, modified=modified)
     if name.lower().endswith(".zip"):
-        yield from zip_members(source, partial(_seekable, scheme, item.path))
+        yield from zip_members(source, partial(_open_archive, scheme, item.path, _stamp(item)))
     else:
         yield source
 
@@ -71,43 +72,22 @@ def _storage(scheme: str, path: str) -> Any:
     return storage(scheme, path.partition("/")[0])
 
 
-def _open(scheme: str, path: str) -> Any:
-    return _storage(scheme, path).open_input_file(path)
+def _open_archive(scheme: str, path: str, listed: tuple[int, int]) -> Any:
+    """A handle with a position of its own, as members may be read side by side."""
+    copy = _last_archive(scheme, path, listed)
+    return pyarrow.BufferReader(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-class _Ranges(io.RawIOBase):
-    """An object that is asked only for what is read: Arrow's own seek on GCS sends a request."""
-
-    def __init__(self, remote: Any) -> None:
-        self._remote, self._size, self._at = remote, int(remote.size()), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._at)
-        block = self._remote.read_at(length, self._at) if length > 0 else b""
-        buffer[: len(block)] = block
-        self._at += len(block)
-        return len(block)
-
-
-def _seekable(scheme: str, path: str) -> IO[bytes]:
-    return io.BufferedReader(_Ranges(_open(scheme, path)), _RANGE_BYTES // 8)
+@lru_cache(maxsize=1)
+def _last_archive(scheme: str, path: str, listed: tuple[int, int]) -> IO[bytes]:
+    return _download(scheme, path, listed)
 
 
 def _download(scheme: str, path: str, listed: tuple[int, int]) -> IO[bytes]:
     """The object as it was listed. Arrow reads one of GCS in a single request."""
     objects = _storage(scheme, path)
     copy, is_whole = (
-        _in_ranges(path)
+        _in_ranges(objects, path)
         if scheme == "s3"
         else (spooled(objects.open_input_stream(path, compression=None)), True)
     )
@@ -118,11 +98,11 @@ def _download(scheme: str, path: str, listed: tuple[int, int]) -> IO[bytes]:
     return copy
 
 
-def _in_ranges(path: str) -> tuple[IO[bytes], bool]:
+def _in_ranges(objects: Any, path: str) -> tuple[IO[bytes], bool]:
     """Arrow cannot send If-Match, so this also tells whether the ETag stayed the same."""
     with temporary_space():
         copy = nameless_file()
-    with _open("s3", path) as remote:
+    with objects.open_input_file(path) as remote:
         size, tags = remote.size(), remote.metadata()
 
         def read(start: int) -> bytes:
@@ -134,5 +114,5 @@ def _in_ranges(path: str) -> tuple[IO[bytes], bool]:
                 copy.flush()
     if size <= _RANGE_BYTES:
         return copy, True
-    with _open("s3", path) as after:
+    with objects.open_input_file(path) as after:
         return copy, after.metadata() == tags

@@ -146,11 +146,15 @@ def _local(path: Path) -> Iterator[Source]:
         str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}", modified=stat.st_mtime
     )
     if not path.is_file():
-        yield _pipe(str(path), (path, stat.st_ino), lambda: path.open("rb"))
+        yield _pipe(str(path), (path, stat.st_ino), partial(_open_bytes, path))
     elif path.suffix.lower() == ".zip":
-        yield from zip_members(source, partial(path.absolute().open, "rb"))
+        yield from zip_members(source, partial(_open_bytes, path.absolute()))
     else:
         yield source
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _is_stored(path: Path) -> bool:

@@ -45,7 +45,9 @@ def tidy_currencies(cells: pl.Series) -> pl.Series:
 def tidy_ids(cells: pl.Series, where: str) -> pl.Series:
     """`12.0` is 12, `007` is not 7, e-mail addresses are in lower case, and nobody is null."""
     # Nearly all ids are plain, and one test of that is cheaper than the steps below.
-    odd = (~cells.str.contains(r"^[0-9A-Za-z][-\w]*$") | ~cells.str.contains("[1-9]")).arg_true()
+    odd = (
+        ~cells.str.contains(r"^[0-9A-Za-z][-_0-9A-Za-z]*$") | ~cells.str.contains("[1-9]")
+    ).arg_true()
     if (cells.str.len_bytes() > MAX_ID_BYTES).any():
         raise InputError(f"{where} has an id of over {MAX_ID_BYTES:,} bytes, which is the limit.")
     if not len(odd):

@@ -36,8 +36,9 @@ MOST_SHARD_ROWS = 700_000  # Larger shards are slower, as they outgrow the cache
 MOST_RUN_BYTES = 600_000_000
 MOST_PARTS = 400  # Each shard takes rows from each run, so the work grows as their product.
 
+_MOST_BLOCK_ROWS = 60_000
 _MOST_HELD_RUN_BYTES = 240_000_000  # Sorted rows are read back once, so the disk serves for more.
-_BASE_BYTES = 300_000_000  # The interpreter, the libraries and the readers' buffers.
+_BASE_BYTES = 340_000_000  # The interpreter, the libraries and the readers' buffers.
 _WORKING_BYTES_PER_ROW = 500  # Reducing a shard, or building its features, with room to spare.
 _REDUCING_BYTES_PER_ROW = 100  # Of one user's rows, which make few days: 88 were measured.
 
@@ -70,7 +71,7 @@ class Budget:
     @property
     def block_rows(self) -> int:
         """Small beside a shard, which takes only part of a block at each end of its range."""
-        return self.shard_rows // 12
+        return min(self.shard_rows // 5, _MOST_BLOCK_ROWS)
 
 
 def _machine_memory() -> int:

@@ -99,7 +99,7 @@ def _factorized(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     if len(clashes):
         positions.scatter(clashes, len(found) + np.arange(len(clashes)))
         found.append(ids.gather(clashes))
-    return found, positions
+    return found + "", positions  # A copy: gathered text keeps alive all that it came from.
 
 
 def split_run(

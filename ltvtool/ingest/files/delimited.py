@@ -154,7 +154,7 @@ class _Rows:
             )
 
     def _frame(self, table: Any) -> pl.DataFrame:
-        blank = pl.Series(dtype=pl.String).clear(table.num_rows)
+        blank = pl.Series([None], dtype=pl.String).new_from_index(0, table.num_rows)
         may_type = table.num_rows and not (self._uneven or self._layout.has_padded_quotes)
 
         def column(name: str, at: int) -> pl.Series:

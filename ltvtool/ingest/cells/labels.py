@@ -38,10 +38,6 @@ def tidy_event_names(cells: pl.Series) -> pl.Series:
     return tidy_text(cells).str.normalize("NFKC").str.to_lowercase()
 
 
-def tidy_currencies(cells: pl.Series) -> pl.Series:
-    return tidy_text(cells).str.to_uppercase()
-
-
 def tidy_ids(cells: pl.Series, where: str) -> pl.Series:
     """`12.0` is 12, `007` is not 7, e-mail addresses are in lower case, and nobody is null."""
     # Nearly all ids are plain, and one test of that is cheaper than the steps below.

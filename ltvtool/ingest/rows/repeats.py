@@ -95,8 +95,9 @@ def _shared(rows: pl.DataFrame, key: pl.Expr, *alike: pl.Expr | str) -> pl.DataF
     Ties never fall to the order in which the rows were read.
     """
     named = {f"alike {n}": pl.col(it) if isinstance(it, str) else it for n, it in enumerate(alike)}
-    keyed = rows.with_columns(key=key).drop_nulls("key")
-    keyed = keyed.filter(pl.len().over("user", "key") > 1).with_columns(**named)
+    keyed = rows.with_columns(key=key, **named).drop_nulls("key")
+    # Equal hashes only keep a row for the exact grouping below, which few rows then reach.
+    keyed = keyed.filter(pl.struct("user", "key", *named).hash().is_duplicated())
     ties = sorted(set(rows.columns) - {"user", "day", "sent", "row"})
     return keyed.with_columns(group=pl.col("row").min().over("user", "key", *named)).sort(
         "day", "sent", -_REVENUE.abs(), *ties, nulls_last=True
@@ -158,7 +159,9 @@ def _paid_elsewhere(rows: pl.DataFrame) -> pl.Series:
 def _restated(rows: pl.DataFrame) -> pl.Series:
     """The row of a part refund, marked as refunded, after the row of its order."""
     is_after = pl.when("in_basket").then(_first(_DAY) < _DAY).otherwise(_first(_SENT) < _SENT)
-    shared = _shared(rows.filter(_IS_SALE), _KEY, "line")
+    sales = rows.filter(_IS_SALE)
+    restated = sales.filter(_UNDOES == Undoes.RESTATES).select(_KEY).to_series()
+    shared = _shared(sales.filter(_KEY.is_in(restated.implode())), _KEY, "line")
     return shared.filter(_UNDOES == Undoes.RESTATES, _first(_UNDOES) == 0, is_after)["row"]
 
 

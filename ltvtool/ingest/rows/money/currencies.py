@@ -56,7 +56,8 @@ def _holds_currencies(sample: Sample, name: str) -> bool:
 
 
 def tidy_currencies(cells: pl.Series) -> pl.Series:
-    return labels.tidy_text(cells).replace(headings.SIGNS).str.to_uppercase()
+    codes = labels.tidy_text(cells).str.normalize("NFKC").str.strip_chars_end(".")
+    return codes.replace(headings.SIGNS).str.to_uppercase()
 
 
 def minor_unit_of(code: str) -> float:

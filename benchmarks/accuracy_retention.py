@@ -39,12 +39,18 @@ MODELS = ("power", "sbg", "blend", "auto")
 DAILY = [(3, 30), (7, 30), (7, 90), (14, 90), (30, 180)]
 WEEKLY = [(4, 26), (7, 26), (14, 52)]
 MONTHLY = [(3, 12), (7, 12)]
+LONG_MONTHLY = [*MONTHLY, (7, 24), (12, 24)]
 # Burn-in days, and the fits for each period. Old customers look new in the shop's first months.
 LOGS = {
     "dodge_the_mud.parquet": (0, {"day": DAILY, "week": WEEKLY, "month": MONTHLY}),
     "game_launch.csv": (0, {"day": [(3, 14), (7, 21), (7, 28), (14, 28)]}),
     "cdnow_master.csv": (0, {"day": DAILY, "week": WEEKLY, "month": MONTHLY}),
     "online_retail_ii.parquet": (90, {"week": WEEKLY, "month": MONTHLY}),
+    "logs/essec.parquet": (150, {"month": LONG_MONTHLY}),
+    "logs/monthly_plan.parquet": (45, {"month": MONTHLY}),
+    "logs/services.parquet": (0, {"day": DAILY, "week": WEEKLY, "month": LONG_MONTHLY}),
+    "logs/shop.parquet": (365, {"day": DAILY, "week": WEEKLY, "month": LONG_MONTHLY}),
+    "logs/signups.parquet": (0, {"day": DAILY[:-1], "week": [(4, 16), (7, 16)]}),
 }
 TABLES = {
     "flood_it_retention.csv": [(3, 30), (7, 30), (14, 30)],

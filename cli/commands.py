@@ -125,6 +125,21 @@ _FIT = {
         [Input("events", "Event files, a store, or a retention table.", required=False)],
         {"output": Writes("table", "Write a row per period."), "save_model": _SAVE_MODEL},
     ),
+    "fit-revenue": Command(
+        "ltvtool.jobs.fit_revenue:fit_revenue",
+        "ltvtool.options.revenue:FitRevenueOptions",
+        "Forecast LTV, ROAS and payback from a cohort table alone.",
+        "Reads cumulative revenue or ROAS by cohort and day, as attribution vendors export it, and "
+        "carries each row to the horizon with an 80% interval. The report shows how it did from "
+        "earlier dates, beside the chain ladder.",
+        "ltvtool fit-revenue cohorts.csv --horizon 180 --by channel -o ltv.csv",
+        [Input("table", "A table of cumulative revenue by cohort.")],
+        {
+            "output": Writes("table", "Write a row per cohort and group."),
+            "campaigns": Writes("groups", "Write a row per group of --by."),
+            "save_model": Writes("model", "Keep the curve, for a younger game's --reference."),
+        },
+    ),
     "p-alive": Command(
         "ltvtool.jobs.p_alive:p_alive",
         "ltvtool.options.alive:PAliveOptions",

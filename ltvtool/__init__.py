@@ -15,6 +15,7 @@ _JOBS = {
     "build_features": "jobs.features",
     "evaluate": "jobs.evaluate",
     "fit_retention": "jobs.fit_retention",
+    "fit_revenue": "jobs.fit_revenue",
     "forecast": "jobs.forecast",
     "inspect": "jobs.inspect",
     "p_alive": "jobs.p_alive",

@@ -292,6 +292,47 @@ def fit_retention(
             other plans.
     """
 
+def fit_revenue(
+    table: Inputs,
+    *,
+    reference: Any = ...,
+    horizon: int | str | None = ...,
+    by: str | Sequence[str] | Mapping[str, Any] | None = ...,
+    calendar: Any = ...,
+    values: Literal['total', 'per-install', 'roas', 'roas-percent'] | None = ...,
+    period: Literal['day', 'week', 'month'] | None = ...,
+    age_unit: Literal['day', 'week', 'month'] | None = ...,
+    installs_col: str | None = ...,
+    cost_col: str | None = ...,
+    store_fee: float | str | None = ...,
+    discount_rate: float | str | None = ...,
+    ad_share: float | str | None = ...,
+    max_bias: float | str | None = ...,
+    max_mape: float | str | None = ...,
+    **reading: Unpack[_Reading],
+) -> Result:
+    """Carry a table of cumulative revenue by cohort to the horizon.
+
+    The result's table has a row per cohort and group, and `tables["groups"]` one per group of `by`.
+    Its model is the age curve, for a younger game's `reference`.
+
+    Args:
+        reference: An older game's model, whose curve stands in for the ages not yet seen.
+        horizon: LTV through this day of a user's life. Default: 180.
+        by: Sum the report by these groups, or install_month. Default: the coarsest.
+        calendar: Sales and price changes, past and planned.
+        values: What its cells hold. Default: recognise.
+        period: How long a cohort is. Default: from its dates.
+        age_unit: What its ages count. Default: recognise.
+        installs_col: Its column of installs.
+        cost_col: Its column of spend.
+        store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
+        discount_rate: Discount revenue by this a year, as in 10%.
+        ad_share: The part of revenue that is from ads. Default: the table's, or 0.
+        max_bias: Fail on a larger bias, up or down, as in 10%.
+        max_mape: Fail on a larger MAPE.
+    """
+
 def forecast(
     events: Inputs | Activity,
     *,

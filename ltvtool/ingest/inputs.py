@@ -14,7 +14,15 @@ from ltvtool.features.subscriptions.periods import Billing
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
 from ltvtool.ingest.reader import EVERYTHING, read_and_audit
-from ltvtool.ingest.tables.kinds import LOG, STORE, SUBSCRIPTIONS, Kind, kinds_of
+from ltvtool.ingest.tables.kinds import (
+    COSTS,
+    LOG,
+    STORE,
+    SUBSCRIPTIONS,
+    Kind,
+    kinds_of,
+    names_users,
+)
 from ltvtool.ingest.tables.retention import CohortLayout
 from ltvtool.ingest.tables.subscriptions import SubscriptionsReader
 from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
@@ -59,12 +67,7 @@ def read_input(
     source = as_list(source)  # Once, as an Arrow stream may not be read twice.
     kinds = kinds_of(source, options, table.kind if table else None)
     if table is not None and table.kind in kinds:
-        if options.users is not None or options.where:
-            raise UsageError(
-                f"--users and --where apply to events, and this input is a {table.kind.name}."
-            )
-        options.refuse_all_but((*_ALWAYS_USED, *table.kind.options), f"with a {table.kind.name}")
-        return table.read(source, options)
+        return _read_table(source, options, table)
     if LOG in kinds or STORE in kinds:
         return read_and_audit(source, needs, options)[0]
     accepted = "the events" if table is None else f"events or a {table.kind.name}"
@@ -111,6 +114,28 @@ def read_subscriptions(
     if isinstance(data, Subscriptions):
         return data
     return BillingLog.of(data, Billing.of(options.billing), burn_in)
+
+
+def read_only(source: Inputs, options: ReadOptions, table: TableReader[Table_co]) -> Table_co:
+    """For a command that takes no log. The reader says what an unknown table lacks."""
+    source = as_list(source)
+    kinds = kinds_of(source, options)
+    if table.kind in kinds or (kinds[0] in (LOG, COSTS) and not names_users(source, options)):
+        return _read_table(source, options, table)
+    raise InputError(
+        f"{find_sources(source[:1])[0].name} is a {kinds[0].name}, and this command needs a "
+        f"{table.kind.name}.",
+        hint=kinds[0].use or "`train-ltv` and `forecast` read logs.",
+    )
+
+
+def _read_table(source: Inputs, options: ReadOptions, table: TableReader[Table_co]) -> Table_co:
+    if options.users is not None or options.where:
+        raise UsageError(
+            f"--users and --where apply to events, and this input is a {table.kind.name}."
+        )
+    options.refuse_all_but((*_ALWAYS_USED, *table.kind.options), f"with a {table.kind.name}")
+    return table.read(source, options)
 
 
 def read_events(

@@ -20,6 +20,7 @@ from ltvtool.ingest.tables.kinds import (
     LOG,
     MODEL,
     RETENTION,
+    REVENUE,
     RFM,
     STORE,
     SUBSCRIPTIONS,
@@ -31,8 +32,9 @@ from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.ingest.tables.subscription_headings import SubscriptionColumns
 from ltvtool.ingest.tables.user_table import UserTable, read_table
 from ltvtool.ingest.tables.users import read_users
-from ltvtool.jobs.families import family_in
+from ltvtool.jobs.families import CURVE_ONLY, family_in, load_model
 from ltvtool.jobs.fit_retention import fit_retention
+from ltvtool.jobs.fit_revenue import fit_revenue
 from ltvtool.jobs.inspect_log import inspect_log
 from ltvtool.jobs.p_alive import p_alive
 from ltvtool.modelfile import read_model_file
@@ -40,6 +42,7 @@ from ltvtool.names import snake_case
 from ltvtool.options.alive import PAliveOptions
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.retention import FitRetentionOptions
+from ltvtool.options.revenue import FitRevenueOptions
 from ltvtool.report.content import Block, Column, Figure, Report, Table
 from ltvtool.report.pages.subscriptions.plans import found_section
 from ltvtool.report.sections import joined
@@ -70,6 +73,7 @@ def _use(kind: Kind, given: Inputs, options: ReadOptions) -> str:
         FEATURES: lambda: FeaturesReader().read(given, options),
         RFM: lambda: p_alive(given, options=PAliveOptions.of(options.given())),
         RETENTION: lambda: fit_retention(given, options=FitRetentionOptions.of(options.given())),
+        REVENUE: lambda: fit_revenue(given, options=FitRevenueOptions.of(options.given())),
         COSTS: lambda: read_costs(given, options),
         USERS: lambda: read_users(options.model_copy(update={"users": given}), Needs(), Audit()),
     }
@@ -131,8 +135,10 @@ def _table_report(table: UserTable, kind: str, use: str) -> Report:
 
 def _model_report(path: str | PathLike[str]) -> Report:
     file = read_model_file(path)
-    family_in(file).load(file)  # Fails on a model that `predict` would refuse.
-    subject = family_in(file).pages.subject
+    load_model(path)  # Fails on a damaged one.
+    use = "revenue by age. Pass it as --reference."
+    if file.kind != CURVE_ONLY:
+        use = f"{family_in(file).pages.subject}. `predict` scores new data with it."
     columns = [Column("name", "Name", "text"), Column("value", "Value", "text")]
     blocks: list[Block] = [
         Figure("model_id", "Model id", file.model_id, "text", "as in its predictions"),
@@ -142,7 +148,7 @@ def _model_report(path: str | PathLike[str]) -> Report:
     if file.reading:
         flags = {"--" + name.replace("_", "-"): value for name, value in file.reading.items()}
         blocks.append(Table("reading", "How it reads its input", columns, _settings(flags)))
-    answer = f"{path} is a sound model of {subject}. `predict` scores new data with it."
+    answer = f"{path} is a sound model of {use}"
     return Report("What was understood", None, [answer], blocks, values={"kind": file.kind})
 
 

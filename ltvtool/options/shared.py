@@ -1,6 +1,6 @@
 """Groups of options that several families have."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from ltvtool.options.fields import OWN, Options, option
 from ltvtool.options.values import By, DaysFromZero, Rate, Share, parse_rate, parsed_by
@@ -18,6 +18,12 @@ class Grouping(Options):
 class BurnIn(Options):
     burn_in: DaysFromZero | None = option(
         OWN, "DAYS", "Users first seen this early in the log are veterans. Default: detect."
+    )
+
+
+class Reference(Options):
+    reference: Any = option(
+        OWN, "FILE", "An older game's model, whose curve stands in for the ages not yet seen."
     )
 
 

@@ -7,7 +7,7 @@ Each effect is shrunk toward none by empirical Bayes (Efron and Morris 1975). It
 summed user by user, since one user's snapshots and bands are not independent.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,16 +50,9 @@ class GroupEffects:
         loadings, effects = _loadings(snapshots, training.edges), {}
         for name, known in levels.items():
             group = _codes(snapshots, name, known)
-            effects[name] = np.zeros((len(known) + 1, _N_LOADINGS))
-            for index, loading in enumerate(loadings):
-                step, centre = _step(
-                    earned, expected, loading, group, training.user, len(known) + 1, index > 0
-                )
-                moved = expected * np.exp(step[group, None] * (loading - centre[group, None]))
-                kept = expected.sum() / moved.sum()  # The overall total is not theirs to change.
-                effects[name][:, index] += step
-                effects[name][:, 0] += np.log(kept) - step * centre
-                expected = moved * kept
+            effects[name], expected = fit_effects(
+                earned, expected, loadings, group, training.user, len(known) + 1
+            )
         return cls(levels, effects)
 
     def factors(self, snapshots: Snapshots, edges: IntArray) -> FloatArray:
@@ -74,6 +67,29 @@ class GroupEffects:
         )
         logs = sum(own[:, [index]] * one for index, one in enumerate(_loadings(snapshots, edges)))
         return np.asarray(np.exp(np.clip(logs, -10, 10)))
+
+
+def fit_effects(
+    earned: FloatArray,
+    expected: FloatArray,
+    loadings: Sequence[FloatArray],
+    group: IntArray,
+    user: IntArray,
+    n_groups: int,
+) -> tuple[FloatArray, FloatArray]:
+    """One attribute's effects, as groups by loadings, and what is expected with them.
+
+    The amounts are rows by bands, and the first loading is 1.
+    """
+    effects = np.zeros((n_groups, len(loadings)))
+    for index, loading in enumerate(loadings):
+        step, centre = _step(earned, expected, loading, group, user, n_groups, index > 0)
+        moved = expected * np.exp(step[group, None] * (loading - centre[group, None]))
+        kept = expected.sum() / moved.sum()  # The overall total is not theirs to change.
+        effects[:, index] += step
+        effects[:, 0] += np.log(kept) - step * centre
+        expected = moved * kept
+    return effects, expected
 
 
 def _codes(snapshots: Snapshots, name: str, known: tuple[str, ...]) -> IntArray:

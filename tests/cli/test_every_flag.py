@@ -1,6 +1,7 @@
 """No command accepts a flag that it ignores: each is looked at by the job, on some input."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 from ltvtool.cli.commands import COMMANDS
@@ -24,6 +25,7 @@ USES = {
     "train-churn": [f"{LOG} --model gbm -o churn.model --max-bias 4 --min-auc 0.1"],
     "p-alive": [f"{LOG} --model bg-nbd --save-model alive.model"],
     "fit-retention": [f"{LOG} --save-model retention.model"],
+    "fit-revenue": ["cohorts.csv --max-bias 4 --max-mape 4"],
     "predict": [
         f"ltv.model {LOG} {COSTS} -o ltv.csv",
         *(f"{name}.model {LOG}" for name in ("churn", "alive", "retention")),
@@ -51,6 +53,9 @@ def looked_at(tmp_path_factory):
     found = {name: set() for name in USES}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("flags"))
+        Path("cohorts.csv").write_text(
+            "date,installs,cost,ltv_d1,ltv_d7\n2024-01-01,90,20,0.1,0.3\n"
+        )
         for name, uses in USES.items():
 
             def watch(options, attribute, seen=found[name]):

@@ -67,6 +67,11 @@ class Heading:
         return min((_UNITS[word] for word in self.words if word in _UNITS), default=None)
 
     @property
+    def subject(self) -> frozenset[str]:
+        """Its words but for units: what `revenue_d7` shares with `Revenue - day 30`."""
+        return self.words.difference(_UNITS)
+
+    @property
     def period(self) -> int | None:
         """That of a wide table's column, such as `D7`, `retained_3m_%` or `7`."""
         is_period = len(self.numbers) == 1 and (self.is_plain or self.measure == "money")

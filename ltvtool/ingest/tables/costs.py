@@ -61,7 +61,7 @@ class _Columns:
 
 
 def has_costs(columns: Sequence[str]) -> bool:
-    return _spend_column(columns, _UNNAMED) is not None
+    return spend_column(columns) is not None
 
 
 def read_costs(source: Inputs, options: ReadOptions, named: CostColumns = _UNNAMED) -> Costs:
@@ -117,10 +117,10 @@ def _find(columns: Iterable[str], part: str, flagged: str | None = None) -> str 
     return find_name(columns, [*filter(None, [flagged]), *_USUAL[part]])
 
 
-def _spend_column(columns: Sequence[str], named: CostColumns) -> str | None:
+def spend_column(columns: Sequence[str], named: str | None = None) -> str | None:
     bare = {_CURRENCY_IN_HEADING.sub("", name): name for name in reversed(columns)}
-    flagged = find_name(columns, filter(None, [named.cost_col]))
-    return flagged or bare.get(_find(bare, "spend", named.cost_col) or "")
+    flagged = find_name(columns, filter(None, [named]))
+    return flagged or bare.get(_find(bare, "spend", named) or "")
 
 
 def _columns(table: UserTable, named: CostColumns) -> _Columns:
@@ -130,7 +130,7 @@ def _columns(table: UserTable, named: CostColumns) -> _Columns:
             hint=f"{advice}Name the right one with {flag}.",
         )
 
-    if (spend := _spend_column(table.columns, named)) is None:
+    if (spend := spend_column(table.columns, named.cost_col)) is None:
         raise missing("spend", "--cost-col")
     # Meta repeats the report's whole range beside a breakdown by day.
     dated = {part: _find(table.columns, part) for part in ("day", "first", "week", "month")}
@@ -152,7 +152,7 @@ def _rows(
     found = _columns(table, named)
     sources = _source_columns(table, found, named)
     scale = 1e-6 if "micros" in found.spend.lower() else 1.0
-    currency = _currencies(table, found.spend)
+    currency = currencies_of(table, found.spend)
     rate = currency.replace_strict(rates, default=1.0, return_dtype=pl.Float64).fill_null(1.0)
     rows = pl.DataFrame({"date": table.starts(found.date)}).with_columns(
         *(table.text(header).alias(cost_column(name)) for name, header in sources.items()),
@@ -191,7 +191,7 @@ def _installs(table: UserTable, column: str | None) -> pl.Series | pl.Expr:
     return table.with_plain_counts().numbers(column) if column else pl.lit(None, pl.Float64)
 
 
-def _currencies(table: UserTable, spend: str) -> pl.Series:
+def currencies_of(table: UserTable, spend: str) -> pl.Series:
     found = _CURRENCY_IN_HEADING.search(spend)
     if not found and (column := _find(table.columns, "currency")):
         return table.text(column).str.to_uppercase()

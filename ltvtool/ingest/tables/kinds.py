@@ -24,6 +24,7 @@ from ltvtool.ingest.tables.retention_cells import (
     measure_of,
     raw_cells,
 )
+from ltvtool.ingest.tables.revenue_columns import likely_revenue
 from ltvtool.ingest.tables.rfm_headings import SummaryColumns
 from ltvtool.ingest.tables.subscription_headings import SubscriptionColumns
 from ltvtool.ingest.tables.user_table import UserTable, table_of
@@ -62,7 +63,8 @@ RFM = Kind(
 RETENTION = Kind("retention table", "`fit-retention` accepts it in place of events.")
 REVENUE = Kind(
     "table of cumulative revenue",
-    "Its cells are money or keep rising, so it is not retention, and no command reads it.",
+    "Its cells are money or keep rising. `fit-revenue` reads it.",
+    ("revenue_col", "revenue_scale", "rate"),
 )
 COSTS = Kind("table of costs", "Pass it to `predict` or `run` as --costs.")
 SUBSCRIPTIONS = Kind(
@@ -153,6 +155,11 @@ def kinds_of(source: Inputs, options: ReadOptions, wanted: Kind | None = None) -
     return [*found, LOG] if (start.is_log and LABELLED not in found) or not found else found
 
 
+def names_users(source: Inputs, options: ReadOptions) -> bool:
+    start = _Start(find_sources(as_list(source)[:1])[0], options)
+    return bool(start.user or choose_preset(start.columns, options.preset))
+
+
 def _own_columns(start: _Start) -> set[str]:
     """Read with no options: those that a model remembers are about logs, not our own tables."""
     plain = _Start(start.source, ReadOptions()) if start.options.remembered() else start
@@ -207,6 +214,12 @@ def _cohorts(start: _Start) -> Kind | None:
     return REVENUE if is_cumulative else RETENTION
 
 
+def _revenue(start: _Start) -> Kind | None:
+    """Ad networks and attribution vendors put revenue beside retention, in one table."""
+    is_named = not start.user and any(one.scale for one in likely_revenue(start.table))
+    return REVENUE if is_named and measure_of(start.table) else None
+
+
 def _costs(start: _Start) -> Kind | None:
     return COSTS if not start.user and has_costs(start.columns) else None
 
@@ -222,6 +235,7 @@ _RECOGNISERS: list[Callable[[_Start], Kind | None]] = [
     _subscriptions,
     _labelled,
     _cohorts,
+    _revenue,
     _costs,
     _users,
 ]

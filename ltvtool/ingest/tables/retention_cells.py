@@ -50,8 +50,8 @@ def measure_of(table: UserTable) -> Measure | None:
     """What the header calls the cells of a cohort table; None if this is no such table."""
     if wide := _period_columns(table):
         return _named_as(wide) or "counts"
-    has_periods = _period_column(table) is not None
-    if len(_date_headings(table)) >= 2 and (has_periods or _cohort_column(table, [])):
+    has_periods = find_period_column(table) is not None
+    if len(_date_headings(table)) >= 2 and (has_periods or cohort_column(table, [])):
         return "counts"
     found = _by_measure(table)
     if has_periods:
@@ -59,7 +59,7 @@ def measure_of(table: UserTable) -> Measure | None:
     # Many tables have two dates and a rate, so here it must speak of users or of retention.
     rates = found["percents"] + found["rates"]
     if found["counts"] or found["people"] or any(map(_OF_RETENTION.search, rates)):
-        return "counts" if _calendar_columns(table) else None
+        return "counts" if calendar_columns(table) else None
     return None
 
 
@@ -67,7 +67,7 @@ def is_count_of(table: UserTable, column: str) -> bool:
     """Whether a column named like ids counts them: the other columns alone tell the rows apart."""
     others = table.frame.drop(column)
     is_key = others.width >= 1 and not others.is_duplicated().any()
-    has_periods = _period_column(table) is not None or _calendar_columns(table) is not None
+    has_periods = find_period_column(table) is not None or calendar_columns(table) is not None
     measures = [name for measure, names in _by_measure(table).items() if measure for name in names]
     return is_key and has_periods and measures == [column]
 
@@ -94,14 +94,14 @@ def _by_measure(table: UserTable) -> dict[Measure | None, list[str]]:
     found = defaultdict(list)
     for name in table.columns:
         heading = Heading.of(name)
-        if not heading.numbers and _is_numbers(table.text(name)):
+        if not heading.numbers and is_numbers(table.text(name)):
             found[heading.measure].append(name)
     if "observed" in table.columns:  # Our own output, whose counts are forecasts.
         found["counts"] = []
     return found
 
 
-def _is_numbers(text: pl.Series) -> bool:
+def is_numbers(text: pl.Series) -> bool:
     is_number = looks_numeric(text.drop_nulls().head(500).str.strip_chars("%* "))
     return 2 * is_number.sum() >= len(is_number) > 0
 
@@ -139,9 +139,9 @@ def _wide(table: UserTable, columns: dict[str, Heading]) -> RawCells:
             f"{table.name}: {listed(columns)} look like dates.",
             hint="Columns must count periods since each cohort's start: 0, 1, 2 and so on.",
         )
-    size = _size_column(table)
+    size = size_column(table)
     cells = pl.concat(
-        _values(table, name, size)
+        cell_values(table, name, size)
         .with_columns(period=pl.lit(heading.period, pl.Int64))
         .filter(table.text(name).is_not_null())
         for name, heading in columns.items()
@@ -151,7 +151,7 @@ def _wide(table: UserTable, columns: dict[str, Heading]) -> RawCells:
     return RawCells(cells, [*columns, size], min(units, default=None), _named_as(columns), usual)
 
 
-def _size_column(table: UserTable) -> str | None:
+def size_column(table: UserTable) -> str | None:
     measures = _by_measure(table)
     # A pivot ends in a column of each row's total.
     people = [it for it in measures["people"] if it != table.columns[-1] or it.lower() != "total"]
@@ -164,21 +164,21 @@ def _date_headings(table: UserTable) -> list[str]:
 
 def _by_date_headings(table: UserTable, columns: list[str]) -> RawCells:
     """Each column is a cohort, if the rows are periods; else a date on which cohorts were seen."""
-    period_column, size = _period_column(table), _size_column(table)
+    period_column, size = find_period_column(table), size_column(table)
     days = table.starts(columns[0], pl.Series(columns))
     cells = pl.concat(
-        _values(table, name, size)
+        cell_values(table, name, size)
         .with_columns(day=pl.lit(day, pl.Int32))
         .filter(table.text(name).is_not_null())
         for name, day in zip(columns, days.cast(pl.Int32), strict=True)
     )
     if period_column is not None:
-        periods, unit = _periods(table, period_column)
+        periods, unit = periods_in(table, period_column)
         cells = cells.with_columns(period=periods.gather(cells["row"])).rename({"day": "start"})
         return RawCells(cells, [*columns, period_column, size], unit, None)
-    cohort = _cohort_column(table, columns)
+    cohort = cohort_column(table, columns)
     starts = table.starts(cohort or table.columns[0]).cast(pl.Int32).gather(cells["row"])
-    periods, unit = _elapsed(starts, cells["day"])
+    periods, unit = elapsed_periods(starts, cells["day"])
     cells = cells.with_columns(period=periods).filter(pl.col("period") >= 0).drop("day")
     return RawCells(cells, [*columns, size], unit, None)
 
@@ -194,14 +194,14 @@ def _long(table: UserTable) -> RawCells:
     value = value or next(iter(found["money"]), None) or table.require("retention")
     is_retained = size is None and rate is not None and count is not None
     size = size or (count or people if value == rate else None)
-    if period_column := _period_column(table):
-        periods, unit = _periods(table, period_column)
+    if period_column := find_period_column(table):
+        periods, unit = periods_in(table, period_column)
     else:
-        cohort, period_column = _calendar_columns(table) or ("", table.require("period"))
-        periods, unit = _elapsed(
+        cohort, period_column = calendar_columns(table) or ("", table.require("period"))
+        periods, unit = elapsed_periods(
             *(table.starts(it).cast(pl.Int32) for it in (cohort, period_column))
         )
-    cells = _values(table, value, size).with_columns(period=periods).drop_nulls("period")
+    cells = cell_values(table, value, size).with_columns(period=periods).drop_nulls("period")
     named_as = Heading.of(value).measure
     used = [period_column, *(name for measure in found if measure for name in found[measure])]
     return RawCells(
@@ -230,7 +230,7 @@ def _likeliest(table: UserTable, columns: Sequence[str]) -> str | None:
     return next(iter(best), None)
 
 
-def _period_column(table: UserTable) -> str | None:
+def find_period_column(table: UserTable) -> str | None:
     ranked = sorted(table.columns, key=lambda name: -Heading.of(name).period_rank)
     for name in ranked:
         if Heading.of(name).period_rank or (name == table.columns[0] and _has_units(table, name)):
@@ -254,7 +254,7 @@ def _period_parts(table: UserTable, column: str) -> pl.DataFrame:
     return text.str.extract_groups(_PERIOD_CELL).struct.unnest()
 
 
-def _periods(table: UserTable, column: str) -> tuple[pl.Series, str | None]:
+def periods_in(table: UserTable, column: str) -> tuple[pl.Series, str | None]:
     """Null for a blank one: an outer join leaves those who never came in such a row."""
     parts = _period_parts(table, column)
     periods = parts["period"].cast(pl.Int64)
@@ -271,9 +271,9 @@ def _periods(table: UserTable, column: str) -> tuple[pl.Series, str | None]:
     ).unit
 
 
-def _calendar_columns(table: UserTable) -> tuple[str, str] | None:
+def calendar_columns(table: UserTable) -> tuple[str, str] | None:
     """A cohort's date, and the date on which it was counted: the same at first, and then later."""
-    dated = {name: days for name in table.columns if (days := _days_in(table, name)) is not None}
+    dated = {name: days for name in table.columns if (days := days_in(table, name)) is not None}
     for cohort, starts in dated.items():
         for seen, days in dated.items():
             is_repeated = starts.n_unique() < days.n_unique() or starts.is_duplicated().any()
@@ -282,7 +282,7 @@ def _calendar_columns(table: UserTable) -> tuple[str, str] | None:
     return None
 
 
-def _days_in(table: UserTable, column: str) -> pl.Series | None:
+def days_in(table: UserTable, column: str) -> pl.Series | None:
     text = table.text(column).drop_nulls()
     is_number = text.str.contains(r"^-?[\d.,]+$") & ~text.str.contains(
         r"^(19|20)\d{4}(\d\d)?$|\..*\."
@@ -295,7 +295,7 @@ def _days_in(table: UserTable, column: str) -> pl.Series | None:
         return None
 
 
-def _elapsed(starts: pl.Series, days: pl.Series) -> tuple[pl.Series, str]:
+def elapsed_periods(starts: pl.Series, days: pl.Series) -> tuple[pl.Series, str]:
     unit = grain_of(pl.concat([starts, days]))
     if unit != "month":
         return (days - starts).cast(pl.Int64) // (7 if unit == "week" else 1), unit
@@ -304,7 +304,7 @@ def _elapsed(starts: pl.Series, days: pl.Series) -> tuple[pl.Series, str]:
     return months.cast(pl.Int64), unit
 
 
-def _values(table: UserTable, column: str, size: str | None) -> pl.DataFrame:
+def cell_values(table: UserTable, column: str, size: str | None) -> pl.DataFrame:
     """A starred cell is unfinished, so it is as unknown as a dashed one."""
     cells = table.frame[column]
     signed: Any = False
@@ -324,12 +324,12 @@ def _values(table: UserTable, column: str, size: str | None) -> pl.DataFrame:
     )
 
 
-def _cohort_column(table: UserTable, used: Sequence[str | None]) -> str | None:
+def cohort_column(table: UserTable, used: Sequence[str | None]) -> str | None:
     """Dates before other labels, and of those the one that is named most like a cohort."""
 
     def rank(name: str) -> tuple[int, int]:
         heading = Heading.of(name)
-        is_dates = _days_in(table, name) is not None
+        is_dates = days_in(table, name) is not None
         is_named = heading.says("cohort") and heading.measure is None
         return is_dates + is_named + ("cohort" in heading.words), is_named
 
@@ -341,14 +341,14 @@ def _labelled(table: UserTable, laid: RawCells, by: Sequence[str]) -> pl.DataFra
     """A curve is named by its cohort and groups, and by what other columns tell curves apart."""
     cells = laid.cells
     others = [name for name in table.columns if name not in laid.used]
-    cohort = _cohort_column(table, laid.used)
+    cohort = cohort_column(table, laid.used)
     labels = {
         name: table.text(name).fill_null(UNKNOWN_GROUP).gather(cells["row"]) for name in others
     }
     if "start" in cells.columns:
         cohort, labels["cohort"] = "cohort", cells["start"].cast(pl.Date).cast(pl.String)
     else:
-        days = _days_in(table, cohort) if cohort else None
+        days = days_in(table, cohort) if cohort else None
         start = pl.lit(None, pl.Int32) if days is None else days.gather(cells["row"])
         cells = cells.with_columns(start=start)
     groups = [find_name(labels, [name]) or (cohort if name == "cohort" else None) for name in by]
@@ -365,7 +365,7 @@ def _labelled(table: UserTable, laid: RawCells, by: Sequence[str]) -> pl.DataFra
 
     key = list(dict.fromkeys(filter(None, [*groups, cohort])))
     # Numbers name curves only if they repeat, as a flag or a group's number does.
-    texts = [name for name in others if not _is_numbers(table.text(name))]
+    texts = [name for name in others if not is_numbers(table.text(name))]
     codes = [it for it in others if it not in texts and 2 * labels[it].n_unique() <= cells.height]
     for name in [*texts, *codes]:
         if name not in key and n_cells([*key, name]) > n_cells(key):

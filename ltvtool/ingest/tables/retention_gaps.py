@@ -45,7 +45,7 @@ def without_padding(cells: pl.DataFrame, unit: str) -> pl.DataFrame:
 def unlisted_zeros(cells: pl.DataFrame, listed: pl.DataFrame, unit: str) -> pl.DataFrame:
     """The cells that GROUP BY and pivots leave out because nobody came. `listed` are the file's."""
     periods = cells["period"].unique().sort()
-    if _is_dense(periods):
+    if is_dense(periods):
         periods = pl.int_range(periods[0], periods[-1] + 1, eager=True).alias("period")
     cohorts = cells.group_by("cohort", maintain_order=True).agg(
         pl.exclude("period").last(), last=pl.max("period")
@@ -87,7 +87,7 @@ def _pooled(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.group_by("period").agg(pooled=pl.sum("active") / pl.sum("users"))
 
 
-def _is_dense(periods: pl.Series) -> bool:
+def is_dense(periods: pl.Series) -> bool:
     distinct = periods.unique().sort()
     return len(distinct) >= _DENSE * int(distinct[-1] - distinct[0] + 1)
 
@@ -96,7 +96,7 @@ def _days(cells: pl.DataFrame, unit: str, table: pl.DataFrame | None = None) -> 
     """Each cell's first day, where that can be told. Unnamed periods are as long as cohorts are."""
     table = cells if table is None else table
     starts = table["start"]
-    if unit == "period" and starts.n_unique() > 1 and _is_dense(table["period"]):
+    if unit == "period" and starts.n_unique() > 1 and is_dense(table["period"]):
         unit = grain_of(starts)
     if starts.has_nulls() or unit not in DAYS_PER_PERIOD:
         return pl.repeat(None, cells.height, dtype=pl.Int64, eager=True)

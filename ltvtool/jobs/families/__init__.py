@@ -21,6 +21,7 @@ from ltvtool.result import Result
 Fitted = TypeVar("Fitted", bound=Model)
 Tables = dict[str, pl.DataFrame]
 
+CURVE_ONLY = "revenue"  # The kind of model that `fit-revenue` saves. It has no family.
 # Each is imported when first used, so that one family never pays for another's imports.
 _MODULES = {
     "ltv": "ltv",
@@ -54,6 +55,11 @@ def family_named(name: str) -> FamilyJobs[Model]:
 
 
 def family_in(file: ModelFile) -> FamilyJobs[Model]:
+    if file.kind == CURVE_ONLY:
+        raise UsageError(
+            f"{file.source} is the curve that fit-revenue saved, and scores nothing by itself.",
+            hint="Pass it to fit-revenue or train-ltv as --reference.",
+        )
     if file.kind not in _MODULES:
         raise file.damaged(f"its kind, {file.kind!r}, is unknown to this version")
     return family_named(file.kind)
@@ -62,4 +68,8 @@ def family_in(file: ModelFile) -> FamilyJobs[Model]:
 def load_model(path: str | PathLike[str]) -> Model:
     """Open a model file of any family."""
     file = read_model_file(path)
+    if file.kind == CURVE_ONLY:
+        from ltvtool.revenue.model import RevenueModel
+
+        return RevenueModel.from_file(file)
     return family_in(file).load(file)

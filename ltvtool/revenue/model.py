@@ -1,0 +1,118 @@
+"""A table's fit: the average install, times each row's groups, times its own record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ltvtool.arrays import FloatArray, IntArray
+from ltvtool.errors import NotEnoughDataError
+from ltvtool.features.calendar_events import CalendarEvent
+from ltvtool.features.revenue_table import RevenueTable
+from ltvtool.modelfile import Model
+from ltvtool.revenue.groups import RowEffects
+from ltvtool.revenue.persistence import Persistence
+from ltvtool.revenue.surface import Surface, fit_surface
+from ltvtool.value import constants
+from ltvtool.value.age_curve import AgeCurve
+
+KIND = "revenue"
+
+
+@dataclass(frozen=True)
+class RevenueModel(Model):
+    """What of a fit is saved: the age curve, for a younger game to borrow."""
+
+    kind = KIND
+
+    curve: AgeCurve
+    as_of: int
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Rows by the bands that end at `ages`: the revenue that the table shows, and that to come."""
+
+    ages: IntArray
+    earned: FloatArray
+    to_come: FloatArray
+
+    @property
+    def starts(self) -> IntArray:
+        return np.append(0, self.ages[:-1] + 1)
+
+
+@dataclass(frozen=True)
+class TableFit:
+    table: RevenueTable
+    surface: Surface
+    effects: RowEffects
+    persistence: Persistence
+
+    @classmethod
+    def of(
+        cls,
+        table: RevenueTable,
+        events: Sequence[CalendarEvent] = (),
+        reference: AgeCurve | None = None,
+    ) -> Self:
+        if not table.earned[:, 1:].sum() > 0:
+            raise NotEnoughDataError(
+                f"No revenue came after day {table.ages[0]} in any finished cell, so there is no "
+                "curve to fit.",
+                hint="It takes a cohort that is known at two ages.",
+            )
+        surface = fit_surface(table, np.ones((1, 1)), events, reference)
+        effects = RowEffects.fit(table, surface.expected(table))
+        multiples = effects.multiples(table.ages)
+        if effects.effects.any():  # Or a change in the mix of groups would count twice.
+            surface = fit_surface(table, multiples, events, reference)
+        expected = surface.expected(table) * multiples
+        return cls(table, surface, effects, Persistence.fit(table, expected, surface.dispersion))
+
+    def bands(self, ages: IntArray) -> Bands:
+        """Through the last of these ages, in bands that end at each of them and of the table's."""
+        table, horizon = self.table, ages.max()
+        ages = np.union1d(ages, table.ages)
+        starts, of_row = np.append(0, ages[:-1] + 1), self.surface.dates.of_row
+        past, future = (
+            np.add.reduceat(it, starts, axis=1)[of_row]
+            for it in self.surface.per_install(ages[-1] + 1)
+        )
+        # A cell is split among its bands as the curve has it. Past the table, none is known.
+        cell = np.searchsorted(table.ages, ages)
+        earned, is_known = (
+            np.pad(it, ((0, 0), (0, 1)))[:, cell] for it in (table.earned, table.is_known)
+        )
+        share = past.clip(1e-200)
+        whole = np.add.reduceat(share, np.unique(cell, return_index=True)[1], axis=1)[:, cell]
+        multiples = self.effects.multiples(ages) * self.persistence.multiples(ages)
+        to_come = (future + np.where(is_known, 0, past)) * multiples * table.installs[:, None]
+        kept = ages <= horizon
+        return Bands(ages[kept], (earned * (share / whole))[:, kept], to_come[:, kept])
+
+    def shared_error(self, bands: Bands) -> FloatArray:
+        """By row: the standard error of its revenue to come that more installs would not lessen."""
+        surface, dates, n_ages = self.surface, self.surface.dates, int(bands.ages[-1]) + 1
+        to_come = bands.to_come.sum(axis=1)
+        beyond = np.log((bands.starts + bands.ages + 4) / 2 / (surface.age.oldest_age + 2)).clip(0)
+        # Two games differ, so all that is borrowed may be wrong.
+        borrowed = np.abs(
+            surface.age.borrowed.take(
+                (bands.starts + bands.ages) // 2 - surface.age.oldest_age, mode="clip"
+            )
+        )
+        extrapolated = bands.to_come @ np.hypot(
+            constants.EXTRAPOLATION_SD * beyond, borrowed * (beyond > 0)
+        )
+        # The calendar's, for revenue that is spread over the days ahead as each cohort's is.
+        days = np.arange(1, n_ages + 1)
+        age = (dates.today - (dates.start + dates.end) // 2)[:, None] + days
+        amounts = np.append(surface.age.trend(n_ages), 0)[np.minimum(age, n_ages)]
+        amounts[:, 0] += 1e-9 * amounts.max(initial=1e-200)
+        amounts /= amounts.sum(axis=1, keepdims=True)
+        assert surface.calendar is not None
+        variance = surface.calendar.variance(self.table.as_of + 1, amounts)
+        variance += constants.STRUCTURAL_SD**2 * (0.5 + amounts @ days / 30)
+        return np.asarray(np.hypot(to_come * np.sqrt(variance)[dates.of_row], extrapolated))

@@ -1,0 +1,152 @@
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import ltvtool
+from ltvtool.errors import InputError
+
+CELLS = pl.col("^revenue_d.*$")
+
+
+def fitted(table, **options):
+    return ltvtool.fit_revenue(table, horizon=90, **options)
+
+
+def headed(table, pattern):
+    return table.rename(lambda name: pattern.format(name[9:]) if "revenue_d" in name else name)
+
+
+def long(table):
+    cells = headed(table, "{}").unpivot(
+        index=["cohort", "channel", "installs", "spend"],
+        variable_name="day",
+        value_name="cumulative_revenue",
+    )
+    return cells.drop_nulls().sort("cohort", "channel")
+
+
+def repeated(table):
+    names = table.select(CELLS).columns
+    return table.with_columns(pl.coalesce(names[index::-1]) for index in range(len(names)))
+
+
+def in_parts(table):
+    return headed(table.with_columns(CELLS * 0.25), "ad_revenue_d{}").hstack(
+        headed(table.select(CELLS * 0.75), "iap_revenue_d{}")
+    )
+
+
+SHAPES = {
+    "long": long,
+    "per install": lambda it: headed(it.with_columns(CELLS / pl.col("installs")), "LTV Day {}"),
+    "roas": lambda it: headed(it.with_columns(CELLS / pl.col("spend")), "d{}_roas"),
+    "roas in percent": lambda it: headed(
+        it.with_columns(CELLS * 100 / pl.col("spend")), "ROAS D{}"
+    ),
+    "percent signs": lambda it: headed(
+        it.with_columns((CELLS * 100 / pl.col("spend")).cast(pl.String) + "%"), "D{}"
+    ),
+    "repeated": repeated,
+    "padded with zeros": lambda it: it.fill_null(0),
+    "dashes": lambda it: it.with_columns(CELLS.cast(pl.String).fill_null("-")),
+    "beside retention": lambda it: headed(it, "pub_revenue_{}").with_columns(
+        retention_1=0.4, retention_7=0.2
+    ),
+    "beside roas": lambda it: it.with_columns(roas_d7=0.1, roas_d30=0.2),
+    "ads and purchases": in_parts,
+}
+
+
+@pytest.fixture(scope="module")
+def table(game):
+    return game.table().with_columns(spend=pl.col("installs") * 0.5)
+
+
+@pytest.fixture(scope="module")
+def plain(table):
+    return fitted(table).table
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_shape_gives_the_same_result(table, plain, shape, tmp_path):
+    SHAPES[shape](table).write_csv(tmp_path / "table.csv")
+    assert_frame_equal(fitted(tmp_path / "table.csv").table, plain, rel_tol=2e-3)
+
+
+def test_cells_that_hold_the_revenue_so_far_are_partial(game):
+    result = fitted(game.table(partial=True))
+    assert abs((result.report.as_of - game.day).days) <= 1
+    assert result.table["revenue_to_date"].to_numpy() == pytest.approx(game.so_far(90))
+    assert abs(game.bias(result, 90)) < 0.06
+
+
+def test_a_partial_last_diagonal_is_found_among_blanks(game):
+    weeks = {
+        f"revenue_week_{week}": np.where(
+            game.days[:, 0, 7 * week] <= game.as_of, game.so_far(7 * week + 6), np.nan
+        )
+        for week in range(13)
+    }
+    result = fitted(game.rows.hstack(pl.DataFrame(weeks)))
+    assert abs((result.report.as_of - game.day).days) <= 2
+    assert abs(game.bias(result, 90)) < 0.08
+
+
+def test_cells_after_as_of_change_nothing(table):
+    late = pl.col("cohort") > pl.date(2024, 3, 1)
+    changed = table.with_columns(
+        pl.when(late).then(pl.col("revenue_d90") * 3).otherwise("revenue_d90")
+    )
+    assert_frame_equal(*(fitted(it, as_of="2024-05-26").table for it in (table, changed)))
+
+
+def test_a_fee_spares_the_table_s_own_ad_revenue(table, plain):
+    net = fitted(in_parts(table), store_fee="40%").table
+    assert (net["ltv_per_install"] / plain["ltv_per_install"]).to_list() == pytest.approx(
+        [0.7] * net.height, rel=2e-3
+    )
+
+
+def test_currencies_are_converted_by_their_rates(table, plain):
+    is_euro = pl.col("channel") == "video"
+    mixed = table.with_columns(
+        *(pl.col(name) / (1 + is_euro) for name in table.select(CELLS, "spend").columns),
+        currency=pl.when(is_euro).then(pl.lit("EUR")).otherwise(pl.lit("USD")),
+    )
+    with pytest.raises(InputError, match=r"mixes currencies: 'EUR'.*'USD'"):
+        fitted(mixed)
+    assert_frame_equal(fitted(mixed, rate="EUR=2").table, plain)
+
+
+def test_one_sharp_fall_is_named(table):
+    table = table.clone()
+    table[0, "revenue_d90"] = 1.0
+    (warning,) = (note.text for note in fitted(table).report.notes if note.problem)
+    assert "revenue falls from" in warning
+    assert "by day 90" in warning
+
+
+HEAD = "date,installs,revenue_d1,revenue_d7,revenue_d30"
+BAD = {
+    "not cumulative": f"{HEAD}|2024-01-01,90,50,30,20|2024-01-02,90,60,20,25",
+    "no column of installs": "date,revenue_d1,revenue_d7|2024-01-01,5,9",
+    "line 3: its installs .* are missing": f"{HEAD}|2024-01-01,90,5,7,9|2024-01-02,,5,7,9",
+    "revenue, and no installs": f"{HEAD}|2024-01-01,0,5,7,9",
+    "line 3: this cohort is given a second time": f"{HEAD}|2024-01-01,90,5,7,9|2024-01-01,90,5,7,9",
+    "no column of spend": "date,installs,roas_d1,roas_d7|2024-01-01,90,0.1,0.2",
+    "mixes currencies": f"{HEAD},Cost (EUR)|2024-01-01,90,$5,$7,$9,20",
+    "could be total revenue": "date,installs,D1,D7,D30|2024-01-01,90,0.1,0.2,0.3",
+    "no column of cohort dates": "name,installs,revenue_d1,revenue_d7|a,90,5,9",
+    "no revenue in any cell": f"{HEAD}|2024-01-01,90,0,0,0",
+    "several kinds of revenue": "date,size,a_rev_1,a_rev_7,b_rev_1,b_rev_7|2024-01-01,9,1,2,3,4",
+    "is a log": "user_id,timestamp,revenue|a,2024-01-01,5",
+    "is a retention table": "date,installs,retention_1,retention_7|2024-01-01,90,0.4,0.2",
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_a_bad_table_gets_a_message_that_names_the_cause(message, tmp_path):
+    (tmp_path / "table.csv").write_text(BAD[message].replace("|", "\n"))
+    with pytest.raises(InputError, match=message):
+        fitted(tmp_path / "table.csv")

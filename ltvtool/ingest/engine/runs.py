@@ -88,7 +88,7 @@ def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[
 def _factorized(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The ids with hardly a repeat, in no order, and each given id's position among them.
 
-    Sorting hashes takes a quarter of the time of `pl.Categorical`, whose table misses the caches.
+    Sorting hashes takes half the time of `pl.Categorical`, whose table misses the caches.
     """
     ids = ids.rechunk()
     alike = Groups.of((ids.hash().to_numpy() >> (len(ids).bit_length() + 1)).view(np.int64))

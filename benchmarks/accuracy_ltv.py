@@ -23,10 +23,10 @@ from ltvtool.days import day_number
 from ltvtool.features.table import FeatureTable
 from ltvtool.features.table_plan import TablePlan, training_table
 from ltvtool.groups import COHORT
-from ltvtool.ltv.baselines import Predictor, fit_contenders
 from ltvtool.ltv.metrics import ltv_metrics
 from ltvtool.ltv.recipe import Recipe
-from ltvtool.ltv.training import train
+from ltvtool.ltv.training.baselines import Predictor, fit_contenders
+from ltvtool.ltv.training.fit import train
 from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
 from ltvtool.simulation.scenarios import SCENARIOS

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard, renumbering
+from ltvtool.arrays import FloatArray
 from ltvtool.days import date_of
 from ltvtool.features.installs import Installs
 from ltvtool.features.window import through_age, window_features
@@ -52,11 +53,15 @@ class FeatureTable:
     def as_of_date(self) -> date:
         return date_of(self.as_of)
 
+    def logged(self, column: str, age: int) -> FloatArray:
+        """Each user's sum of a money column on days 0 to `age`, as far as they have lived."""
+        earned = self.revenue.filter(pl.col("age") <= age)
+        millionths = np.rint(earned[column].to_numpy() * MONEY_SCALE)
+        return np.bincount(earned["user"].to_numpy(), millionths, self.users.height) / MONEY_SCALE
+
     def earned(self, age: int) -> pl.Series:
         """Each user's logged revenue on days 0 to `age`; null until that day has passed."""
-        earned = self.revenue.filter(pl.col("age") <= age)
-        millionths = np.rint(earned["revenue"].to_numpy() * MONEY_SCALE)
-        total = np.bincount(earned["user"].to_numpy(), millionths, self.users.height) / MONEY_SCALE
+        total = self.logged("revenue", age)
         is_known = self.users["install_day"].to_numpy() + age <= self.as_of
         return pl.Series("actual_ltv", np.where(is_known, total, np.nan), nan_to_null=True)
 

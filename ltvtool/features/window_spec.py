@@ -60,12 +60,14 @@ _RESERVED_NAMES = {feature.name for feature in _FIXED} | {
         "horizon",
         "as_of",
     ),
+    *("revenue_to_date", "ad_revenue_to_date", "correction"),
     *("about", "in_sample", "model_id", "value_tier", "trained_through", "p_pay", "group"),
     *("observed_ad_revenue", "future_variance", "shared_error", "reason_1", "reason_2", "reason_3"),
 }
 _RESERVED_PREFIXES = (
     "actual_",
     "predicted_",
+    "updated_",
     "event_count_",
     "observed_",
     "highest_",
@@ -125,6 +127,10 @@ class FeatureSpec:
                 Feature(f"progress_{slug(name)}", "engagement", f"Rise in each day's top {name}"),
             ]
         return tuple(found)
+
+    @property
+    def money_columns(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features if feature.is_money)
 
     def with_attributes(self, wanted: Sequence[str], offered: Sequence[str]) -> Self:
         """With those wanted that are on offer added, as text."""

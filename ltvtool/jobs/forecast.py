@@ -5,6 +5,7 @@ from dataclasses import replace
 from ltvtool.activity import Activity
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.gates import failed_gates
+from ltvtool.exclusions import naming_exclusions
 from ltvtool.features.installs import find_installs
 from ltvtool.features.leaks import without_leaks
 from ltvtool.ingest.files.sources import Inputs
@@ -28,7 +29,8 @@ def forecast(events: Inputs | Activity, *, options: ForecastOptions) -> Result:
     activity = without_leaks(read_input(events, options.reading, NEEDS))
     terms = terms_of(options.outlook, activity)
     installs = find_installs(activity, options.outlook.burn_in)
-    model = ForecastModel.fit(activity, installs, calendar, options.seed)
+    with naming_exclusions([*activity.notes, *installs.notes]):
+        model = ForecastModel.fit(activity, installs, calendar, options.seed)
     result, error = forecast_result(model, activity, installs, terms)
     failed = failed_gates(options.gates, error.metrics if error else Metrics())
     return replace(result, model=model, failed_gates=failed)

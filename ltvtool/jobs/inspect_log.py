@@ -20,7 +20,8 @@ from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.reader import read_and_audit
 from ltvtool.ingest.rows.roles import PINNED_ROLES
 from ltvtool.jobs.train_churn import train_churn
-from ltvtool.ltv.training import MIN_PAYERS, MIN_USERS
+from ltvtool.ltv.correction.scorer import MIN_PAYERS
+from ltvtool.ltv.training.fit import MIN_USERS
 from ltvtool.names import snake_case
 from ltvtool.options.churn import TrainChurnOptions
 from ltvtool.options.reading import ReadOptions

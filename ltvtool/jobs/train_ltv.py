@@ -12,8 +12,8 @@ from ltvtool.jobs.contractual import with_contractual_view
 from ltvtool.ltv.metrics import ltv_metrics
 from ltvtool.ltv.prediction import prediction_table
 from ltvtool.ltv.recipe import Recipe
-from ltvtool.ltv.replay import replay, train_after_replay
-from ltvtool.ltv.training import MAX_TRAINING_USERS
+from ltvtool.ltv.training.fit import MAX_TRAINING_USERS, train
+from ltvtool.ltv.training.holdout import holdout
 from ltvtool.options.ltv import TrainLtvOptions
 from ltvtool.report.pages.ltv.training import training_report
 from ltvtool.result import Result
@@ -29,13 +29,13 @@ def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     recipe = Recipe.of(options.recipe)
     data = read_input(events, options.reading, table=FeaturesReader())
     table = training_table(data, options.ages, MAX_TRAINING_USERS, recipe.seed)
-    replayed = replay(table, recipe)
+    earlier = holdout(table, recipe)
     with naming_exclusions(table.notes):
-        model = train_after_replay(table, recipe, replayed)
-    checked = prediction_table(replayed.model, replayed.held) if replayed else None
-    report = training_report(table, model, replayed, checked)
+        model = train(table, recipe)
+    checked = prediction_table(earlier.model, earlier.held) if earlier else None
+    report = training_report(table, model, earlier, checked)
     if checked is None:
         checked = prediction_table(model, table.keep_users(table.users["user"] == 0)).clear()
-    is_at_horizon = replayed is not None and replayed.horizon == table.spec.horizon
+    is_at_horizon = earlier is not None and earlier.horizon == table.spec.horizon
     metrics = ltv_metrics(checked) if is_at_horizon else Metrics()
     return Result(report, checked, model, failed_gates=failed_gates(options.gates, metrics))

@@ -12,11 +12,11 @@ from ltvtool.economics.cells import (
 )
 from ltvtool.economics.net_revenue import kept_share, net_of_fee
 from ltvtool.features.table import FeatureTable
-from ltvtool.ltv.curves import age_column, expected_by, listed_ages
+from ltvtool.ltv.curves import listed_ages, updated_column
 
 
 def net_amounts(rows: pl.DataFrame, table: FeatureTable, store_fee: float) -> pl.DataFrame:
-    """`rows` are the predictions for the table's users, in the same order."""
+    """`rows` are the predictions for the table's users, in the same order, with updated curves."""
     horizon, install_day = table.spec.horizon, table.users["install_day"].to_numpy()
     lived = table.as_of - install_day
     ages = [age for age in listed_ages(rows.columns) if age < horizon]
@@ -28,15 +28,13 @@ def net_amounts(rows: pl.DataFrame, table: FeatureTable, store_fee: float) -> pl
     )
     *by_age, to_date = earned.reshape(-1, rows.height).cumsum(axis=0).astype(np.float64)
 
-    whole = rows["predicted_future"].to_numpy()
-    so_far = expected_by(rows, pl.Series(lived))
-    future = rows["predicted_ltv"].to_numpy() - so_far
-    kept = kept_share(whole, rows["predicted_future_ads"].to_numpy(), store_fee)
-    left = future / whole.clip(1e-300)
+    logged = rows["revenue_to_date"].to_numpy()
+    future = rows["updated_ltv"].to_numpy() - logged
+    kept = kept_share(future, rows["updated_future_ads"].to_numpy(), store_fee)
     curve = {
-        curve_column(age): logged
-        + kept * (rows[age_column(age)].to_numpy() - so_far) * (age > lived)
-        for age, logged in zip(ages, by_age, strict=True)
+        curve_column(age): net
+        + kept * (rows[updated_column(age)].to_numpy() - table.logged("revenue", age))
+        for age, net in zip(ages, by_age, strict=True)
     }
     lost = table.outages.missing("purchases", "ads")
     is_logged = {
@@ -54,8 +52,8 @@ def net_amounts(rows: pl.DataFrame, table: FeatureTable, store_fee: float) -> pl
             **curve,
             "ltv": to_date + kept * future,
             "predicted_future": kept * future,
-            "future_variance": kept**2 * left * rows["future_variance"].to_numpy(),
-            "shared_error": kept * left * rows["shared_error"].to_numpy(),
+            "future_variance": kept**2 * rows["updated_variance"].to_numpy(),
+            "shared_error": kept * rows["updated_shared_error"].to_numpy(),
             **is_logged,
             SIZE_CLASS: size_class(to_date + kept * future),
         }

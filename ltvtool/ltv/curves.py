@@ -12,6 +12,10 @@ def age_column(age: int) -> str:
     return f"predicted_ltv_d{age}"
 
 
+def updated_column(age: int) -> str:
+    return f"updated_ltv_d{age}"
+
+
 def listed_ages(columns: list[str]) -> list[int]:
     found = (re.fullmatch(r"predicted_ltv_d(\d{1,5})", name) for name in columns)
     return sorted(int(match[1]) for match in found if match)

@@ -18,7 +18,7 @@ from ltvtool.groups import COHORT
 from ltvtool.ltv import prediction
 from ltvtool.ltv.early_warning import early_warning
 from ltvtool.ltv.metrics import ltv_metrics
-from ltvtool.ltv.model import KIND
+from ltvtool.ltv.models.windowed import KIND
 from ltvtool.ltv.outcomes import with_outcomes
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.ltv import DEFAULT_HORIZON, AgeOptions, WindowOptions
@@ -34,6 +34,10 @@ class LtvFamily(Family):
             ("observed_revenue", "predicted_future", "predicted_ltv", "actual_ltv"), pl.Float64
         ),
         **dict.fromkeys(("future_variance", "shared_error"), pl.Float64),
+        **dict.fromkeys(("revenue_to_date", "ad_revenue_to_date", "updated_ltv"), pl.Float64),
+        **dict.fromkeys(
+            ("updated_future_ads", "updated_variance", "updated_shared_error"), pl.Float64
+        ),
     }
     key = ("user_id",)
     outcome = "actual_ltv"
@@ -61,8 +65,8 @@ class _Trained(NamedTuple):
 def _train(
     windows: WindowOptions, seed: int, baselines: bool, activity: Activity, horizon: int
 ) -> dict[str, Candidate]:
-    from ltvtool.ltv.baselines import fit_contenders
-    from ltvtool.ltv.training import MAX_TRAINING_USERS
+    from ltvtool.ltv.training.baselines import fit_contenders
+    from ltvtool.ltv.training.fit import MAX_TRAINING_USERS
 
     ages = AgeOptions.of(windows.given() | {"horizon": horizon})
     plan = TablePlan.choose(activity, ages.settled(), ages.burn_in)

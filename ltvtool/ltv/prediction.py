@@ -6,14 +6,18 @@ import polars as pl
 
 from ltvtool.days import date_of
 from ltvtool.features.table import FeatureTable
-from ltvtool.ltv.model import LtvModel
+from ltvtool.ltv.models.windowed import WindowedModel
 
 
 def prediction_table(
-    model: LtvModel, table: FeatureTable, ages: Sequence[int] = (), explain: bool = False
+    model: WindowedModel,
+    table: FeatureTable,
+    ages: Sequence[int] = (),
+    explain: bool = False,
+    updated_curve: bool = False,
 ) -> pl.DataFrame:
     """A row per user, with all that `evaluate` needs to judge it later without the model."""
-    scored = model.predict(table, ages=sorted({*ages, *model.checkpoints}), explain=explain)
+    scored = model.predict(table, sorted({*ages, *model.checkpoints}), explain, updated_curve)
     return with_context(scored, table).with_columns(
         trained_through=date_of(model.trained_through),
         model_id=pl.lit(model.model_id, pl.Enum([model.model_id])),

@@ -17,9 +17,9 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.table import FeatureTable
 from ltvtool.groups import check_group_names
 from ltvtool.ltv.amounts import net_amounts
-from ltvtool.ltv.curves import age_column
+from ltvtool.ltv.curves import age_column, updated_column
 from ltvtool.ltv.intervals import group_quantiles
-from ltvtool.ltv.model import LtvModel
+from ltvtool.ltv.models.windowed import WindowedModel
 from ltvtool.ltv.prediction import prediction_table
 
 _EARLY_AGES = (0, 3, *ROAS_AGES)  # With the model's checkpoints, enough to find the payback day.
@@ -80,7 +80,11 @@ class LtvSummary:
 
 
 def score_and_sum(
-    model: LtvModel, terms: CampaignTerms, explain: bool, since: date | None, table: FeatureTable
+    model: WindowedModel,
+    terms: CampaignTerms,
+    explain: bool,
+    since: date | None,
+    table: FeatureTable,
 ) -> tuple[pl.DataFrame, PredictionTotals] | None:
     """A row per user of one piece of the table, and their totals in cells."""
     if since is not None:
@@ -89,7 +93,7 @@ def score_and_sum(
         return None
     early_ages = {age for age in _EARLY_AGES if age < model.features.horizon}
     early_ages -= {*model.checkpoints}
-    rows = prediction_table(model, table, sorted(early_ages), explain)
+    rows = prediction_table(model, table, sorted(early_ages), explain, updated_curve=True)
     attributes = [*table.spec.attribute_columns.values()]
     keys = [*terms.columns, *parents_of(terms.by or terms.cost_columns)]
     keys = [name for name in dict.fromkeys(keys) if name in [*attributes, *_GROUPABLE]]
@@ -98,7 +102,10 @@ def score_and_sum(
     cell = [*_CELL, *keys, *amounts.select(~cs.float()).columns]
     cells = rows.select(*_CELL, *keys).hstack(exact).group_by(cell).sum()
     totals = PredictionTotals(cells, attributes)
-    return rows.drop(map(age_column, early_ages)), totals
+    unasked = {*early_ages, *model.checkpoints} - {*model.horizons}
+    return rows.drop(
+        *map(age_column, early_ages - {*model.horizons}), *map(updated_column, unasked)
+    ), totals
 
 
 def _summed(pieces: Sequence[PredictionTotals]) -> pl.DataFrame:

@@ -4,8 +4,8 @@
                                                 = cohort(c) * age(t - c) * calendar(t)  t > c
 
 Each factor is smoothed given the other two, in turn. A linear trend could belong to any of them;
-age and cohort are fitted first and so take it, as in the chain ladder. Age and calendar are
-measured against what each cohort really brought, or one old cohort's whales would pass for a
+age and cohort are fitted before the level and so take it, as in the chain ladder. Age and calendar
+are measured against what each cohort really brought, or one old cohort's whales would pass for a
 curve that rises with age.
 """
 
@@ -30,7 +30,7 @@ from ltvtool.value.smoothing import Posterior, random_walk, smooth, sums
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _ROUNDS = 2  # Of the calendar. A third moved no forecast by 1%.
-_SWEEPS = 3  # Of age and cohort, in each round.
+_SWEEPS = 2  # Of age and cohort, in each round.
 _COHORT_BINS = 80
 _VARIANCE_POWER = 1.5  # Of a user's total, between Poisson's and gamma's.
 _LEAST_RANDOMNESS = 0.2
@@ -163,38 +163,39 @@ def fit_baseline(
     n_ticks, as_of = len(log.ticks), int(log.ticks[-1])
     is_purchase = stream != "ads"
     realised = quality = np.ones(n_ticks)
-    calendar, cohort = Path(*np.ones((3, n_ticks))), None
     paying_share = min(log.total(log.amount > 0) / max(log.total(log.is_active), 1e-9), 1.0)
     growth = (np.arange(2 * n_ticks) + 2.0) ** (constants.SPEND_GROWTH * (1 - paying_share))
+    usual, cohort = usual_curve(2 * n_ticks), None
+    cap = _cap(log.amount, constants.CALENDAR_WINSORISED_SHARE)
+
+    def fit_calendar(
+        age: AgeCurve, realised: FloatArray, randomness: float, so_far: Path
+    ) -> Series:
+        # The cap rises with the calendar, or it would hide a week in which amounts were higher.
+        tame = np.minimum(log.amount, cap * (so_far.mean / so_far.level).clip(1)[log.position])
+        tame *= log.total(log.amount) / (log.total(tame) or 1)
+        expected = np.convolve(log.installs * realised, log.listed(age))[:n_ticks] * log.observed
+        dispersion, sds = log.dispersion(tame) * randomness, constants.RETURNING_SDS
+        return fit_series(
+            log.by_tick(tame), expected, dispersion, clock, as_of, sds, events, is_purchase
+        )
+
+    # Seasons and sales come out first, or the cohorts that were young in them would seem better.
+    age = log.age_curve(log.amount, quality, log.observed, usual, constants.VISIT_AGE_SDS)
+    calendar = fit_calendar(age, quality, 1.0, Path(*np.ones((3, n_ticks)))).path(log.ticks)
+    calendar = calendar._replace(mean=calendar.mean / calendar.level)
     for _ in range(_ROUNDS):
         by_tick = calendar.mean * log.observed
-        visits = log.age_curve(
-            log.is_active,
-            realised**paying_share,
-            calendar.mean**paying_share * log.observed,
-            usual_curve(2 * n_ticks),
-            constants.VISIT_AGE_SDS,
-        )
+        followed = realised**paying_share, calendar.mean**paying_share * log.observed
+        visits = log.age_curve(log.is_active, *followed, usual, constants.VISIT_AGE_SDS)
         prior = visits.trend(2 * n_ticks) * growth
         for sweep in range(_SWEEPS):
             age = log.age_curve(log.amount, realised, by_tick, prior, constants.MONEY_AGE_SDS)
-            by_age = age.rates(n_ticks) * (log.listed_share == 1)
-            randomness = log.randomness(quality, by_age, by_tick)
+            randomness = log.randomness(quality, log.listed(age), by_tick)
             known = None if sweep == _SWEEPS - 1 else cohort
-            cohort, realised = log.cohorts(quality, by_age, by_tick, randomness, known)
+            cohort, realised = log.cohorts(quality, log.listed(age), by_tick, randomness, known)
             quality = cohort.at(log.ticks)
-        tame = log.amount.clip(None, _cap(log.amount, constants.CALENDAR_WINSORISED_SHARE))
-        tame = tame * log.total(log.amount) / (log.total(tame) or 1)
-        series = fit_series(
-            log.by_tick(tame),
-            np.convolve(log.installs * realised, by_age)[:n_ticks] * log.observed,
-            log.dispersion(tame) * randomness,
-            clock,
-            as_of,
-            constants.RETURNING_SDS,
-            events,
-            is_purchase,
-        )
+        series = fit_calendar(age, realised, randomness, calendar)
         calendar = series.path(log.ticks)
     assert cohort is not None
     first_users = max(float(log.installs @ log.observed), 1)
@@ -309,6 +310,10 @@ class _Marginals:
     def _later_weight(self) -> FloatArray:
         """Of the days after the first, at the ages that are listed for everyone."""
         return np.where((self.age > 0) & (self.listed_share == 1)[self.age], self.weight, 0.0)
+
+    def listed(self, curve: AgeCurve) -> FloatArray:
+        """Its rates, at the ages that are listed for everyone."""
+        return np.where(self.listed_share == 1, curve.rates(len(self.ticks)), 0.0)
 
     def total(self, values: FloatArray | BoolArray, on_first_day: bool = False) -> float:
         return float(

@@ -7,6 +7,7 @@ of a prior are only its centre: each log's own are estimated, within a factor of
 
 # ---- Priors of the smoothers (tuned) ----
 
+OUTLIER_Z = 2.0  # Past this, a week is a one-off, such as a sale, and not news of the level.
 PRIOR_SPREAD = 0.9  # Of the log of each standard deviation below.
 # Random walk (over a year), trend (per year), yearly pattern (weeks wide, then months wide),
 # autoregressive term, single weeks.
@@ -19,6 +20,9 @@ COHORT_SDS = (0.3, 0.08, 0.4)
 # and of money around visits.
 VISIT_AGE_SDS = (0.5, 0.15, 0.1, 0.08)
 MONEY_AGE_SDS = (0.25, 0.1, 0.1, 0.08)
+# Of the view from one age: bands; random walk, trend, yearly pattern and autoregressive term in the
+# date of the revenue; random walk and trend in the date of the install.
+RECALIBRATION_SDS = (0.12, 0.06, 0.12, 0.08, 0.04, 0.06, 0.12)
 EVENT_SD = 0.5  # Of a declared event's effect: a sale may well double revenue.
 STATED_EVENT_SD = 0.15  # The same, around an effect that the user states.
 
@@ -52,6 +56,7 @@ REFERENCE_SD_SHARE = 0.6  # A game is nearer to its reference than to the usual 
 
 WINSORISED_SHARE = 0.002  # Of the days with a payment.
 CALENDAR_WINSORISED_SHARE = 0.015  # A week has few payments, so its cap is lower.
+ROW_WINSORISED_SHARE = 0.02  # Of the snapshots followed by a payment.
 FEWEST_WINSORISED = 5
 
 # ---- Snapshots ----
@@ -81,15 +86,17 @@ TREE_PARAMS = {
 
 SAMPLE_USERS = 80_000
 SNAPSHOT_ROWS = 40_000
+REPLAY_SNAPSHOT_ROWS = 12_000  # At a past origin, which is judged on totals alone.
 USERS_AT_ONCE = 50_000  # Scored together. It bounds memory, and changes no figure.
 
 # ---- Rolling origins ----
 
 ORIGINS = 5
+LTV_ORIGINS = 3  # An LTV model is fitted twice, and at each date of a backtest.
 ORIGIN_STEP = 1 / 8  # Of the log's length, so that the oldest origin still has 3/8 of it.
 LONGEST_ORIGIN_STEP = 180
 WEIGHT_AGE_KNOTS = (7, 60, 400)
-PRIOR_WEIGHTS = {"mean curve": 0.05, "chain ladder": 0.15, "credibility": 0.3, "trees": 0.5}
+PRIOR_WEIGHTS = {"mean curve": 0.1, "chain ladder": 0.15, "credibility": 0.3, "trees": 0.45}
 WEIGHT_LEARNING_RATE = 0.5
 
 # ---- Ranges ----

@@ -46,7 +46,8 @@ class GroupEffects:
         if not levels:
             return cls({}, {})
         weight = training.recency(constants.RULE_HALF_LIFE)
-        earned, expected = training.earned * weight, multiples * training.exposure * weight
+        expected = multiples * training.exposure
+        earned, expected = training.tamed(expected) * weight, expected * weight
         loadings, effects = _loadings(snapshots, training.edges), {}
         for name, known in levels.items():
             group = _codes(snapshots, name, known)

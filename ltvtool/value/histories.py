@@ -21,7 +21,7 @@ Stream = Literal["purchases", "ads", "revenue"]
 
 _OLDEST_AGE = 7_305  # Twenty years before the log: an earlier install date is a placeholder.
 _TABLES: Tables = ("days",)
-_PER_USER = ("install_day", "is_veteran", "weight", "draw")
+_PER_USER = ("number", "install_day", "is_veteran", "weight", "draw")
 _PER_DAY = ("day", "revenue", "ad_revenue", "is_active")
 
 
@@ -43,11 +43,13 @@ class Histories:
     """Some users, and their days sorted by `user`, which is a position in the per-user arrays.
 
     In a sample, `weight` is how many users each stands for. `installs` has everyone's
-    install_day and their number, `len`. `draw` is a uniform number that depends on the id alone.
+    install_day and their number, `len`. `draw` is a uniform number that depends on the id alone,
+    and `number` the user's row in the shard or table that they came from.
     """
 
     coverage: Coverage
     installs: pl.DataFrame
+    number: IntArray
     install_day: IntArray
     is_veteran: BoolArray
     weight: FloatArray
@@ -71,22 +73,24 @@ class Histories:
         )
 
     @classmethod
-    def of_table(cls, table: FeatureTable, seed: int = 0) -> Self:
-        install_day = table.users["install_day"]
+    def of_table(cls, table: FeatureTable, seed: int = 0, through_age: int | None = None) -> Self:
+        """With `through_age`, later days are left out: a view from that age has no use for them."""
+        install_day, last_age = table.users["install_day"], table.spec.horizon
         first_day = int(install_day.to_numpy().min(initial=table.as_of))
-        coverage = Coverage(first_day, table.as_of, table.outages, table.spec.horizon)
-        days = pl.concat(
-            [
-                table.visits.with_columns(revenue=0.0, ad_revenue=0.0, is_active=True),
-                table.revenue.select("user", "age", "revenue", "ad_revenue", is_active=False),
-            ]
-        ).sort("user", maintain_order=True)
+        coverage = Coverage(first_day, table.as_of, table.outages, last_age)
+        is_wanted = pl.col("age") <= (last_age if through_age is None else through_age)
+        visits = table.visits.filter(is_wanted).with_columns(revenue=0.0, ad_revenue=0.0)
+        money = table.revenue.filter(is_wanted).select(visits.columns)
+        days = visits.with_columns(is_active=True).merge_sorted(
+            money.with_columns(is_active=False), "user"
+        )
         days = days.with_columns(day=pl.col("age") + install_day.gather(days["user"]))
-        named = [
-            pl.col(column).alias(name) for name, column in table.spec.attribute_columns.items()
-        ]
-        known = pl.concat(rows.select("user", *named) for rows in table.features.values())
-        attributes = known.unique("user", keep="last").sort("user").drop("user")
+        columns = table.spec.attribute_columns
+        known = pl.concat(
+            rows.select("user", *columns.values()) for rows in table.features.values()
+        )
+        known = known.unique("user", keep="last").sort("user")
+        attributes = pl.DataFrame({name: known.get_column(own) for name, own in columns.items()})
         return cls._of(coverage, table.users, attributes, days, 1, seed)
 
     @classmethod
@@ -103,6 +107,7 @@ class Histories:
         return cls(
             coverage=coverage,
             installs=install_day.value_counts(name="len"),
+            number=np.arange(users.height),
             install_day=install_day.to_numpy(),
             is_veteran=users["veteran"].to_numpy(),
             weight=np.ones(users.height),

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from ltvtool.arrays import BoolArray, FloatArray, IntArray, SavedFloats
@@ -32,6 +33,7 @@ from ltvtool.value.track_record import (
     Replay,
     mean_square,
     member_weights,
+    range_scales,
 )
 from ltvtool.wording import counted
 
@@ -79,22 +81,27 @@ class ValueModel:
             np.clip(n_days * constants.ORIGIN_STEP, _SHORTEST_STEP, constants.LONGEST_ORIGIN_STEP)
         )
         earliest = users.coverage.first_day + 2 * step
-        splits = list(rolling_origins(users, step, step, n_origins, earliest=earliest))
-        model = cls._fit_once(users, events, seed)
+        totals_only = replace(users, attributes=pl.DataFrame())
+        splits = list(rolling_origins(totals_only, step, step, n_origins, earliest=earliest))
+        model = cls._fit_once(users, events, seed, constants.SNAPSHOT_ROWS)
         tasks = [partial(_Origin.of, split, events, seed) for split in splits]
         made = [one for one in side_by_side(tasks, "Replaying past dates", most=2) if one]
         replays = tuple(origin.replay(_weights(made, origin.model.as_of)) for origin in made)
         return replace(model, weights=_weights(made, users.as_of), replays=replays)
 
     @classmethod
-    def _fit_once(cls, users: Histories, events: Sequence[CalendarEvent], seed: int) -> Self:
-        streams = _streams(users)
+    def _fit_once(
+        cls, users: Histories, events: Sequence[CalendarEvent], seed: int, n_rows: int
+    ) -> Self:
+        streams = streams_of(users)
         is_repeat = (users.age > 0) & (users.amount("purchases") > 0)
         clock = Clock.of(users.install_day[users.user[is_repeat]], users.day[is_repeat])
         return cls(
             first_day=users.coverage.first_day,
             as_of=users.as_of,
-            streams=tuple(StreamModel.fit(users, name, clock, events, seed) for name in streams),
+            streams=tuple(
+                StreamModel.fit(users, name, clock, events, seed, n_rows) for name in streams
+            ),
             installs=fit_installs(users, clock, events),
             weights=member_weights([], []),
         )
@@ -146,11 +153,28 @@ class ValueModel:
         shared += self.installs.variance(first, periods * new * unplanned)
         lead = first + np.arange(periods.shape[1]) - self.installs.as_of
         total = sum(sum(own) for own in revenue)
-        return shared + np.square(periods @ (total * self.structural_sd(lead))), noise
+        return shared + np.square(periods @ (total * self.structural_sd(lead, lead))), noise
 
-    def structural_sd(self, lead: IntArray) -> FloatArray:
+    def level_sd(
+        self, stream: StreamModel, install_days: IntArray, window: int, horizon: int
+    ) -> FloatArray:
+        """The standard error, in logs, of what each day's installs bring between those two ages."""
+        baseline, cohort = stream.baseline, self.clock.tick(install_days)
+        ticks = np.arange(cohort.min(), cohort.max() + horizon + 1)
+        age = (ticks - cohort[:, None]).clip(0)
+        shares = baseline.age.rates(len(ticks))[age] * (age > window) * (age <= horizon)
+        shares /= shares.sum(axis=1, keepdims=True)
+        unseen = (shares * self.structural_sd(ticks - self.installs.as_of, age)).sum(axis=1)
+        variance = baseline.calendar.variance(int(ticks[0]), shares) + unseen**2
+        return np.asarray(
+            np.sqrt(
+                variance * range_scales(self.replays)[-1] ** 2 + baseline.cohort.variance(cohort)
+            )
+        )
+
+    def structural_sd(self, lead: IntArray, age: IntArray) -> FloatArray:
         """The error that the smoothers do not see. It grows with the lead, and past the data."""
-        beyond = np.log(lead.clip(1) / max(self.oldest_age, 1)).clip(0)
+        beyond = np.log(age.clip(1) / max(self.oldest_age, 1)).clip(0)
         growth = np.sqrt(0.5 + lead.clip(0) / 30)
         return np.asarray(
             np.hypot(constants.STRUCTURAL_SD * growth, constants.EXTRAPOLATION_SD * beyond)
@@ -173,7 +197,7 @@ class _Origin:
     def of(cls, split: Split[Histories], events: Sequence[CalendarEvent], seed: int) -> Self | None:
         users, past, origin = split.data, split.past, split.origin
         try:
-            model = ValueModel._fit_once(past, events, seed)
+            model = ValueModel._fit_once(past, events, seed, constants.REPLAY_SNAPSHOT_ROWS)
         except NotEnoughDataError:
             return None
         n_days = min(users.as_of - origin, _LONGEST_REPLAY)
@@ -245,7 +269,7 @@ def _weights(origins: Sequence[_Origin], known_by: int) -> FloatArray:
     )
 
 
-def _streams(users: Histories) -> tuple[Stream, ...]:
+def streams_of(users: Histories) -> tuple[Stream, ...]:
     """Purchases and ads apart, where each can stand alone; otherwise all revenue as one."""
 
     def payers(stream: Stream) -> int:

@@ -1,5 +1,6 @@
 """What some users will bring in one stream, summed by user or by day."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
-from ltvtool.value.histories import Coverage, Histories
+from ltvtool.value.histories import Histories
 from ltvtool.value.snapshots import LIFETIME, MONEY, Snapshots, hats
 from ltvtool.value.stream import StreamModel
 
@@ -62,21 +63,41 @@ class Outlook:
         """Of any payment in the span that `through` gave this revenue for."""
         return self.model.chance_of_paying(self.snapshots, revenue)
 
-    def missed(self, coverage: Coverage, last_day: IntArray) -> FloatArray:
-        """What each user probably brought on the days that the log lost, through `last_day`."""
+    def by_age(
+        self, install_day: IntArray, ages: Sequence[int], by_tick: FloatArray | float = 1.0
+    ) -> FloatArray:
+        """Users by ages: `through` each of them. All who installed on one day were seen on one."""
+        days, first, nth = np.unique(install_day, return_index=True, return_inverse=True)
+        cohort, seen = self.snapshots.cohort[first], self.snapshots.seen[first, None]
+        last = np.maximum(self.rates.position(days[:, None] + ages), seen)
+        edges = np.minimum((seen + open_ended(self.model.edges))[:, None], last[..., None])
+        sums = self.rates.between(
+            cohort.repeat(len(ages)),
+            edges.reshape(-1, edges.shape[-1]),
+            self.rates.calendar.mean * by_tick,
+        ).reshape(len(days), len(ages), -1)
+        totals = [np.einsum("ub,ub->u", self.multiples, own[nth]) for own in sums.swapaxes(0, 1)]
+        return np.asarray(np.column_stack(totals) * self._money[:, None])
+
+    def missed(self, users: Histories, ages: Sequence[int]) -> FloatArray:
+        """Users by ages: what each probably brought on lost days, beyond what the log shows."""
         rates, snapshots = self.rates, self.snapshots
-        clock = rates.baseline.clock
-        lost = np.isin(rates.ticks, clock.tick(coverage.missing(rates.baseline.stream).days))
+        stream = rates.baseline.stream
+        lost = np.isin(rates.ticks, rates.baseline.clock.tick(users.coverage.missing(stream).days))
         if not lost.any():
-            return np.zeros(len(snapshots))
-        life = np.column_stack(
-            [snapshots.cohort, np.minimum(snapshots.seen, rates.position(last_day))]
+            return np.zeros((len(users), len(ages)))
+        last = np.minimum(
+            snapshots.seen[:, None], rates.position(users.install_day[:, None] + ages)
         )
-        later = (
-            rates.between(snapshots.cohort, life, rates.calendar.mean * lost)[:, 0] * self._money
-        )
+        edges = np.column_stack([snapshots.cohort, last])
+        later = rates.between(snapshots.cohort, edges, rates.calendar.mean * lost).cumsum(axis=1)
         first = (rates.first_day.mean * lost)[snapshots.cohort] * rates.baseline.unit
-        return np.asarray((later + first) * snapshots.ratios[MONEY, :, LIFETIME])
+        expected = (later * self._money[:, None] + first[:, None]) * snapshots.ratios[
+            MONEY, :, LIFETIME, None
+        ]
+        thinned = users.amount(stream) * lost[rates.position(users.day)]
+        shown = np.column_stack([users.per_user(thinned * (users.age <= age)) for age in ages])
+        return np.asarray((expected - shown).clip(0))
 
     def by_tick(
         self,

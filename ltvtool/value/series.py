@@ -11,9 +11,10 @@ year, its season keeps its prior variance, which widens the range.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats, SavedInts
 from ltvtool.features.calendar_events import CalendarEvent
@@ -38,6 +39,7 @@ class Path(NamedTuple):
 class Series:
     """`ticks` are the middles of the weeks that were seen; a week is split where an event is.
 
+    `spikes` is the extra variance of each week that was an outlier.
     `active` is events by those weeks, and `stated` each event's prior mean. `smearing` is the mean
     factor of the shocks (Duan 1983), without which a spiky series would be forecast low.
     """
@@ -46,16 +48,17 @@ class Series:
     as_of: int
     ticks: SavedInts
     posterior: Posterior
+    spikes: SavedFloats
     cycle: SavedFloats
     events: tuple[CalendarEvent, ...]
     stated: SavedFloats
     active: SavedFloats
-    smearing: float = 1.0
+    smearing: Annotated[float, Field(gt=0, le=1e6)]
 
     def __post_init__(self) -> None:
         n_events = len(self.events)
         if (
-            self.ticks.shape != self.posterior.dual.shape
+            not self.ticks.shape == self.spikes.shape == self.posterior.dual.shape
             or not 0 < len(self.ticks) <= _WEEK * constants.SERIES_WEEKS
             or np.abs(self.ticks - self.as_of).max() > 100_000
             or self.cycle.shape != (self.clock.cycle,)
@@ -82,11 +85,11 @@ class Series:
 
         def covariance(one: IntArray, other: IntArray) -> FloatArray:
             distance = np.abs(one[:, None] - other)
-            kernels = _kernels(int(distance.max()), self.clock)
+            kernels = time_kernels(int(distance.max()), self.clock)
             summed = self.posterior.variances[: _EVENTS.start] @ kernels
             return np.asarray(summed[distance])
 
-        seen = covariance(self.ticks, self.ticks)
+        seen = covariance(self.ticks, self.ticks) + np.diag(self.spikes)
         seen += (self._seen_events.T * self.posterior.variances[_EVENTS]) @ self._seen_events
         across = weekly @ covariance(ticks, self.ticks) + on_events @ self._seen_events
         prior = (weekly @ covariance(ticks, ticks) * weekly).sum(axis=1)
@@ -105,7 +108,7 @@ class Series:
 
     def _logs(self, ticks: IntArray) -> FloatArray:
         distance = np.abs(ticks[:, None] - self.ticks)
-        kernels = _kernels(int(distance.max()), self.clock)
+        kernels = time_kernels(int(distance.max()), self.clock)
         sized = self.posterior.variances[: _EVENTS.start, None] * kernels
         logs = np.array(
             [
@@ -114,6 +117,9 @@ class Series:
             ]
         )
         logs[0] += self.posterior.height
+        nearest = distance.argmin(axis=1)
+        is_seen = (ticks <= self.as_of) & (np.abs(ticks - self.ticks[nearest]) <= _WEEK // 2)
+        logs[2] += (self.spikes * self.posterior.dual)[nearest] * is_seen
         logs[1] += self.event_effects @ _active(self.events, self.clock, ticks)
         return np.asarray(logs.clip(-_LARGEST_LOG, _LARGEST_LOG))
 
@@ -145,7 +151,7 @@ def fit_series(
     middles = np.rint(np.bincount(cell, ticks[used]) / np.bincount(cell)).astype(np.int64)
     distance = np.abs(middles[:, None] - middles)
     kernels = [
-        *_kernels(int(distance.max()), clock)[:, distance],
+        *time_kernels(int(distance.max()), clock)[:, distance],
         *(np.outer(x, x) for x in keys[1:]),
     ]
     event_sds = [
@@ -153,13 +159,18 @@ def fit_series(
     ]
     totals = sums(cell, actual[used]), sums(cell, exposure[used])
     posterior = smooth(*totals, dispersion, kernels, [*sds, *event_sds])
+    if (spikes := posterior.outliers(kernels)).any():
+        posterior = smooth(*totals, dispersion, kernels, [*sds, *event_sds], spikes=spikes)
     logs = posterior.components(kernels)
+    shocks = logs[_SHOCK].sum(axis=0) + spikes * posterior.dual
     steady = totals[1] * np.exp(logs.sum(axis=0) - logs[_SHOCK].sum(axis=0))
-    smearing = float(steady @ np.exp(logs[_SHOCK].sum(axis=0)) / steady.sum())
-    return Series(clock, as_of, middles, posterior, cycle, tuple(events), prior, keys[1:], smearing)
+    smearing = float(steady @ np.exp(shocks) / steady.sum())
+    return Series(
+        clock, as_of, middles, posterior, spikes, cycle, tuple(events), prior, keys[1:], smearing
+    )
 
 
-def _kernels(longest: int, clock: Clock) -> FloatArray:
+def time_kernels(longest: int, clock: Clock) -> FloatArray:
     """Components by distance, from 0 to `longest` ticks."""
     distance, year, damping = np.arange(longest + 1.0), clock.year, constants.TREND_DAMPING
     walk = random_walk(distance, year)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
-from ltvtool.value.constants import PRIOR_SPREAD
+from ltvtool.value.constants import OUTLIER_Z, PRIOR_SPREAD
 
 _HEIGHT_VARIANCE = 25.0  # Flat, for all practical purposes.
 _NEWTON_STEPS = 5
@@ -43,6 +43,15 @@ class Posterior:
         """Components by new points, from each component's K(new, seen)."""
         return np.asarray(self.variances[:, None] * (np.asarray(kernels) @ self.dual))
 
+    def outliers(self, kernels: ArrayLike) -> FloatArray:
+        """The extra variance that brings each seen point within OUTLIER_Z of what the others say.
+
+        It is one step toward Student's t noise, from the leave-one-out residuals.
+        """
+        seen = np.tensordot(self.variances, np.asarray(kernels), 1) + _HEIGHT_VARIANCE
+        precision = np.diag(np.linalg.inv(seen + np.diag(self.noise)))
+        return np.asarray((self.dual**2 / precision / OUTLIER_Z**2 - 1).clip(0) / precision)
+
     def variance(
         self, seen: FloatArray, across: FloatArray, prior: FloatArray, weight: FloatArray
     ) -> FloatArray:
@@ -60,11 +69,18 @@ def smooth(
     kernels: ArrayLike,
     sds: ArrayLike,
     learn_sds: bool = True,
+    correlation: FloatArray | None = None,
+    spikes: FloatArray | None = None,
 ) -> Posterior:
-    """`kernels` has each component's K(seen, seen), and `sds` its prior size."""
+    """`kernels` has each component's K(seen, seen), and `sds` its prior size.
+
+    The points' noise is independent, unless it has that `correlation`. `spikes` is the known
+    variance of one more component, which each point has to itself.
+    """
     from scipy.linalg import cho_factor, cho_solve
 
     kernels, log_sds = np.asarray(kernels), np.log(sds)
+    own = 0.0 if spikes is None else np.diag(spikes)
     half_a_payment = np.mean(dispersion) / 2
     height = np.log(max(actual.sum(), half_a_payment) / expected.sum())
     expected = expected * np.exp(height)
@@ -73,12 +89,15 @@ def smooth(
         fitted = expected * np.exp(level)
         working = level + (actual / fitted - 1).clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         noise = (dispersion / fitted).clip(1e-6, 1e9)
-        fixed = np.diag(noise) + _HEIGHT_VARIANCE
+        errors = (
+            np.diag(noise) if correlation is None else correlation * np.sqrt(np.outer(noise, noise))
+        )
+        fixed = errors + own + _HEIGHT_VARIANCE
         if learn_sds and step == 1:
             log_sds = _likeliest(working, fixed, kernels, log_sds)
         signal = np.tensordot(np.exp(2 * log_sds), kernels, 1)
         dual = cho_solve(cho_factor(signal + fixed, check_finite=False), working)
-        level = (signal + _HEIGHT_VARIANCE) @ dual
+        level = (signal + own + _HEIGHT_VARIANCE) @ dual
     return Posterior(
         float(height + _HEIGHT_VARIANCE * dual.sum()), np.exp(2 * log_sds), dual, noise
     )

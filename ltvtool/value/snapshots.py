@@ -5,7 +5,7 @@ look like a better customer. Divided by what an average user of that cohort and 
 is the user's experience ratio, as an actuary would call it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -73,7 +73,7 @@ class Snapshots:
         ).clip(0)
         expected = _expected(rates, cohort, seen - cohort)
         if not observed[cohort.min(initial=n_ticks) : seen.max(initial=0) + 1].all():
-            share = _observed_share(observed, cohort, seen)
+            share = _observed_share(observed, cohort, seen).round(9)
             unseen = _UNSEEN_WEIGHT * (1 - share)
             sums = (sums + unseen * expected) / (share + unseen)
         attributes = users.attributes[user] if users.attributes.width else users.attributes
@@ -120,34 +120,70 @@ class TrainingSet:
     exposure: FloatArray
 
     @classmethod
-    def of(cls, users: Histories, rates: Rates) -> Self:
+    def of(cls, users: Histories, rates: Rates, n_rows: int) -> Self:
         n_ticks, observed = len(rates.ticks), rates.observed(users.coverage)
         reach = min(0.75 * observed.sum(), users.coverage.last_age or n_ticks)
         edges = np.array(constants.LEAD_EDGES)
         edges = edges[: max(int(np.searchsorted(edges, reach)), 1) + 1]
-        cohort = rates.position(users.install_day)
-        last = rates.position(
-            np.minimum(users.install_day + (users.coverage.last_age or 10**6), users.as_of)
+        first = rates.position(np.maximum(users.install_day, users.coverage.first_day))
+        user, seen, weight, draw = _chosen(
+            users, rates, first, _last_known(users, rates) - 1, n_rows
         )
-        first = np.maximum(cohort, rates.position(users.coverage.first_day))
-        user, seen, weight, draw = _chosen(users, rates, first, last - 1)
+        made = cls.following(users, Snapshots.of(users, rates, user, seen), edges, user)
+        return replace(made, weight=weight, draw=draw)
+
+    @classmethod
+    def following(
+        cls, users: Histories, snapshots: Snapshots, edges: IntArray, user: IntArray | None = None
+    ) -> Self:
+        """What followed these snapshots, which are of `user`, or else one of each user."""
+        user = np.arange(len(users)) if user is None else user
+        rates, seen, last = (
+            snapshots.rates,
+            snapshots.seen,
+            _last_known(users, snapshots.rates)[user],
+        )
+        n_ticks, observed = len(rates.ticks), rates.observed(users.coverage)
         lead = np.arange(2 * n_ticks)[:, None] - n_ticks
         in_band = ((lead > edges[:-1]) & (lead <= edges[1:])) * 1.0
         days = _Days(users, rates, user, seen)
         amount = rates.baseline.amounts(users) * observed[days.position]
-        ends = np.minimum(seen[:, None] + edges, last[user, None])
-        exposure = rates.between(cohort[user], ends, rates.calendar.mean * observed)
+        ends = np.minimum(seen[:, None] + edges, last[:, None])
+        exposure = rates.between(snapshots.cohort, ends, rates.calendar.mean * observed)
         return cls(
-            Snapshots.of(users, rates, user, seen),
+            snapshots,
             edges,
             user,
-            weight,
-            draw,
-            last[user],
+            users.weight[user],
+            users.draw[user],
+            last,
             observed,
             earned=days.matrix(amount) @ in_band,
             payments=days.matrix(amount > 0) @ in_band,
-            exposure=exposure * rates.cohort[cohort[user], None],
+            exposure=exposure * rates.cohort[snapshots.cohort, None],
+        )
+
+    def tamed(self, expected: FloatArray) -> FloatArray:
+        """`earned` with the largest residuals winsorised, and their excess spread over everyone.
+
+        Whales are real revenue, but which week or channel they fall in is chance.
+        """
+        total, usual = self.earned.sum(axis=1), expected.sum(axis=1)
+        residuals = np.sort((total - usual)[total > 0])[::-1]
+        rank = max(
+            constants.FEWEST_WINSORISED, int(constants.ROW_WINSORISED_SHARE * len(residuals))
+        )
+        if len(residuals) <= 4 * rank:
+            return self.earned
+        kept = np.minimum(total, usual + max(residuals[rank], 0))
+        excess = np.sort((total - kept) * self.weight)[::-1]
+        gross = 1 + (min(excess[0], excess[1:6].sum()) + excess[1:].sum()) / max(
+            float(self.weight @ kept), 1.0
+        )
+        return np.asarray(
+            self.earned
+            * np.divide(kept, total, out=np.ones(len(kept)), where=total > 0)[:, None]
+            * gross
         )
 
     @property
@@ -163,7 +199,7 @@ class TrainingSet:
 
     def recency(self, half_life: float) -> FloatArray:
         """Rows by bands: the row's weight, faded by how long ago the band was lived."""
-        ago = np.arange(len(self.observed))[::-1]
+        ago = (self.last.max() - np.arange(len(self.observed))).clip(0)
         fading = 0.5 ** (ago / max(half_life, constants.SHORTEST_HALF_LIFE))
         return np.asarray(self.weight[:, None] * fading[self.middles])
 
@@ -191,6 +227,11 @@ class _Days:
         from scipy.sparse import csr_array
 
         return csr_array((values[self.rows], self.columns, self.starts), shape=self.shape)
+
+
+def _last_known(users: Histories, rates: Rates) -> IntArray:
+    last_listed = users.install_day + (users.coverage.last_age or 10**6)
+    return rates.position(np.minimum(last_listed, users.as_of))
 
 
 def _decayed(daily: FloatArray) -> FloatArray:
@@ -231,12 +272,12 @@ def _observed_share(observed: FloatArray, cohort: IntArray, seen: IntArray) -> F
 
 
 def _chosen(
-    users: Histories, rates: Rates, first: IntArray, last: IntArray
+    users: Histories, rates: Rates, first: IntArray, last: IntArray, n_rows: int
 ) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
     """Snapshots from each user's `first` position to their `last`: user, position, weight, draw.
 
     Half are even in log age, where users change fastest, and half lean toward the latest days.
-    Past the budget, those who came back and paid get more of them, with less weight each.
+    Past about `n_rows`, those who came back and paid get more of them, with less weight each.
     """
     paid = users.per_user(np.abs(rates.baseline.amounts(users)) * (users.age > 0))
     signs = np.array(
@@ -244,7 +285,7 @@ def _chosen(
     )
     signs = signs * users.weight * (last >= first)
     interest = (signs / signs.sum(axis=1, keepdims=True).clip(1e-300)).mean(axis=0)
-    wanted = np.minimum(constants.SNAPSHOT_ROWS * interest, constants.SNAPSHOTS_PER_USER)
+    wanted = np.minimum(n_rows * interest, constants.SNAPSHOTS_PER_USER)
     draw = (users.draw * 1e3) % 1  # Its later digits owe nothing to being sampled.
     counts = np.floor(wanted + draw).astype(np.int64)
     user = np.repeat(np.arange(len(users)), counts)

@@ -32,9 +32,10 @@ from ltvtool.value.trees import TotalTrees
 
 MEMBERS = tuple(constants.PRIOR_WEIGHTS)
 
-_CHANCE_TERMS = 7
+_CHANCE_TERMS = 8
+_SLOPES = 3
 _CHANCE_RIDGE = 2.0  # Toward odds that equal the payments expected, as for a geometric count.
-_LEAST_SLOPE = 0.2
+_LEAST_SLOPE = 0.02
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,11 @@ class StreamModel:
         clock: Clock,
         events: Sequence[CalendarEvent],
         seed: int,
+        n_rows: int,
     ) -> Self:
         baseline = fit_baseline(users, stream, clock, events)
         first_day = min(users.coverage.first_day, int(users.install_day.min()))
-        training = TrainingSet.of(users, baseline.rates(first_day, users.as_of))
+        training = TrainingSet.of(users, baseline.rates(first_day, users.as_of), n_rows)
         snapshots, edges = training.snapshots, training.edges
         rule = CredibilityRule.fit(training)
         multiples = rule.multiples(snapshots)
@@ -115,12 +117,13 @@ class StreamModel:
 
 
 def _chance_terms(snapshots: Snapshots, expected: FloatArray) -> FloatArray:
-    """The log of the payments expected, for payers and for others; then what shifts the odds."""
+    """Three pieces of the log of the payments expected; then what shifts the odds."""
     payments, amount = snapshots.sums[PAYMENTS], snapshots.mean_payment
     count = np.log((expected / amount).clip(1e-12))
     has_paid = payments[:, LIFETIME] > 0.1
     shifts = (np.log(amount), np.log1p(payments[:, 2]), np.log(snapshots.age + 2) / 3)
-    return np.column_stack([count * has_paid, count * ~has_paid, has_paid, ~has_paid, *shifts])
+    few, many = count.clip(None, 0), count.clip(0)  # Renewals add payments, but no more payers.
+    return np.column_stack([few * has_paid, few * ~has_paid, many, has_paid, ~has_paid, *shifts])
 
 
 def _fit_chance(training: TrainingSet, multiples: FloatArray) -> FloatArray:
@@ -130,7 +133,7 @@ def _fit_chance(training: TrainingSet, multiples: FloatArray) -> FloatArray:
     expected = (multiples * training.exposure).cumsum(axis=1)[through]
     has_paid = training.payments.cumsum(axis=1)[through] > 0
     terms = _chance_terms(training.snapshots, expected)
-    prior = np.array([1.0, 1.0, *np.zeros(_CHANCE_TERMS - 2)])
+    prior = np.where(np.arange(_CHANCE_TERMS) < _SLOPES, 1.0, 0.0)
     fitted = prior + fit_glm(
         terms,
         has_paid * 1.0,
@@ -139,5 +142,5 @@ def _fit_chance(training: TrainingSet, multiples: FloatArray) -> FloatArray:
         offset=terms @ prior,
         ridge=_CHANCE_RIDGE,
     )
-    fitted[:2] = fitted[:2].clip(_LEAST_SLOPE)
+    fitted[:_SLOPES] = fitted[:_SLOPES].clip(_LEAST_SLOPE)
     return np.asarray(fitted)

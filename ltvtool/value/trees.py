@@ -34,10 +34,9 @@ class TotalTrees:
     def fit(cls, training: TrainingSet, rule: FloatArray, seed: int) -> Self | None:
         """None where too few snapshots were followed by revenue. `rule` is its multiples."""
         snapshots, rates = training.snapshots, training.snapshots.rates
+        net_of_level = rates.calendar.mean / rates.calendar.level
         within = training.edges[1:] <= constants.TREE_DAYS
-        lived = rates.between(
-            snapshots.cohort, training.ends, rates.calendar.season * training.observed
-        )
+        lived = rates.between(snapshots.cohort, training.ends, net_of_level * training.observed)
         share = (rule * lived)[:, within].sum(axis=1) / _whole(snapshots, training.edges, rule)
         earned = training.earned[:, within].sum(axis=1)
         used = share > _LEAST_SHARE

@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 from ltvtool import (
     build_features,
     fit_retention,
+    forecast,
     p_alive,
     predict,
     read_events,
@@ -45,6 +46,8 @@ def figures(log, users):
     return {
         "scored": ltv.height,
         "latest ltv": ltv.sort("install_date")["predicted_ltv"].tail(1_500).mean(),
+        "updated ltv": ltv["updated_ltv"].mean(),
+        "forecast": forecast(activity).summary()["revenue"],
         "visits ahead": alive["expected_active_days"].sum(),
         "revenue ahead": alive["expected_revenue"].sum(),
         "churn": churn["p_churn"].mean(),

@@ -155,7 +155,7 @@ def test_a_failed_gate_exits_3_and_keeps_the_old_model(game, tmp_path):
         (lambda events: events.drop("user_id"), "--user-col"),
         (lambda events: events.with_columns(revenue=0.0), "no payers"),
         (lambda events: events.drop("revenue"), "--revenue-col"),
-        (lambda events: events.filter(pl.col("user_id").rank("dense") < 60), "Too few users"),
+        (lambda events: events.filter(pl.col("user_id").rank("dense") < 25), "Too few users"),
         (
             lambda events: events.with_columns(
                 pl.col("revenue") * (pl.col("user_id").rank("dense") < 60)

@@ -1,6 +1,6 @@
 """A toy game whose true LTV is known exactly, and that shares nothing with the simulator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,6 +11,7 @@ from ltvtool import read_events
 from ltvtool.days import day_number
 from ltvtool.features.table_plan import training_table
 from ltvtool.options.ltv import AgeOptions
+from ltvtool.outages import Outages
 
 START = date(2023, 1, 1)
 
@@ -64,8 +65,10 @@ def toy_game(users=6_000, days=200, horizon=60, window=7, shift=None, seed=0, la
     )
     last = START + timedelta(days + 13 + horizon)
     closing = pl.DataFrame({"user_id": ["0"], "date": [last], "revenue": [0.0]})
+    # The log thins out once installs stop, which is no outage.
+    log = read_events(pl.concat([events, closing]), users=people, as_of=last)
     table = training_table(
-        read_events(pl.concat([events, closing]), users=people, as_of=last),
+        replace(log, outages=Outages()),
         AgeOptions(window=window, horizon=horizon),
     )
     today = START + timedelta(days - 1)
@@ -85,6 +88,6 @@ def steady():
 
 @pytest.fixture(scope="session")
 def steady_model(steady):
-    from ltvtool.ltv.training import train
+    from ltvtool.ltv.training.fit import train
 
-    return train(steady.known)
+    return train(steady.known, n_origins=0)

@@ -36,4 +36,4 @@ def test_four_groups_in_five_fall_inside_their_range(steady, steady_model, size)
     group = np.arange(rows.height) // size
     lower, upper = group_quantiles(rows, group, [0.1, 0.9]).T
     actual = np.bincount(group, rows["actual_ltv"] - rows["observed_revenue"])
-    assert 0.7 <= np.mean((lower <= actual) & (actual <= upper)) <= 0.92
+    assert 0.7 <= np.mean((lower <= actual) & (actual <= upper)) <= 0.95

@@ -8,8 +8,8 @@ from polars.testing import assert_frame_equal
 
 from ltvtool import predict
 from ltvtool.errors import ModelFileError
-from ltvtool.ltv.model import LtvModel
-from ltvtool.ltv.training import train
+from ltvtool.ltv.models.current import LtvModel
+from ltvtool.ltv.training.fit import train
 from ltvtool.modelfile import read_model_file
 
 
@@ -51,6 +51,29 @@ def test_revenue_by_age_follows_what_then_came_in(steady, steady_model):
         assert rows[f"predicted_ltv_d{age}"].sum() == pytest.approx(actual, rel=0.06)
 
 
+def test_updated_ltv_starts_as_the_window_s_forecast_and_ends_as_what_was_earned(curve):
+    table, _, rows = curve
+    age = table.as_of - rows["install_date"].cast(pl.Int32)
+    fresh, mature = rows.filter(age == rows["window"]), rows.filter(age >= 60)
+    assert fresh["updated_ltv"].to_list() == pytest.approx(fresh["predicted_ltv"].to_list())
+    assert mature["updated_ltv"].to_list() == mature["actual_ltv"].to_list()
+    assert (rows["updated_ltv"] >= rows["revenue_to_date"]).all()
+    assert (
+        np.diff(rows.select("updated_ltv_d14", "updated_ltv_d30", "updated_ltv").to_numpy()) >= 0
+    ).all()
+
+
+def test_updated_ltv_learns_from_the_days_after_the_window(steady, steady_model):
+    rows = steady_model.predict(steady.later.cut(steady.known.as_of + 35))
+    actual = steady.later.actual(60)
+    rest = actual - rows["revenue_to_date"]
+    assert (rows["updated_ltv"] - rows["revenue_to_date"]).sum() == pytest.approx(
+        rest.sum(), rel=0.1
+    )
+    misses = [((rows[name] - actual) ** 2).mean() for name in ("updated_ltv", "predicted_ltv")]
+    assert misses[0] < misses[1] / 3
+
+
 def test_only_the_dates_trained_on_are_in_sample(steady, steady_model):
     assert steady_model.predict(steady.known)["in_sample"].all()
     assert not steady_model.predict(steady.later)["in_sample"].any()
@@ -85,7 +108,7 @@ def test_a_model_that_lacks_some_of_its_trees_is_refused(steady_model, tmp_path)
     file = steady_model.to_file()
     damaged = replace(file, boosters=dict(list(file.boosters.items())[1:]))
     (tmp_path / "model").write_bytes(damaged.to_bytes())
-    with pytest.raises(ModelFileError, match="lacks the trees"):
+    with pytest.raises(ModelFileError, match="trees are missing"):
         LtvModel.from_file(read_model_file(tmp_path / "model"))
 
 
@@ -94,3 +117,4 @@ def test_a_model_saved_in_format_1_still_predicts_the_same():
     rows = predict(folder / "format-1.model", folder / "events.csv", burn_in=0).table
     expected = pl.read_csv(folder / "format-1-predictions.csv")
     assert_frame_equal(rows[expected.columns], expected)
+    assert rows.select((pl.col("updated_ltv") >= pl.col("revenue_to_date")).all()).item()

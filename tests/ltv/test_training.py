@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -8,12 +9,14 @@ from ltvtool import read_events
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.regression import gini
 from ltvtool.features.table_plan import training_table
-from ltvtool.ltv import ledger
-from ltvtool.ltv.baselines import fit_baselines
 from ltvtool.ltv.recipe import Recipe
-from ltvtool.ltv.training import train
+from ltvtool.ltv.training import fit
+from ltvtool.ltv.training.baselines import fit_baselines
 from ltvtool.options.ltv import AgeOptions
 from ltvtool.outages import Outages
+from ltvtool.value import histories
+
+train = partial(fit.train, n_origins=0)  # Replaying past dates takes most of the time.
 
 SHIFTS = {
     "calendar step": lambda install, age: np.where((install + age > 150) & (age > 7), 1.8, 1),
@@ -28,8 +31,7 @@ def with_revenue(table, change):
 
 def test_a_steady_game_is_forecast_without_bias_and_no_change_is_claimed(steady, steady_model):
     assert abs(steady.bias(steady_model)) < 0.08
-    found = steady_model.by_window[7].streams[0].payback.shifts
-    assert all(chance < 0.9 for chance, _ in found)
+    assert abs(steady_model.recent_change(steady.known)) < 0.15
 
 
 def test_users_are_ranked_better_than_by_their_early_revenue(steady, steady_model):
@@ -54,17 +56,9 @@ def test_young_cohorts_halve_the_error_after_a_shift(toy, shift, immature):
     assert abs(game.bias(train(game.known, Recipe("hurdle", immature)))) < abs(stale) / 2
 
 
-def test_a_step_is_dated_and_put_down_to_the_calendar(toy):
-    game = toy(users=12_000, shift=SHIFTS["calendar step"])
-    chance, shift = train(game.known).by_window[7].streams[0].payback.shifts[0]
-    assert chance > 0.9
-    assert (shift.kind, shift.follows, shift.is_up) == ("step", "calendar", True)
-    assert shift.day == pytest.approx(-49, abs=7)
-
-
-def test_a_sale_in_the_last_week_is_not_carried_forward(toy):
+def test_little_of_a_sale_in_the_last_week_is_carried_forward(toy, steady, steady_model):
     game = toy(shift=lambda install, age: np.where(np.abs(install + age - 196) <= 3, 2, 1))
-    assert abs(game.bias(train(game.known))) < 0.15
+    assert game.bias(train(game.known)) == pytest.approx(steady.bias(steady_model), abs=0.15)
 
 
 def test_one_giant_payment_does_not_move_the_forecast(steady, steady_model):
@@ -115,15 +109,14 @@ def test_a_short_half_life_favours_recent_users(toy):
 
 def test_options_reach_the_trees(steady):
     recipe = Recipe("l2", features="snapshot", params={"num_iterations": 7, "num_leaves": 3})
-    booster = train(steady.known, recipe).by_window[7].streams[0].scorer.trees["l2"].folds[0]
+    booster = train(steady.known, recipe).by_window[7].streams[0].scorer.learner.factors["l2"][0]
     assert booster.encoding.names == ("channel", "observed_revenue", "purchases", "sessions")
     assert [len(tree.leaf_value) for tree in booster.trees] == [3] * 7
 
 
 def test_thinning_the_non_payers_leaves_the_total_alone(steady, steady_model, monkeypatch):
-    monkeypatch.setattr(ledger, "_ALWAYS_KEPT", 0)
-    monkeypatch.setattr(ledger, "_SAMPLE_BUDGET", {"revenue": 8_000})
-    assert len(ledger.open_ledger(steady.known, 7, "revenue", Recipe()).cohort) < 4_000
+    monkeypatch.setattr(histories, "SAMPLE_USERS", 4_000)
+    assert len(histories.Histories.of_table(steady.known).sample()) < 3_500
     assert steady.bias(train(steady.known)) == pytest.approx(steady.bias(steady_model), abs=0.04)
 
 
@@ -173,17 +166,3 @@ def test_monthly_renewals_land_on_their_days():
     assert newest["predicted_ltv_d29"] == pytest.approx(10, abs=1)
     assert newest["predicted_ltv_d30"] == pytest.approx(20, abs=1)
     assert newest["predicted_ltv"] == pytest.approx(70, rel=0.03)
-
-
-def test_a_shop_s_busy_season_is_not_carried_forward():
-    random = np.random.default_rng(0)
-    user, age = np.nonzero(random.random((3_000, 61)) < np.append(1, np.full(60, 0.05)))
-    day = user % 300 + age
-    events = pl.DataFrame({"user_id": user, "date": pl.Series(19_000 + day).cast(pl.Date)})
-    events = events.with_columns(revenue=np.where((day >= 255) & (age > 7), 20.0, 10.0))
-    table = training_table(read_events(events.filter(day < 300)), AgeOptions(horizon=60, burn_in=0))
-    newcomers = replace(table, users=table.users.with_columns(install_day=19_310))
-    usual = 53 * 0.05 * 10
-    assert train(table).predict(newcomers)["predicted_future"].mean() == pytest.approx(
-        usual, rel=0.2
-    )

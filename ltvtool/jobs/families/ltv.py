@@ -15,8 +15,11 @@ from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.jobs.families import FamilyJobs
 from ltvtool.jobs.families.gathering import gathered
 from ltvtool.ltv.family import LtvFamily
-from ltvtool.ltv.model import KIND, LtvModel
+from ltvtool.ltv.models.current import LtvModel
+from ltvtool.ltv.models.format_1 import Format1Model
+from ltvtool.ltv.models.windowed import KIND, WindowedModel
 from ltvtool.ltv.totals import LtvSummary, score_and_sum
+from ltvtool.modelfile import ModelFile
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.ltv import PredictLtvOptions
 from ltvtool.options.reading import ReadOptions
@@ -27,7 +30,10 @@ from ltvtool.result import Result
 
 
 def predict(
-    model: LtvModel, source: Inputs | Activity | None, given: FamilyOptions, reading: ReadOptions
+    model: WindowedModel,
+    source: Inputs | Activity | None,
+    given: FamilyOptions,
+    reading: ReadOptions,
 ) -> Result:
     options = given.chosen(PredictLtvOptions, KIND)
     if source is None:
@@ -54,4 +60,8 @@ def predict(
     return Result(report, rows, tables={"campaigns": summary.campaigns.table})
 
 
-JOBS = FamilyJobs(LtvFamily(), PAGES, LtvModel.from_file, predict)
+def load(file: ModelFile) -> WindowedModel:
+    return (Format1Model if file.version == 1 else LtvModel).from_file(file)
+
+
+JOBS = FamilyJobs(LtvFamily(), PAGES, load, predict)

@@ -7,14 +7,13 @@ import polars as pl
 
 from ltvtool.days import date_of
 from ltvtool.features.table import FeatureTable
-from ltvtool.ltv.baselines import LABELS, fit_baselines
-from ltvtool.ltv.explain import importance
+from ltvtool.ltv.correction.scorer import MIN_PAYERS
 from ltvtool.ltv.intervals import group_quantiles
 from ltvtool.ltv.metrics import INTERVAL, ltv_metrics
-from ltvtool.ltv.model import LtvModel
-from ltvtool.ltv.replay import Replay
-from ltvtool.ltv.shifts import Shift
-from ltvtool.ltv.training import MIN_PAYERS, later_buyers, recent_users
+from ltvtool.ltv.models.current import LtvModel
+from ltvtool.ltv.training.baselines import LABELS, fit_baselines
+from ltvtool.ltv.training.fit import later_buyers, recent_users
+from ltvtool.ltv.training.holdout import Holdout
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Chart, Column, Figure, Headline, Report, Series, Table
 from ltvtool.report.pages.ltv.metrics import PAGES, details
@@ -26,42 +25,41 @@ _LATEST_USERS = 300_000
 _EXPLAINED_USERS = 2_000
 _FEATURES_SHOWN = 8
 _FEW_BUYERS = 100
-_LIKELY = 0.9
+_NOTABLE_CHANGE = 0.15
 _BASELINES = ("multiplier", "l2_snapshot")
 _HEADLINES = ("bias", "mape", "gini")
-_STREAM_NAMES = {"purchases": "Spending", "ads": "Ad revenue", "revenue": "Revenue"}
 
 
 def training_report(
-    table: FeatureTable, model: LtvModel, replay: Replay | None, checked: pl.DataFrame | None
+    table: FeatureTable, model: LtvModel, holdout: Holdout | None, checked: pl.DataFrame | None
 ) -> Report:
-    """`checked` holds the replay's predictions."""
+    """`checked` holds the holdout's predictions."""
     worth, worth_blocks, values = _worth(table, model)
     answers, blocks = [worth], [*worth_blocks]
     notes = [*table.notes, *_model_notes(table, model)]
     values |= dict.fromkeys(_HEADLINES) | _description(table, model)
-    if replay is None or checked is None:
+    if holdout is None or checked is None:
         notes.append(Note("There is too little history to measure this model's error.", True))
     else:
-        answers.append(_verdict(replay, checked, model))
-        notes += _replay_notes(replay, model)
-        blocks += _error_blocks(replay, checked, model)
-        values |= {"out_of_time": replay.is_strict, "checked_horizon": replay.horizon}
-        if replay.horizon == model.features.horizon:
+        answers.append(_holdout_sentence(holdout, checked, model))
+        notes += _holdout_notes(holdout, model)
+        blocks += _error_blocks(holdout, checked, model)
+        values |= {"out_of_time": holdout.is_strict, "checked_horizon": holdout.horizon}
+        if holdout.horizon == model.features.horizon:
             values |= PAGES.values(ltv_metrics(checked))
-    answers += [*_extrapolation(model), *_changes(model)]
+    answers += [*_extrapolation(model), *_changes(table, model)]
     blocks += _drivers(table, model)
-    headline = Headline(_extrapolation(model), error=_error_sentences(replay, checked, model))
+    headline = Headline(_extrapolation(model), error=_error_sentences(holdout, checked, model))
     return Report("LTV model", table.as_of_date, answers, blocks, notes, values, headline=headline)
 
 
 def _error_sentences(
-    replay: Replay | None, checked: pl.DataFrame | None, model: LtvModel
+    holdout: Holdout | None, checked: pl.DataFrame | None, model: LtvModel
 ) -> list[str]:
-    if replay is None or checked is None:
+    if holdout is None or checked is None:
         return ["The log is too short to check the LTV against any outcome."]
-    sentences = [_verdict(replay, checked, model)]
-    if not replay.is_strict:
+    sentences = [_holdout_sentence(holdout, checked, model)]
+    if not holdout.is_strict:
         sentences.append("That check is optimistic: it saw later revenue of earlier users.")
     return sentences
 
@@ -92,7 +90,7 @@ def _worth(table: FeatureTable, model: LtvModel) -> tuple[str, list[Block], dict
     horizon = table.spec.horizon
     sentence = (
         f"An install of the latest four weeks is worth {shown(ltv, 'money')} through day {horizon} "
-        f"(80% range {shown(lower, 'money')} to {shown(upper, 'money')})."
+        f"(80% interval {shown(lower, 'money')} to {shown(upper, 'money')})."
     )
     n_mature = int((installs["install_day"] + horizon <= table.as_of).sum())
     young = "left out" if model.recipe.immature == "off" else "learned from, as far as they go"
@@ -104,18 +102,18 @@ def _worth(table: FeatureTable, model: LtvModel) -> tuple[str, list[Block], dict
     return sentence, blocks, {"lower": lower, "upper": upper}
 
 
-def _verdict(replay: Replay, checked: pl.DataFrame, model: LtvModel) -> str:
+def _holdout_sentence(holdout: Holdout, checked: pl.DataFrame, model: LtvModel) -> str:
     scores = ltv_metrics(checked)
     if scores.bias is None:
         return "The users held out to check the model brought no revenue."
-    trained = "Trained as of" if replay.is_strict else "Trained on installs through"
-    age = "" if replay.horizon == model.features.horizon else f" day-{replay.horizon}"
+    trained = "Trained as of" if holdout.is_strict else "Trained on installs through"
+    age = "" if holdout.horizon == model.features.horizon else f" day-{holdout.horizon}"
     ltv, lower, upper = (shown(value, "money") for value in _per_install(checked))
     actual = shown(checked["actual_ltv"].to_numpy().mean(), "money")
     return (
-        f"{trained} {date_of(replay.last_trained)}, the same recipe put the{age} worth of the next "
-        f"{counted(checked.height, 'install')} at {ltv} (80% range {lower} to {upper}). They "
-        f"brought {actual}, so it was {too_high_or_low(scores.bias)}."
+        f"{trained} {date_of(holdout.last_trained)}, the same recipe put the{age} worth of the "
+        f"next {counted(checked.height, 'install')} at {ltv} (80% interval {lower} to {upper}). "
+        f"They brought {actual}, so it was {too_high_or_low(scores.bias)}."
     )
 
 
@@ -127,32 +125,32 @@ def _per_install(rows: pl.DataFrame) -> tuple[float, float, float]:
     return float(ltv), lower, upper
 
 
-def _replay_notes(replay: Replay, model: LtvModel) -> list[Note]:
+def _holdout_notes(holdout: Holdout, model: LtvModel) -> list[Note]:
     notes = []
-    if not replay.is_strict:
+    if not holdout.is_strict:
         text = (
             "The error figures are optimistic: the log is too short to train on only what was "
             "known when the held-out users installed, so the check saw later revenue of earlier "
             "users."
         )
         notes.append(Note(text))
-    if replay.horizon < model.features.horizon:
+    if holdout.horizon < model.features.horizon:
         text = (
             f"Too few users have reached day {model.features.horizon} to measure the error there. "
-            f"The check is of day {replay.horizon}, which is easier, and no gate can pass on it."
+            f"The check is of day {holdout.horizon}, which is easier, and no gate can pass on it."
         )
         notes.append(Note(text))
     return notes
 
 
-def _error_blocks(replay: Replay, checked: pl.DataFrame, model: LtvModel) -> list[Block]:
-    baselines = fit_baselines(replay.known, _BASELINES, model.recipe.seed)
-    contenders: dict[str, pl.DataFrame] = {model.recipe.loss: checked}
-    contenders |= {name: baseline.predict(replay.held) for name, baseline in baselines.items()}
+def _error_blocks(holdout: Holdout, checked: pl.DataFrame, model: LtvModel) -> list[Block]:
+    baselines = fit_baselines(holdout.known, _BASELINES, model.recipe.seed)
+    candidates: dict[str, pl.DataFrame] = {model.recipe.loss: checked}
+    candidates |= {name: baseline.predict(holdout.held) for name, baseline in baselines.items()}
     labels = {model.recipe.loss: f"This model ({model.recipe.loss})", **LABELS}
     rows = [
         {"model": name, "label": labels[name], **PAGES.values(ltv_metrics(predicted))}
-        for name, predicted in contenders.items()
+        for name, predicted in candidates.items()
     ]
     columns = [
         Column("label", "Model", "text"),
@@ -162,10 +160,10 @@ def _error_blocks(replay: Replay, checked: pl.DataFrame, model: LtvModel) -> lis
         Column("future_mape", "Future MAPE", "percent"),
         Column("gini", "Gini", "score"),
     ]
-    title = f"Error on later installs: day {replay.horizon} from day {replay.model.windows[0]}"
+    title = f"Error on later installs: day {holdout.horizon} from day {holdout.model.windows[0]}"
     caption = (
-        "Bias: the total, against what came in. MAPE: the mean error of an install week, luck "
-        "included. Future: without the revenue already seen. Gini: 1 ranks users perfectly."
+        "Bias: the total, against what came in. MAPE: the mean error of an install week, sampling "
+        "noise included. Future: without the revenue already seen. Gini: 1 ranks users perfectly."
     )
     charts = [block for block in details(checked).blocks if isinstance(block, Chart)]
     return [Table("comparison", title, columns, rows, caption), *charts]
@@ -180,14 +178,14 @@ def _model_notes(table: FeatureTable, model: LtvModel) -> list[Note]:
         )
         notes.append(Note(text, problem=True))
     main = model.by_window[model.windows[-1]].streams[0]
-    if model.recipe.loss not in ("auto", *main.scorer.blend):
+    if model.recipe.loss != "auto" and main.scorer.learner is None:
         text = (
             f"Fewer than {MIN_PAYERS} users have paid after the window, too few for --loss "
-            f"{model.recipe.loss}. Users are scored by a linear rule."
+            f"{model.recipe.loss}. Users are scored as with auto."
         )
         notes.append(Note(text, problem=True))
     n_buyers = later_buyers(table, model.windows[-1])
-    if main.ad_share < 0.5 and n_buyers < _FEW_BUYERS:
+    if model.value.streams[0].ad_share < 0.5 and n_buyers < _FEW_BUYERS:
         text = (
             f"Only {counted(n_buyers, 'user')} bought anything after day {model.windows[-1]}. With "
             "so few, the forecast is rough, and more often low than high: big spenders are rare."
@@ -206,43 +204,30 @@ def _extrapolation(model: LtvModel) -> list[str]:
     if own.is_soft_launch:
         return [
             f"This is a soft-launch estimate, extrapolated from {own.oldest_age} days as forecast "
-            "retention x revenue per active day. Go by the range, not the middle."
+            "retention x revenue per active day. Go by the interval, not the middle."
         ]
     if own.oldest_age < horizon:
         return [
             f"Revenue after day {own.oldest_age} is extrapolated: too few users are older, so the "
-            f"payback curve is extended to day {horizon} and the range is wider."
+            f"payback curve is extended to day {horizon} and the interval is wider."
         ]
     return []
 
 
-def _changes(model: LtvModel) -> list[str]:
+def _changes(table: FeatureTable, model: LtvModel) -> list[str]:
+    if (change := model.recent_change(table)) is None or abs(change) < _NOTABLE_CHANGE:
+        return []
     return [
-        f"{_STREAM_NAMES[stream.scorer.source]} "
-        f"{_described(shift, model.as_of, stream.scorer.window)}."
-        for stream in model.by_window[model.windows[-1]].streams
-        for chance, shift in stream.payback.shifts[:1]
-        if chance >= _LIKELY
+        f"After day {model.windows[-1]}, the newest installs should bring "
+        f"{shown(abs(change), 'percent')} {'more' if change > 0 else 'less'} than the last to "
+        f"reach day {model.features.horizon}."
     ]
-
-
-def _described(shift: Shift, as_of: int, window: int) -> str:
-    late = "" if shift.ages == "all" else "late in a user's life "
-    if shift.kind == "season":
-        return f"{late}seems to follow the seasons"
-    if shift.follows == "cohort":
-        when = f"for installs since about {date_of(as_of + shift.day - window)}"
-    else:
-        when = f"since about {date_of(as_of + shift.day)}"
-    if shift.kind == "step":
-        return f"{late}has been {'higher' if shift.is_up else 'lower'} {when}"
-    return f"{late}has been {'rising' if shift.is_up else 'falling'} {when}"
 
 
 def _drivers(table: FeatureTable, model: LtvModel) -> list[Block]:
     window = model.windows[-1]
     users = recent_users(table, window).tail(_EXPLAINED_USERS)
-    shares = importance(model.by_window[window], model.features, users, model.as_of - window)
+    shares = model.importance(window, users)
     ranked = sorted(zip(shares.tolist(), model.features.features, strict=True), key=lambda x: -x[0])
     rows = [
         {"feature": one.name, "group": one.group, "description": one.description, "share": share}

@@ -1,20 +1,17 @@
 """How wrong the recipe would have been: train at an earlier date, and score who came next."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from ltvtool.arrays import IntArray
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.table import FeatureTable
-from ltvtool.ltv.ledger import Integers, amount
-from ltvtool.ltv.linear import fit_terms, limited
-from ltvtool.ltv.model import LtvModel
+from ltvtool.ltv.models.current import LtvModel
 from ltvtool.ltv.recipe import Recipe
-from ltvtool.ltv.scorer import USUAL_BLEND
-from ltvtool.ltv.training import MIN_USERS, later_buyers, train
+from ltvtool.ltv.training.fit import MIN_MATURE_USERS, later_buyers, train
 
 _HELD_DAYS = 56
 _FEWEST_HELD_DAYS = 14
@@ -22,12 +19,10 @@ _HELD_PAYERS = 300  # With fewer in those days, more days are held out.
 _HELD_SHARES = (0.08, 0.35)  # The least and the most of the mature users to hold out.
 _MATURE_SHARE = 0.15  # Of them, those who must have been mature already on the earlier date.
 _SHORTER_HORIZON = 0.6  # Of the oldest users' age, where none has reached the horizon.
-_PAYERS_TO_CHOOSE = 1_000
-_PAYERS_FOR_HALF_TRUST = 500
 
 
 @dataclass(frozen=True)
-class Replay:
+class Holdout:
     """`model` learned from `known`, the installs through `last_trained`, and `held` are the mature
     users who came next. Unless `is_strict`, `known` has revenue from after that day."""
 
@@ -41,58 +36,29 @@ class Replay:
     def horizon(self) -> int:
         return self.held.spec.horizon
 
-    def blend(self) -> Mapping[str, float]:
-        """The learners' shares that would have served the held users best, as far as they tell."""
-        window = self.model.windows[0]
-        stream = self.model.by_window[window].streams[0]
-        rows = self.held.features[window]
-        parts = stream.scorer.parts(*stream.inputs(rows))
-        if not parts.keys() >= USUAL_BLEND.keys():
-            return USUAL_BLEND
-        later = self.held.revenue.filter(pl.col("age") > window)
-        paid = later.select(amount(stream.scorer.source)).to_series().to_numpy()
-        earned = np.bincount(later["user"].to_numpy(), paid, rows.height).astype(np.float64)
-        terms = np.column_stack([parts[name] / parts[name].mean() for name in USUAL_BLEND])
-        ones = np.ones(rows.height)
-        best = fit_terms(terms, limited(earned, 0.01), ones, ones)
-        n_payers = int((earned > 0).sum())
-        trust = n_payers / (n_payers + _PAYERS_FOR_HALF_TRUST)
-        return {
-            name: float(trust * weight / (best.sum() or 1.0) + (1 - trust) * usual)
-            for (name, usual), weight in zip(USUAL_BLEND.items(), best, strict=True)
-        }
 
-
-def train_after_replay(table: FeatureTable, recipe: Recipe, made: Replay | None = None) -> LtvModel:
-    """The model of everything, blended as later cohorts favoured, if enough paid to tell."""
-    if recipe.loss != "auto" or later_buyers(table, table.spec.windows[-1]) < _PAYERS_TO_CHOOSE:
-        return train(table, recipe)
-    made = made or replay(table, recipe)
-    return train(table, recipe, made.blend() if made else USUAL_BLEND)
-
-
-def replay(table: FeatureTable, recipe: Recipe) -> Replay | None:
+def holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
     """The most honest check that the table allows, of its longest usable window; or None.
 
     Where too few users have reached the horizon, the check is of a shorter one.
     """
     table = table.with_whole_windows().keep_users(~pl.col("veteran"))
-    if table.users.height < MIN_USERS:
+    if table.users.height < MIN_MATURE_USERS:
         return None
     oldest = table.as_of - int(np.quantile(table.users["install_day"].to_numpy(), 0.01))
     shorter = min(int(oldest * _SHORTER_HORIZON), table.spec.horizon)
     for horizon in dict.fromkeys((table.spec.horizon, shorter)):
         windows = [window for window in table.spec.windows if window < horizon]
-        if windows and (found := _replay(_narrowed(table, windows[-1], horizon), recipe)):
+        if windows and (found := _holdout(_narrowed(table, windows[-1], horizon), recipe)):
             return found
     return None
 
 
-def _replay(table: FeatureTable, recipe: Recipe) -> Replay | None:
+def _holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
     horizon, install_day = table.spec.horizon, pl.col("install_day")
     is_mature = table.actual(horizon).is_not_null()
     mature = table.users["install_day"].filter(is_mature)
-    if len(mature) < 2 * MIN_USERS or mature.n_unique() < 2:
+    if len(mature) < 2 * MIN_MATURE_USERS or mature.n_unique() < 2:
         return None
     buyer_share = max(later_buyers(table, table.spec.windows[0]), 1) / table.users.height
     day, could_be_strict = _last_day_to_train(mature.sort().to_numpy(), horizon, buyer_share)
@@ -100,18 +66,18 @@ def _replay(table: FeatureTable, recipe: Recipe) -> Replay | None:
     for is_strict in (True, False) if could_be_strict else (False,):
         known = table.cut(day) if is_strict else table.keep_users(install_day <= day)
         with suppress(NotEnoughDataError):
-            return Replay(train(known, recipe), known, held, day, is_strict)
+            return Holdout(train(known, recipe), known, held, day, is_strict)
     return None
 
 
-def _last_day_to_train(mature: Integers, horizon: int, buyer_share: float) -> tuple[int, bool]:
+def _last_day_to_train(mature: IntArray, horizon: int, buyer_share: float) -> tuple[int, bool]:
     """Where to part the mature users' sorted install days, and whether enough were mature then."""
     least, most = _HELD_SHARES
     for_buyers = np.clip(_HELD_PAYERS / buyer_share / len(mature), least, most)
     shares = np.array([least, for_buyers, most])
     latest, wanted, earliest = np.quantile(mature, 1 - shares, method="lower")
     day = np.clip(min(wanted, mature[-1] - _HELD_DAYS), earliest, latest)
-    strict_from = mature[max(int(_MATURE_SHARE * len(mature)), MIN_USERS)] + horizon
+    strict_from = mature[max(int(_MATURE_SHARE * len(mature)), MIN_MATURE_USERS)] + horizon
     if strict_from <= min(latest, mature[-1] - _FEWEST_HELD_DAYS):
         day = max(day, strict_from)
     return int(min(day, mature[-1] - 1)), bool(day >= strict_from)

@@ -1,0 +1,1 @@
+"""The trees and calibration by which a window's features correct the value model."""

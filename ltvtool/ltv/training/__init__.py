@@ -1,0 +1,1 @@
+"""Fitting an LTV model, checking it on an earlier date, and its baselines."""

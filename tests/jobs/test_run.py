@@ -67,7 +67,8 @@ def test_it_opens_with_the_worth_of_recent_installs_and_the_backtests_error(ran,
     users = pl.read_parquet(folder / "ltv.parquet")
     recent = users.filter(pl.col("install_date") > pl.col("install_date").max() - timedelta(90))
     error = pl.read_parquet(folder / "backtest.parquet")["bias"].abs().mean()
-    worth, _, payback, trust, *_ = result.report.answers
+    worth, _, payback, *rest = result.report.answers
+    trust = " ".join(rest)
     stated = float(worth.partition("predicted at ")[2].split()[0])
     assert stated == pytest.approx(recent["predicted_ltv"].mean(), rel=0.05)
     assert any(channel in payback for channel in game.costs["channel"].unique())
@@ -80,7 +81,7 @@ def test_the_page_has_every_kind_of_picture(ran):
     page = (ran[1] / "report.html").read_text()
     for name in ("ltv", "backtest", "ltv_model", "retention", "churn_model", "p_alive"):
         section = page.partition(f'<section id="{name}">')[2].partition("</section>")[0]
-        assert "<figure>" in section
+        assert "</figure>" in section
         assert parts[name].title in section
 
 

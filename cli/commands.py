@@ -171,6 +171,17 @@ _USE = {
             "per_user": Writes("per_user", "Forecast: write a row per user."),
         },
     ),
+    "compare": Command(
+        "ltvtool.jobs.compare:compare",
+        "ltvtool.options.compare:CompareOptions",
+        "Measure an A/B test's effect on LTV and retention.",
+        "Gives each arm's difference from the control in LTV, revenue to date, payer conversion "
+        "and retention, with intervals that stay valid with whales. It checks the split, and says "
+        "how many users would settle an open result.",
+        "ltvtool compare events.csv --users users.csv --by variant --control A",
+        [_EVENTS],
+        {"output": Writes("table", "Write a row per arm and metric.")},
+    ),
     "evaluate": Command(
         "ltvtool.jobs.evaluate:evaluate",
         "ltvtool.options.any_family:EvaluateOptions",

@@ -13,6 +13,7 @@ from ltvtool.errors import LtvError
 _JOBS = {
     "backtest": "jobs.backtest",
     "build_features": "jobs.features",
+    "compare": "jobs.compare",
     "evaluate": "jobs.evaluate",
     "fit_retention": "jobs.fit_retention",
     "fit_revenue": "jobs.fit_revenue",

@@ -209,6 +209,44 @@ def build_features(
         usage_col: Column of use, such as minutes. Default: count events.
     """
 
+def compare(
+    events: Inputs | Activity,
+    *,
+    burn_in: int | str | None = ...,
+    store_fee: float | str | None = ...,
+    by: str | Sequence[str] | Mapping[str, Any] | None = ...,
+    control: str | None = ...,
+    start: date | str | None = ...,
+    assigned_col: str | None = ...,
+    split: str | Sequence[str] | Mapping[str, Any] | None = ...,
+    confidence: float | str | None = ...,
+    horizon: int | str | None = ...,
+    retention_days: int | str | Sequence[int | str] | None = ...,
+    min_lift: float | str | None = ...,
+    covariate: str | Sequence[str] | Mapping[str, Any] | None = ...,
+    seed: int | str | None = ...,
+    **reading: Unpack[_Reading],
+) -> Result:
+    """How each arm of an experiment differs from the control.
+
+    The result's table has a row per arm and metric. Its interval is of the difference.
+
+    Args:
+        burn_in: Users first seen this early in the log are veterans. Default: detect.
+        store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
+        by: The attribute that holds each user's arm.
+        control: The arm to compare with. Default: one named control, A or 0.
+        start: The day on which existing users entered. Default: each at install.
+        assigned_col: A column of each user's day of entry.
+        split: The planned shares, as in control=90,offer=10. Default: equal.
+        confidence: Of the intervals. Default: 95%.
+        horizon: LTV runs through this day after entry. Default: 180.
+        retention_days: Compare retention on these. Default: 1,7,30.
+        min_lift: The least lift that matters. Default: 5%.
+        covariate: Further attributes that were known before entry.
+        seed: Seed of all that is random. Default: 0.
+    """
+
 def evaluate(
     predictions: Inputs,
     events: Inputs | Activity | None = ...,

@@ -34,6 +34,7 @@ USES = {
         f"ltv.csv --events {LOG} --in-sample",
         "ltv.csv --predicted predicted_ltv --actual actual_ltv",
     ],
+    "compare": [f"{LOG} --by device --control android"],
     "backtest": [
         f"{LOG} --for {family} --horizon 14 --every 14 --dates 1 --no-baselines"
         for family in ("ltv", "churn", "p-alive", "retention")

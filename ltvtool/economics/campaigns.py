@@ -191,13 +191,14 @@ def value_campaigns(
         rows = rows.hstack(_bids(cells, groups, terms.target_roas)[0])
         return Campaigns(terms, horizon, rows, _curves(totals))
     matched = match_spend(terms.costs, cells, terms.by, attributes)
-    bids, posterior = _bids(cells.filter(matched.is_like_bought), groups, terms.target_roas)
     bought = cells.filter(matched.has_cost)
     paid = _Totals.of(bought, groups.height, horizon, quantiles, _PERCENTILES)
-    rows = rows.hstack(bids).hstack(_returns(matched, bought, paid, _logged_days(logged)))
+    returns = _returns(matched, bought, paid, _logged_days(logged))
+    cpi = returns.select(pl.when(~IS_SHORT).then("cpi")).to_series().to_numpy()
+    bids, posterior = _bids(cells.filter(matched.is_like_bought), groups, terms.target_roas, cpi)
     is_source = not matched.is_blended and pl.Date not in groups.dtypes
-    required = pl.when(is_source & ~IS_SHORT & (pl.col("cpi") > 0)).then("cpi") * terms.target_roas
-    rows = rows.hstack(verdicts(posterior, rows.select(required).to_series().to_numpy()))
+    required = np.where(is_source & (cpi > 0), cpi * terms.target_roas, np.nan)
+    rows = rows.hstack(bids).hstack(returns).hstack(verdicts(posterior, required))
     spending = _spending(rows, matched, logged, terms.costs, attributes)
     return Campaigns(terms, horizon, rows, _curves(totals), spending)
 
@@ -230,11 +231,11 @@ def _ltv_columns(logged: pl.DataFrame, totals: _Totals) -> pl.DataFrame:
 
 
 def _bids(
-    cells: pl.DataFrame, groups: pl.DataFrame, target_roas: float
+    cells: pl.DataFrame, groups: pl.DataFrame, target_roas: float, cpi: FloatArray | None = None
 ) -> tuple[pl.DataFrame, Posterior]:
     """Only attributed installs are evidence. Imputed ones count by their share of the group."""
     evidence = Evidence.of(cells.filter(~pl.col(_IMPUTED)), groups)
-    own, imputed = evidence.next_install(), cells.filter(_IMPUTED)
+    own, imputed = evidence.next_install(cpi), cells.filter(_IMPUTED)
 
     def mean(rows: pl.DataFrame, column: str) -> FloatArray:
         users = group_sums(cells, "users", groups.height).clip(1e-9)

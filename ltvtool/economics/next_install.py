@@ -31,7 +31,7 @@ _NESTED_SHARE = 0.9  # Of installs in their group's main level. Attribution alwa
 _LAYER_SHARES = (0.15, 0.5)  # Of all revenue, below each cut.
 # Of the layers' errors: 0 if sources differ in who pays, 1 if in how much. Chosen between the two.
 _LAYER_CORRELATION = 1 / 3
-# Chosen: the prior of a ratio's elasticity to the layer below, and how far groups stray from it.
+# Chosen: the prior of a ratio's elasticity to quality, and how far groups stray from it.
 _SLOPE_SD, _SPREAD_AROUND_TREND = 0.7, 0.15
 # A class's users are log-uniform over it, and these multiples of their mean have that variance.
 _WITHIN_CLASS = 1 + np.array([[-1], [1]]) * np.log(SIZE_STEP) / np.sqrt(12)
@@ -73,7 +73,14 @@ class Evidence:
         levels = [one.rank("dense").fill_null(0).to_numpy().astype(np.int64) for one in factors]
         return cls(cells, levels, groups.height)
 
-    def next_install(self) -> NextInstall:
+    def next_install(self, cpi: FloatArray | None = None) -> NextInstall:
+        """A price is evidence too, as far as dearer sources are seen to bring better users.
+
+        Without it, cheap installs would be pooled up to a worth that makes them look a bargain.
+        """
+        quality = np.zeros(self.n_groups)
+        if cpi is not None and (cpi > 0).any():
+            quality[cpi > 0] = np.log(cpi[cpi > 0] / np.median(cpi[cpi > 0]))
         each = self._per_user("ltv")
         cuts = _cuts(each, self.cells["users"].to_numpy())
         below, below_spread = np.ones((2, len(each)))
@@ -84,7 +91,8 @@ class Evidence:
             )
             dispersion = self._dispersion(spread, below_spread)
             counts, exposure = self._counted(amount, below, dispersion)
-            layers.append(layers[-1].next_up(counts, exposure, dispersion, self.factors))
+            layers.append(layers[-1].next_up(counts, exposure, dispersion, quality, self.factors))
+            quality = np.log(layers[-1].amount)
             below, below_spread = amount.clip(0), spread.clip(0)
         ltv = np.sum([layer.amount for layer in layers[1:]], axis=0)
         # An error in one layer carries into all above it.
@@ -139,13 +147,17 @@ class _Layer(NamedTuple):
     elasticity: FloatArray
 
     def next_up(
-        self, counts: FloatArray, exposure: FloatArray, dispersion: float, factors: list[IntArray]
+        self,
+        counts: FloatArray,
+        exposure: FloatArray,
+        dispersion: float,
+        quality: FloatArray,
+        factors: list[IntArray],
     ) -> "_Layer":
-        """Pooled around a trend, as sources with more payers may well have larger ones too."""
+        """Pooled around a trend in `quality`: sources with more payers may have larger ones too."""
         expected = exposure * max(counts.sum(), 1e-9) / exposure.sum()
         weights = 1 / (1 + _SPREAD_AROUND_TREND**2 * expected)
-        quality = np.log(self.amount)
-        quality -= np.average(quality, weights=weights * expected)
+        quality = quality - np.average(quality, weights=weights * expected)
         _, slope = fit_glm(
             np.column_stack([np.ones(len(counts)), quality]),
             counts,

@@ -55,6 +55,13 @@ def test_a_new_campaign_starts_from_its_own_channel():
     assert evidence.next_install().ltv[[5, 11]] == pytest.approx([0.6, 3.6], rel=0.3)
 
 
+def test_a_cheap_source_is_not_taken_for_average_where_price_follows_quality():
+    paying = np.append(np.geomspace(0.01, 0.16, 20), 0.01)
+    evidence, _ = sources(np.random.default_rng(4), np.array([2000] * 20 + [20]), paying)
+    assert evidence.next_install().ltv[-1] > 3 * 0.3
+    assert evidence.next_install(cpi=30 * paying).ltv[-1] == pytest.approx(0.3, rel=0.5)
+
+
 def test_one_whale_does_not_buy_a_small_source_a_large_bid():
     evidence, _ = sources(np.random.default_rng(3), np.array([3000] * 9 + [32]), np.full(10, 0.04))
     whale = evidence.cells.tail(1).with_columns(ltv=3000.0, users=pl.lit(1, pl.Int32))

@@ -72,10 +72,10 @@ def test_the_command_values_each_channel_against_its_spend(game, model, tmp_path
     result = CliRunner().invoke(app, [word.format(tmp_path) for word in words.split()])
     assert result.exit_code == 0, result.output
     groups = pl.read_csv(tmp_path / "groups.csv").drop_nulls("spend")
-    users = pl.read_csv(tmp_path / "users.csv").group_by("channel").agg(pl.mean("observed_revenue"))
+    users = pl.read_csv(tmp_path / "users.csv").group_by("channel").agg(pl.mean("updated_ltv"))
     both = groups.join(users, on="channel")
     assert both.height == game.costs["channel"].n_unique()
-    assert both["observed_per_install"].to_list() == pytest.approx(both["observed_revenue"])
+    assert both["ltv_per_install"].to_list() == pytest.approx(both["updated_ltv"].to_list())
     assert both["max_bid"].to_list() == pytest.approx((both["next_ltv"] / 1.25).to_list())
     found = json.loads(result.stdout)
     assert found["spend"] + found["unmatched_spend"] == pytest.approx(game.costs["spend"].sum())
@@ -140,9 +140,7 @@ def test_recent_narrows_the_report_but_not_the_table(activity, model):
     newest = result.table["install_date"].max()
     recent = result.table.filter(pl.col("install_date") > newest - timedelta(10))
     assert result.summary()["installs"] == recent.height < result.table.height
-    assert result.summary()["observed_per_install"] == pytest.approx(
-        recent["observed_revenue"].mean()
-    )
+    assert result.summary()["ltv_per_install"] == pytest.approx(recent["updated_ltv"].mean())
 
 
 def test_rows_beyond_the_memory_limit_wait_on_disk(activity, model):

@@ -69,8 +69,7 @@ def test_it_opens_with_the_worth_of_recent_installs_and_the_backtests_error(ran,
     error = pl.read_parquet(folder / "backtest.parquet")["bias"].abs().mean()
     worth, _, payback, *rest = result.report.answers
     trust = " ".join(rest)
-    stated = float(worth.partition("predicted at ")[2].split()[0])
-    assert stated == pytest.approx(recent["predicted_ltv"].mean(), rel=0.05)
+    assert f"predicted at {recent['updated_ltv'].mean():.2f} " in worth
     assert any(channel in payback for channel in game.costs["channel"].unique())
     assert f"off by {error:.1%}" in trust
     assert "Only day" not in trust

@@ -64,7 +64,8 @@ class Lifetime:
         totals = logged.clip(0).sum(axis=0)
         shares = np.where(totals > 0, logged.clip(0) / totals.clip(1e-300), 1 / len(logged))
         ltv = logged.sum(axis=1) + shares @ to_come
-        error = float(model.structural_sd(np.array([tracking.horizon - int(np.median(lived))]))[0])
+        lead = np.array([tracking.horizon - int(np.median(lived))])
+        error = float(model.structural_sd(lead, np.array([tracking.horizon]))[0])
         share = float(np.clip(to_come.sum() / max(ltv.sum(), 1e-300), 0, 1))
         return cls(ltv, share, error, tracking.bands[last])
 
@@ -75,7 +76,10 @@ def _blind(users: Histories) -> Histories:
 
 
 def _to_come(model: ValueModel, tracking: Tracking, shard: Shard) -> FloatArray:
-    """By band: the enrolled users' revenue that is yet to come. The last also has lost days'."""
+    """By band: the enrolled users' revenue that is yet to come.
+
+    The last band also has what the log lost of those who entered at install.
+    """
     assigned = assignments(tracking.design, tracking.installs, shard)
     everyone = _blind(Histories.of_shard(shard, tracking.installs))
     users = everyone.keep_users(assigned["is_in"].to_numpy())
@@ -91,6 +95,6 @@ def _to_come(model: ValueModel, tracking: Tracking, shard: Shard) -> FloatArray:
             ads = outlook.model.ad_share
             kept = net_of_fee(1 - ads, ads, tracking.store_fee)
             through += [kept * outlook.through(entry + end).sum() for end in ends]
-            earlier = outlook.missed(chunk.coverage, entry - 1) * (entry > chunk.install_day)
-            through[-1] += kept * (outlook.missed(chunk.coverage, entry + ends[-1]) - earlier).sum()
+            missed = outlook.missed(chunk, [tracking.horizon])[entry == chunk.install_day]
+            through[-1] += kept * missed.sum()
     return np.diff(through, prepend=0)

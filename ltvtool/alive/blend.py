@@ -1,12 +1,13 @@
 """A forecast from one fitted model or several, with what held-out data taught about its errors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from ltvtool.alive.calendar import at_pace
 from ltvtool.alive.histories import Histories, VisitForecast
 from ltvtool.alive.visit_models.registry import MODELS
 from ltvtool.arrays import FloatArray
@@ -78,8 +79,17 @@ class Blend:
     members: Annotated[tuple[BlendMember, ...], Field(min_length=1, max_length=len(MODELS))]
     correction: Correction | None = None
 
-    def forecast(self, histories: Histories, horizon: int, per_period: float = 1) -> VisitForecast:
-        """At most `per_period` visits a period, and never a visit likelier than being alive."""
+    def forecast(
+        self,
+        histories: Histories,
+        horizon: int,
+        per_period: float = 1,
+        pace: Callable[[int], float] = lambda _: 1.0,
+    ) -> VisitForecast:
+        """At most `per_period` visits a period, and never a visit likelier than being alive.
+
+        `pace` gives the calendar's factor for a horizon.
+        """
         horizons = {horizon, self.correction.horizon} if self.correction else {horizon}
         usable = [
             member
@@ -89,12 +99,10 @@ class Blend:
         if not usable:
             require_usable(self.members[0].name, histories, max(horizons))
         weights = [member.weight for member in usable]
-        raw = {
-            each: mixed(
-                [member.forecast(histories, each) for member in usable], weights, each * per_period
-            )
-            for each in horizons
-        }
+        raw = {}
+        for each in horizons:
+            forecasts = [member.forecast(histories, each) for member in usable]
+            raw[each] = mixed(forecasts, weights, each * per_period, pace(each))
         return self.correction.apply(raw, histories, horizon) if self.correction else raw[horizon]
 
 
@@ -107,13 +115,15 @@ def require_usable(name: str, histories: Histories, horizon: int) -> None:
 
 
 def mixed(
-    forecasts: list[VisitForecast], weights: list[float], most_visits: float
+    forecasts: list[VisitForecast], weights: list[float], most_visits: float, pace: float = 1.0
 ) -> VisitForecast:
     p_alive = np.minimum(np.average([each.p_alive for each in forecasts], 0, weights), 1)
     p_active = np.average([each.p_active for each in forecasts], 0, weights)
     capped = [np.clip(each.expected, 0, most_visits) for each in forecasts]
     expected = np.minimum(np.average(capped, 0, weights), most_visits)
-    return VisitForecast(p_alive, np.minimum(p_active, p_alive), expected)
+    return at_pace(
+        VisitForecast(p_alive, np.minimum(p_active, p_alive), expected), pace, most_visits
+    )
 
 
 def signals(raw: VisitForecast, histories: Histories) -> FloatArray:

@@ -24,7 +24,7 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
     if users.is_empty():
         raise NotEnoughDataError(f"No user had been active by {source.as_of}.")
     histories, groups = source.grouped
-    each = model.forecast(histories, horizon).rows(groups)
+    each = model.forecast(histories, horizon, source.as_of).rows(groups)
     left = _left_after_outage(model, source, horizon)
     columns = {
         "p_alive": each.p_alive * left,
@@ -56,10 +56,10 @@ def _left_after_outage(model: AliveModel, source: Visits, horizon: int) -> Float
         return left
     histories, groups = source.grouped
     unseen = (users["age"] - users["recency"]).to_numpy().clip(max=periods.lost_at_end)
-    whole = model.forecast(histories, horizon).expected.clip(1e-300)
+    whole = model.forecast(histories, horizon, as_of=None).expected.clip(1e-300)
     for n_periods in np.unique(unseen[unseen > 0]).tolist():
         before, through = (
-            model.forecast(histories, n_periods + it).expected for it in (0, horizon)
+            model.forecast(histories, n_periods + it, as_of=None).expected for it in (0, horizon)
         )
         left[unseen == n_periods] = ((through - before) / whole)[groups[unseen == n_periods]]
     return left.clip(0, 1)

@@ -1,17 +1,18 @@
 """The default model: two visit models, stacked on the log's own latest holdout periods.
 
-    forecast = w fading MBG/NBD + (1 - w) BG/BB
+    forecast = (w fading MBG/NBD + (1 - w) BG/BB) at the calendar's pace
     logit P(active) += b . (1, logit P(active), log(1 + frequency), log(1 + silence))
 
 The members err in different ways: one follows waning interest, and the other knows that a day holds
 one visit at most. w maximises the Poisson likelihood of the held-out visits, and b is a ridge
 logistic regression of who returned. Each holdout period is forecast from what came before it alone.
+A specialist that suits the log then takes whatever share it earns by the same likelihood.
 
 The constants below are round values, chosen with CDNOW and Dodge the Mud in view.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,7 @@ from ltvtool.alive.blend import (
     mixed,
     signals,
 )
+from ltvtool.alive.calendar import VisitCalendar
 from ltvtool.alive.histories import Histories, VisitForecast
 from ltvtool.alive.holdout import Holdout
 from ltvtool.alive.visit_models.registry import MODELS, SEARCH_ROWS, SPECIALISTS, fit_model
@@ -38,8 +40,8 @@ from ltvtool.fitting.special import sigmoid
 AUTO = "auto"
 MEMBERS = ("fading-nbd", "bg-bb")
 MIN_REPEATERS = 10
+SAMPLE_USERS = 50_000
 
-_SAMPLE_USERS = 50_000
 _MAX_FOLDS = 4
 _MIN_STEP_PERIODS = {"day": 14, "week": 2, "month": 1}
 # Neither member is ever dropped: one holdout period of one log is too little to go by.
@@ -59,15 +61,16 @@ _SEARCHED_SHIFT = 30.0
 
 @dataclass(frozen=True)
 class Fold:
-    """The members' forecasts of one holdout period."""
+    """The members' forecasts of one holdout period, and the pace that was expected of it."""
 
     holdout: Holdout
     fitted: Mapping[str, FloatArray]
     forecasts: Mapping[str, VisitForecast]
+    pace: float = 1.0
 
     def blended(self, weights: Mapping[str, float]) -> VisitForecast:
         forecasts = [self.forecasts[name] for name in weights]
-        return mixed(forecasts, list(weights.values()), self.holdout.logged_periods)
+        return mixed(forecasts, list(weights.values()), self.holdout.logged_periods, self.pace)
 
 
 @dataclass(frozen=True)
@@ -121,16 +124,15 @@ def usable_members(histories: Histories, horizon: int) -> list[str]:
 
 
 def rolling_folds(
-    activity: Activity, counting: Counting, horizon: int, members: Sequence[str], seed: int
+    sample: Activity, counting: Counting, horizon: int, members: Sequence[str]
 ) -> list[Fold]:
     """Oldest first. Each has at least a third of the log before it."""
-    span = Periods.of(activity, counting).n_periods
+    span = Periods.of(sample, counting).n_periods
     length = min(horizon, span // 3)
     step = max(length, min(_MIN_STEP_PERIODS[counting.period], span // 6))
     if not length:
         return []
-    earliest = counting.last_day(activity.as_of, -(2 * span // 3))
-    sample = activity.sample(_SAMPLE_USERS, seed)
+    earliest = counting.last_day(sample.as_of, -(2 * span // 3))
     folds: list[Fold] = []
     for split in rolling_origins(
         sample, length, step, _MAX_FOLDS, earliest=earliest, shift=counting.last_day
@@ -138,7 +140,9 @@ def rolling_folds(
         holdout = Holdout.of(split, counting, length)
         is_telling = holdout.visits.any() and holdout.logged_periods > 0
         if is_telling and holdout.histories.n_repeaters >= MIN_REPEATERS:
-            folds.append(_fold(holdout, members, folds[-1].fitted if folds else {}))
+            pace = VisitCalendar.fit(split.past, counting).pace(split.origin, counting, length)
+            fold = _fold(holdout, members, folds[-1].fitted if folds else {})
+            folds.append(replace(fold, pace=pace))
     return folds
 
 
@@ -164,7 +168,7 @@ def fit_stacking(folds: Sequence[Fold], members: Sequence[str]) -> Stacking:
 
 
 def fit_blend(
-    histories: Histories, horizon: int, stacking: Stacking
+    histories: Histories, horizon: int, stacking: Stacking, pace: float
 ) -> tuple[Blend, dict[str, Fit]]:
     """The members fitted to every user, weighed and corrected."""
     fits = {
@@ -175,7 +179,7 @@ def fit_blend(
         BlendMember(name, stacking.weights[name], dict(fit.parameters))
         for name, fit in fits.items()
     )
-    raw = Blend(members).forecast(histories, horizon)
+    raw = Blend(members).forecast(histories, horizon, pace=lambda _: pace)
     return Blend(members, stacking.correction(raw, histories, horizon)), fits
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ltvtool.alive import stacking
 from ltvtool.alive.blend import Blend, BlendMember, require_usable
+from ltvtool.alive.calendar import VisitCalendar
 from ltvtool.alive.model import AliveModel
 from ltvtool.alive.spend import SpendFit, fit_streams
 from ltvtool.alive.stacking import AUTO, MIN_REPEATERS, Fold, FoldErrors
@@ -56,12 +57,18 @@ def train(source: Visits, recipe: AliveRecipe) -> AliveFit:
             hint="Pass a longer log, or one with more users.",
         )
     folds: list[Fold] = []
+    calendar = None
     if recipe.name == AUTO:
-        horizon = stacking.horizon_to_learn(recipe.horizon, source.counting)
+        counting, pace = source.counting, 1.0
+        horizon = stacking.horizon_to_learn(recipe.horizon, counting)
         members = stacking.usable_members(histories, horizon)
-        log, counting = source.activity, source.counting
-        folds = stacking.rolling_folds(log, counting, horizon, members, recipe.seed) if log else []
-        blend, fits = stacking.fit_blend(histories, horizon, stacking.fit_stacking(folds, members))
+        if source.activity:
+            sample = source.activity.sample(stacking.SAMPLE_USERS, recipe.seed)
+            if folds := stacking.rolling_folds(sample, counting, horizon, members):
+                calendar = VisitCalendar.fit(sample, counting)
+                pace = calendar.pace(sample.as_of, counting, horizon)
+        weights = stacking.fit_stacking(folds, members)
+        blend, fits = stacking.fit_blend(histories, horizon, weights, pace)
     else:
         require_usable(recipe.name, histories, recipe.horizon)
         fits = {recipe.name: fit_model(recipe.name, histories)}
@@ -75,6 +82,7 @@ def train(source: Visits, recipe: AliveRecipe) -> AliveFit:
         tuple(fit.stream for fit in spend),
         recipe.discount_rate,
         source.as_of,
+        calendar,
         reading=source.activity.reading if source.activity else {},
     )
     return AliveFit(model, fits, spend, folds)

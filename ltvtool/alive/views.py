@@ -36,7 +36,7 @@ def alive_grid(model: AliveModel, source: Visits, horizon: int) -> AliveGrid:
     possible = frequency <= age - silence
     grid = Histories.of(frequency[possible], age - silence[possible], np.full(possible.sum(), age))
     cells = np.full(possible.shape, None)
-    cells[possible] = model.forecast(grid, horizon).p_alive.tolist()
+    cells[possible] = model.forecast(grid, horizon, source.as_of).p_alive.tolist()
     return AliveGrid(age, frequencies[::-1].tolist(), silences.tolist(), cells.tolist())
 
 
@@ -57,7 +57,7 @@ def history_of_user(model: AliveModel, source: Visits, user: str, horizon: int) 
     age = np.arange(len(ago))
     recency = np.maximum.accumulate(age * visited)
     histories = Histories.of(frequency, recency, age).without_lost(periods, ago)
-    forecast = model.forecast(histories, horizon)
+    forecast = model.forecast(histories, horizon, source.as_of)
     return pl.DataFrame(
         {
             "user_id": user,

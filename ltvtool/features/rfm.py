@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard
-from ltvtool.arrays import IntArray
+from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of
 from ltvtool.errors import InputError
 from ltvtool.names import listed, squeezed
@@ -173,6 +173,35 @@ def _streams_of(activity: Activity) -> dict[str, MissingDays]:
         for name, stream, has in zip(STREAMS, MONEY_STREAMS, earned, strict=True)
         if has
     }
+
+
+@dataclass(frozen=True)
+class DailyVisits:
+    """Active days, by day of the log and by days since a user's first. Lost days have none."""
+
+    newcomers: FloatArray
+    repeats: FloatArray
+    repeats_by_age: FloatArray
+    is_logged: BoolArray
+
+
+def daily_visits(activity: Activity, counting: Counting) -> DailyVisits:
+    days = np.arange(activity.first_day, activity.as_of + 1)
+    is_logged = ~missing_visits(activity, counting).is_lost(days)
+    counts = np.sum(list(activity.map(partial(_by_day, counting, days[0], is_logged))), axis=0)
+    return DailyVisits(counts[0], counts[1], counts[2], is_logged)
+
+
+def _by_day(counting: Counting, first_day: int, is_logged: BoolArray, shard: Shard) -> FloatArray:
+    active = _active_days(counting, shard)
+    user, day = active["user"].to_numpy(), (active["day"].to_numpy() - first_day).clip(0)
+    opens = _opens_period(user, day)
+    user, day = user[opens], day[opens]
+    is_first = _opens_period(user, user)
+    age = day - day[is_first][is_first.cumsum() - 1]
+    repeats = ~is_first & is_logged[day]
+    columns = day[is_first], day[repeats], age[repeats]
+    return np.array([np.bincount(each, minlength=len(is_logged)) for each in columns], np.float64)
 
 
 def require_events(activity: Activity, counting: Counting) -> None:

@@ -196,8 +196,8 @@ def test_the_totals_come_with_how_far_off_they_have_been(fitted):
     biases = summary["held_out_biases"]
     assert len(biases) == 4
     assert biases[-1] == pytest.approx(summary["tables"]["comparison"][0]["bias"])
-    for bias in (min(biases), max(biases)):
-        assert f"{abs(bias):.1%} too {'high' if bias > 0 else 'low'}" in summary["answers"][-1]
+    assert f"{abs(biases[-1]):.1%} too" in summary["answers"][-1]
+    assert f"{max(map(abs, biases)):.1%} off at worst" in summary["answers"][-1]
 
 
 def test_groups_add_up_and_the_table_carries_the_attributes():

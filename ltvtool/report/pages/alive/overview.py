@@ -20,6 +20,7 @@ _LEGEND = (
     "lost: below. Champions score 5 for frequency or money. Occasional: alive, but unlikely to "
     "come within the horizon."
 )
+_NOTICEABLE_PACE = 0.05
 _SAFE_REACH = 1.5  # Times the oldest user's age.
 
 
@@ -52,16 +53,24 @@ def overview(
         heading = Column("group", group_heading(by), "text")
         blocks.append(_table("groups", heading, by_group(table, by), visit))
     blocks.append(_map(alive_grid(model, source, horizon), period))
-    values = {"model": model.name, "model_id": model.model_id}
+    pace = model.pace(source.as_of, horizon)
+    values = {"model": model.name, "model_id": model.model_id, "calendar_factor": pace}
     return Report(
         "",
         source.as_of,
-        [f"{answer}.", *_at_risk(segments)],
+        [f"{answer}.", *_at_risk(segments), *_calendar(pace)],
         blocks,
         _notes(model, source, horizon),
         {**values, "horizon": horizon, "period": period},
         headline=Headline([f"{answer}."]),
     )
+
+
+def _calendar(pace: float) -> list[str]:
+    if abs(pace - 1) < _NOTICEABLE_PACE:
+        return []
+    change = f"{abs(pace - 1):.0%} {'more' if pace > 1 else 'fewer'}"
+    return [f"For the season and the trend, it expects {change} visits than recent habits imply."]
 
 
 def _table(key: str, first: Column, sums: pl.DataFrame, period: str, caption: str = "") -> Table:

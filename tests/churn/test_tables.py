@@ -246,3 +246,9 @@ def test_remaining_life_crosses_the_steps_of_the_hazard():
     early = (1 - np.exp(-0.5)) / 0.5 + np.exp(-0.5) * (1 - np.exp(-0.9)) / 0.1
     late = (1 - np.exp(-1)) / 0.1
     assert life.predict(pl.DataFrame(), np.array([1.0, 5.0])) == pytest.approx([early, late])
+
+
+def test_a_feature_cannot_pass_for_a_column_of_the_list(small):
+    named = {"veteran": "Fibre", "predicted_ltv": "MonthlyCharges", "horizon": "tenure"}
+    result = quick(small.with_columns(**named))
+    assert evaluate(result.table).summary()["judged"] == small.height

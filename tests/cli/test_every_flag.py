@@ -22,7 +22,10 @@ USES = {
     "ingest": [f"{LOG} -o store"],
     "features": [LOG, f"{LOG} --for churn"],
     "train-ltv": [f"{LOG} --horizon 30 -o ltv.model --max-bias 4 --max-mape 4"],
-    "train-churn": [f"{LOG} --model gbm -o churn.model --max-bias 4 --min-auc 0.1"],
+    "train-churn": [
+        f"{LOG} --model gbm -o churn.model --max-bias 4 --min-auc 0.1",
+        "users.csv --target device=iphone --model forest -o table.model",
+    ],
     "p-alive": [f"{LOG} --model bg-nbd --save-model alive.model"],
     "fit-retention": [f"{LOG} --save-model retention.model"],
     "fit-revenue": ["cohorts.csv --max-bias 4 --max-mape 4"],

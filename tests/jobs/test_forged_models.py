@@ -6,6 +6,8 @@ import random
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+import polars as pl
 import pytest
 
 import ltvtool
@@ -19,6 +21,7 @@ GONE = object()
 TRAIN = {
     "ltv": lambda log: ltvtool.train_ltv(log, window=7, horizon=30),
     "churn": lambda log: ltvtool.train_churn(log, horizon=7),
+    "churn table": lambda table: ltvtool.train_churn(table, target="left", tenure_col="months"),
     "p-alive": ltvtool.p_alive,
     "retention": lambda log: ltvtool.fit_retention(log, by="channel"),
 }
@@ -28,6 +31,15 @@ TRAIN = {
 def log():
     game = simulate_game(players=800, days=80, payer_scale=6, details=())
     return ltvtool.read_events(game.events, users=game.users)
+
+
+def customers():
+    rng = np.random.default_rng(0)
+    plan, use, months = rng.integers(0, 2, 600), rng.normal(size=600), rng.integers(1, 40, 600)
+    left = rng.random(600) < np.where((use > 0) == plan, 0.7, 0.1)
+    return pl.DataFrame(
+        {"plan": np.array(["a", "b"])[plan], "use": use, "months": months, "left": left}
+    )
 
 
 def places(data, path=()):
@@ -70,7 +82,8 @@ def changed(data, path, value):
 
 @pytest.mark.parametrize("kind", TRAIN)
 def test_any_forged_field_gives_a_clean_error_or_a_prediction(kind, log, tmp_path):
-    TRAIN[kind](log).model.save(tmp_path / "honest")
+    data, few = [customers()] * 2 if kind == "churn table" else (log, log.sample(200))
+    TRAIN[kind](data).model.save(tmp_path / "honest")
     honest = read_model_file(tmp_path / "honest")
     changes = [
         (path, wrong) for path, value in places(honest.spec) for wrong in wrong_values(value)
@@ -82,7 +95,7 @@ def test_any_forged_field_gives_a_clean_error_or_a_prediction(kind, log, tmp_pat
     }
     forgeries |= {f"kind {other}": replace(honest, kind=other) for other in [*TRAIN, "other"]}
     forgeries["no boosters"] = replace(honest, boosters={})
-    crashes, few = {}, log.sample(200)
+    crashes = {}
     assert ltvtool.predict(tmp_path / "honest", few).table.height
     for number, (what, forged) in enumerate(forgeries.items()):
         (tmp_path / str(number)).write_bytes(forged.to_bytes())

@@ -17,6 +17,9 @@ from ltvtool.features.labelled_table import LabelledTable, TableSpec
 from ltvtool.modelfile import Model
 from ltvtool.sampling import stable_draw
 
+# Beside the list's own columns, those to which `evaluate` gives a meaning.
+_RESERVED = {*COLUMNS, "veteran", "in_outage", "predicted_ltv", "install_date"}
+
 
 @dataclass(frozen=True)
 class TrainedRows:
@@ -91,7 +94,7 @@ def listed_rows(table: LabelledTable, chances: FloatArray, selection: Selection)
     own = table.values.with_columns(pl.col(dates).cast(pl.Int32).cast(pl.Date))
     return rows.with_columns(
         *([table.churned] if table.churned.count() else []),
-        *(it.alias(f"attribute_{it.name}" if it.name in COLUMNS else it.name) for it in own),
+        *(it.alias(f"attribute_{it.name}" if it.name in _RESERVED else it.name) for it in own),
         at_risk=selection.flags(rows),
     )
 

@@ -1,6 +1,7 @@
 """A ready-made table with a row per customer, and a column that says who churned."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -26,7 +27,7 @@ from ltvtool.notes import Note
 from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 from ltvtool.wording import counted
 
-_AN_ID = re.compile(r".*(id|num|number|no|nr|key)")
+_AN_ID = re.compile(r"(.*_|client|cust|customer|account|member|policy)?(id|num|number|no|nr|key)")
 _A_SERIAL = re.compile(r"|unnamed.*|index|(row|record|serial|s|sl)_?(id|number|num|no)?|.*[ug]uid")
 _VALUES_JUDGED = 2_000
 _FEW_VALUES = 20  # Where one is no number, as in 0, 1, 2, 3+, so few values serve as levels.
@@ -152,9 +153,13 @@ class _Customers:
         tidied = tidy_for(column, self.options)(counts["cell"])
         usual: dict[str, str] = {}
         for value in [*levels, *tidied.drop_nulls()]:
-            usual.setdefault(value.casefold(), value)
-        spelt = [value and usual[value.casefold()] for value in tidied]
+            usual.setdefault(_folded(value), value)
+        spelt = [value and usual[_folded(value)] for value in tidied]
         return text.replace_strict(counts["cell"], spelt, default=None, return_dtype=pl.String)
+
+
+def _folded(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
 
 
 def _named(table: UserTable, options: ReadOptions, flag: str) -> str | None:
@@ -172,7 +177,7 @@ def _id_column(table: UserTable, options: ReadOptions) -> str | None:
     if usual and table.frame[usual].n_unique() > min(2, table.height - 1):
         return usual
     for cells in table.frame[:, :2]:
-        is_id = _AN_ID.fullmatch(squeezed(cells.name)) and cells.n_unique() == table.height
+        is_id = _AN_ID.fullmatch(snake_case(cells.name)) and cells.n_unique() == table.height
         if is_id and not personal_detail(cells.name, cells):
             return cells.name
     return None

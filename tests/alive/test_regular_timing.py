@@ -16,7 +16,9 @@ FIRST_DAY = np.datetime64("2024-01-01")
 
 
 def log_of(users, days):
-    return pl.DataFrame({"user_id": users, "date": FIRST_DAY + np.asarray(days), "revenue": 20.0})
+    """The baskets differ, as a subscription's charges would not."""
+    baskets = np.random.default_rng(0).uniform(5, 80, len(days)).round(2)
+    return pl.DataFrame({"user_id": users, "date": FIRST_DAY + np.array(days), "revenue": baskets})
 
 
 def buyers(gaps, rng, leaving=0.05):

@@ -89,12 +89,13 @@ class SpendFit:
 def fit_streams(users: pl.DataFrame, textbook: bool) -> list[SpendFit]:
     """A fit for each stream that earned.
 
-    The first visit is evidence like any other. `textbook` leaves it out of a log of purchases,
-    as the published Gamma-Gamma does.
+    The first visit is evidence like any other, unless it is mostly a sign-up in a log of purchases.
+    `textbook` leaves it out of any log of purchases, as the published Gamma-Gamma does.
     """
     fits = []
     for name in (name for name in STREAMS if f"{name}_amount" in users.columns):
-        counts_first = not (textbook and name == "purchase" and _every_visit_pays(users))
+        is_of_purchases = name == "purchase" and _every_visit_pays(users)
+        counts_first = not (is_of_purchases and (textbook or _opens_with_sign_ups(users)))
         payments = Payments.of(users, name, counts_first)
         if payments.paid.any():
             fits.append(_fit_stream(name, counts_first, payments))
@@ -104,6 +105,12 @@ def fit_streams(users: pl.DataFrame, textbook: bool) -> list[SpendFit]:
 def _every_visit_pays(users: pl.DataFrame) -> bool:
     repeats = Payments.of(users, "purchase", counts_first=False)
     return bool(repeats.paid.sum() >= _SHARE_PAID * repeats.visits.sum())
+
+
+def _opens_with_sign_ups(users: pl.DataFrame) -> bool:
+    first = users.get_column("first_purchase", default=None)
+    is_repeater = users["frequency"] > 0
+    return first is not None and 2 * (is_repeater & (first == 0)).sum() > is_repeater.sum()
 
 
 def _fit_stream(name: StreamName, counts_first: bool, seen: Payments) -> SpendFit:

@@ -48,6 +48,12 @@ def test_a_single_price_is_expected_of_everyone():
     assert fit.stream.per_visit(users) == pytest.approx(4.99, rel=1e-3)
 
 
+def test_a_free_sign_up_does_not_dilute_the_orders_that_follow():
+    users = buyers(np.arange(300) % 3, 20.0).with_columns(first_purchase=0.0)
+    (fit,) = fit_streams(users, textbook=False)
+    assert fit.stream.per_visit(users) == pytest.approx(20, rel=0.01)
+
+
 def test_payers_are_worth_their_rate_and_long_time_free_players_next_to_nothing(
     among_crowd, fitted
 ):

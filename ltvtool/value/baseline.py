@@ -30,7 +30,7 @@ from ltvtool.value.smoothing import Posterior, random_walk, smooth, sums
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _ROUNDS = 2  # Of the calendar. A third moved no forecast by 1%.
-_SWEEPS = 2  # Of age and cohort, in each round.
+_SWEEPS = 3  # Of age and cohort, in each round.
 _COHORT_BINS = 80
 _VARIANCE_POWER = 1.5  # Of a user's total, between Poisson's and gamma's.
 _LEAST_RANDOMNESS = 0.2
@@ -180,10 +180,11 @@ def fit_baseline(
             log.by_tick(tame), expected, dispersion, clock, as_of, sds, events, is_purchase
         )
 
-    # Seasons and sales come out first, or the cohorts that were young in them would seem better.
+    # One-off weeks come out first, or the cohorts that were young in a sale would seem better.
     age = log.age_curve(log.amount, quality, log.observed, usual, constants.VISIT_AGE_SDS)
-    calendar = fit_calendar(age, quality, 1.0, Path(*np.ones((3, n_ticks)))).path(log.ticks)
-    calendar = calendar._replace(mean=calendar.mean / calendar.level)
+    calendar = Path(*np.ones((3, n_ticks)))
+    one_offs = fit_calendar(age, quality, 1.0, calendar).one_offs(log.ticks)
+    calendar = calendar._replace(mean=np.exp(one_offs))
     for _ in range(_ROUNDS):
         by_tick = calendar.mean * log.observed
         followed = realised**paying_share, calendar.mean**paying_share * log.observed

@@ -22,7 +22,7 @@ VISIT_AGE_SDS = (0.5, 0.15, 0.1, 0.08)
 MONEY_AGE_SDS = (0.25, 0.1, 0.1, 0.08)
 # Of the view from one age: bands; random walk, trend, yearly pattern and autoregressive term in the
 # date of the revenue; random walk and trend in the date of the install.
-RECALIBRATION_SDS = (0.12, 0.06, 0.12, 0.08, 0.04, 0.06, 0.12)
+RECALIBRATION_SDS = (0.08, 0.12, 0.2, 0.06, 0.03, 0.12, 0.2)
 EVENT_SD = 0.5  # Of a declared event's effect: a sale may well double revenue.
 STATED_EVENT_SD = 0.15  # The same, around an effect that the user states.
 

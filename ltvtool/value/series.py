@@ -75,6 +75,13 @@ class Series:
         mean = np.exp(level + season + shock) * self.cycle[ticks % self.clock.cycle] * smearing
         return Path(mean, np.exp(level) * self.smearing, np.exp(season))
 
+    def one_offs(self, ticks: IntArray) -> FloatArray:
+        """The log of the factor by which an outlying week stood out; 0 in any other."""
+        distance = np.abs(ticks[:, None] - self.ticks[self.spikes > 0])
+        is_within = (distance <= _WEEK // 2) & (ticks <= self.as_of)[:, None]
+        sizes = (self.spikes * self.posterior.dual)[self.spikes > 0]
+        return np.asarray(is_within @ sizes / is_within.sum(axis=1).clip(1))
+
     def variance(self, first: int, amounts: FloatArray) -> FloatArray:
         """The variance that the rate gives each row's total. Columns are ticks from `first` on."""
         starts = np.arange(0, amounts.shape[1], _WEEK)
@@ -117,9 +124,7 @@ class Series:
             ]
         )
         logs[0] += self.posterior.height
-        nearest = distance.argmin(axis=1)
-        is_seen = (ticks <= self.as_of) & (np.abs(ticks - self.ticks[nearest]) <= _WEEK // 2)
-        logs[2] += (self.spikes * self.posterior.dual)[nearest] * is_seen
+        logs[2] += self.one_offs(ticks)
         logs[1] += self.event_effects @ _active(self.events, self.clock, ticks)
         return np.asarray(logs.clip(-_LARGEST_LOG, _LARGEST_LOG))
 

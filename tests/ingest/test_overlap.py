@@ -66,6 +66,10 @@ class TestWithTimesOrDates:
         files = [spelt(between(busy, start(end - width), end)) for end in ends]
         deliver(files).assert_same_as(read(spelt(busy)))
 
+    def test_exports_cut_amid_a_day_lose_none_of_it(self, spelt, busy, deliver, read):
+        files = [between(busy, first, last) for first, last in [(0, 6), (2.2, 9), (5.1, 12)]]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
+
     def test_a_day_that_is_completed_later_counts_once(self, spelt, busy, deliver, read):
         files = [between(busy, 0, 11), between(busy, 11, 11.4), between(busy, 11, 12)]
         deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))

@@ -128,7 +128,8 @@ class _Comparison:
             max(self._ranges[newer][0], min(starts)),
             min(self._ranges[newer][1], max(ends)),
         )
-        self._edges = np.unique([*self._ranges.values()])
+        self._ends = first, last = new.first // grain * grain, new.last // grain * grain
+        self._edges = np.unique([*self._ranges.values(), (first + grain, last)])
 
     def settle(self) -> None:
         counts, by_event = self._count()
@@ -140,13 +141,14 @@ class _Comparison:
         corrected = {
             owner: self._corrected_days(owner, counts[owner], same[owner]) for owner in same
         }
-        spared = self._spared(by_event)
+        spared, cuts = self._spared(by_event), self._cuts(same)
         for old, new in self._sides():
             repeated = _repeated(_on_days(old, same), new)
             for (owner,), rows in repeated.group_by("owner"):
                 self._losses[owner].repeated.add(rows["line"].to_numpy())
             # Marking a repeated row as withdrawn too does no harm.
             covered = _on_days(old, corrected).join(spared, on=["owner", "what"], how="anti")
+            covered = covered.join(cuts, on=["owner", "cell"], how="anti")
             for (owner,), rows in covered.group_by("owner"):
                 self._losses[owner].withdrawn.add(rows["line"].to_numpy())
 
@@ -220,6 +222,15 @@ class _Comparison:
         same_period = (old.first // DAY, old.last // DAY) == (new.first // DAY, new.last // DAY)
         return corrected_days(cells, same, old.path == new.path, same_period)
 
+    def _cuts(self, owners: Collection[int]) -> pl.DataFrame:
+        """A file that carries on from another may be cut amid the rows of one date or second."""
+        (first, last), cuts = self._ends, []
+        for owner in owners:
+            start, end = self._ranges[owner]
+            cuts += [(owner, first)] if start < first and last >= end else []
+            cuts += [(owner, last)] if first < start and last < end else []
+        return pl.DataFrame(cuts, {"owner": pl.Int32, "cell": pl.Int64}, orient="row")
+
     def _spared(self, by_event: pl.DataFrame) -> pl.DataFrame:
         """Another file that lacks a whole kind of event is an extract of the other kinds."""
         rewritten = [at for at, _ in self._stretches if self._deliveries[at].path == self._new.path]
@@ -245,6 +256,8 @@ def _repeated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     crowded = rows.filter(~is_plain).join(
         by_amount, on=["key", "amount"], how="left", maintain_order="left"
     )
+    # A file that carries on from another repeats its last lines.
+    crowded = crowded.sort(pl.col("owner").rle_id(), "line", descending=[False, True])
     rank = pl.int_range(pl.len())
     is_priced = rank.over("key", "amount") < pl.col("priced").fill_null(0)
     crowded = crowded.sort(~is_priced, maintain_order=True).filter(rank.over("key") < pl.col("new"))

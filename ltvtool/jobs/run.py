@@ -12,7 +12,7 @@ from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_business, read_input
 from ltvtool.ingest.tables.costs import read_costs
-from ltvtool.jobs.contractual import WITH_SUBSCRIBERS, WITHOUT_SUBSCRIBERS
+from ltvtool.jobs.contractual import WITHOUT_SUBSCRIBERS
 from ltvtool.jobs.contractual import run as contractual
 from ltvtool.jobs.run_steps import STEPS, Step
 from ltvtool.modelfile import Model
@@ -52,7 +52,6 @@ def run(
 
     activity = read_business(events, reading, burn_in=options.burn_in)
     if isinstance(activity, Subscriptions):
-        options.refuse_all_but(options.model_fields_set - {*contractual.UNUSED}, WITH_SUBSCRIBERS)
         steps = for_subscribers
     else:
         options.renewals.refuse_all_but((), WITHOUT_SUBSCRIBERS)

@@ -35,6 +35,13 @@ class PredictionTotals:
     cells: pl.DataFrame
     attributes: list[str]
 
+    @classmethod
+    def of(cls, users: pl.DataFrame, attributes: list[str]) -> Self:
+        """From a row per user, with the amounts and all that tells one cell from another."""
+        amounts = cs.float() - cs.by_name(attributes, require_all=False)
+        exact = users.with_columns((amounts * _SUM_SCALE).round().cast(pl.Int128), users=1)
+        return cls(exact.group_by(users.select(~amounts).columns).sum(), attributes)
+
 
 @dataclass(frozen=True)
 class LtvSummary:
@@ -98,10 +105,7 @@ def score_and_sum(
     keys = [*terms.columns, *parents_of(terms.by or terms.cost_columns)]
     keys = [name for name in dict.fromkeys(keys) if name in [*attributes, *_GROUPABLE]]
     amounts = net_amounts(rows, table, terms.store_fee)
-    exact = amounts.with_columns((cs.float() * _SUM_SCALE).round().cast(pl.Int128), users=1)
-    cell = [*_CELL, *keys, *amounts.select(~cs.float()).columns]
-    cells = rows.select(*_CELL, *keys).hstack(exact).group_by(cell).sum()
-    totals = PredictionTotals(cells, attributes)
+    totals = PredictionTotals.of(rows.select(*_CELL, *keys).hstack(amounts), attributes)
     unasked = {*early_ages, *model.checkpoints} - {*model.horizons}
     return rows.drop(
         *map(age_column, early_ages - {*model.horizons}), *map(updated_column, unasked)

@@ -1,14 +1,14 @@
 """A book of subscriptions, and the chance of each payment that it has ahead."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from ltvtool.arrays import FloatArray, IntArray
-from ltvtool.features.subscriptions.periods import advanced, month_of
+from ltvtool.features.subscriptions.periods import advanced, month_of, periods_between
 from ltvtool.features.subscriptions.table import (
     FROM_TRIAL,
     IS_RUNNING,
@@ -64,16 +64,34 @@ class Book:
     @classmethod
     def today(cls, model: Renewals, data: Subscriptions) -> Self:
         """Everyone who is subscribed, or on trial."""
-        running = data.rows.filter(IS_RUNNING)
-        opened = pl.Series(advanced(running["due"], running["period"], -1))
-        running = running.with_columns(number=next_number(), weight=1.0, opened=opened)
-        late = data.as_of - pl.col("due")
-        overdue = pl.when(late >= 0).then(data.retries.chance(late))
-        rows = pl.concat([running, _on_trial(data)], how="diagonal_relaxed").with_columns(
-            settled=pl.when("cancelled").then(0.0).otherwise(overdue),
-            progress=(data.as_of - pl.col("opened")) / (pl.col("due") - pl.col("opened")),
+        running = data.rows.filter(IS_RUNNING).with_columns(seen=data.as_of)
+        trials = data.open_trials.with_columns(seen=data.as_of)
+        return cls.of(_as_seen(running, trials, data), model, data)
+
+    def rewound(self, data: Subscriptions, users: pl.DataFrame) -> Self:
+        """With each user as they stood on their own day `seen`, taking payments to be punctual."""
+        seen, notice = pl.col("seen"), pl.col("notice")
+        earlier = users.filter(seen < self.as_of)
+        rows, trials = (
+            part.join(earlier, on="user_id", maintain_order="left").filter(pl.col("start") <= seen)
+            for part in (data.rows, data.trials)
         )
-        return cls.of(rows, model, data)
+        rows = rows.filter(IS_RUNNING | (pl.col("end") > seen))
+        made = periods_between(rows["start"], rows["seen"], rows["period"]).astype(np.int64) + 1
+        made = np.minimum(made, rows["payments"].to_numpy())
+        cancelled = (notice <= seen).fill_null(False)
+        rows = rows.with_columns(
+            payments=made, due=advanced(rows["start"], rows["period"], made), cancelled=cancelled
+        )
+        has_paid = pl.col("user_id").is_in(rows["user_id"].implode())
+        trials = trials.filter(~has_paid, pl.col("due") + data.trial_retries.grace > seen)
+        stood = _as_seen(rows, trials.with_columns(cancelled=cancelled), data)
+        others = self.rows.join(earlier, on="user_id", how="anti", maintain_order="left")
+        as_of = int(earlier["seen"].to_numpy().min(initial=self.as_of))
+        return replace(self, rows=pl.concat([others, stood], how="diagonal_relaxed"), as_of=as_of)
+
+    def with_columns(self, **columns: Any) -> Self:
+        return replace(self, rows=self.rows.with_columns(**columns))
 
     def payments(self, last_day: IntArray | int, with_draws: bool = False) -> Iterator[Payment]:
         """One after another, through a day for all rows or for each."""
@@ -149,7 +167,7 @@ class _Lapse:
         return sigmoid(log_odds)
 
 
-def recent_starters(data: Subscriptions) -> pl.DataFrame:
+def _recent_starters(data: Subscriptions) -> pl.DataFrame:
     """Those of the last quarter, or the latest few hundred: the mix that newcomers will have."""
     starters = data.rows.filter(IS_STARTER)
     starters = starters if starters.height else data.rows
@@ -161,7 +179,7 @@ def with_plans(trials: pl.DataFrame, data: Subscriptions) -> pl.DataFrame:
     """Trials as rows of a book. One whose plan is not known has a row for each likely plan."""
     trials = trials.with_columns(signup="start", start="due", trial_plan="plan", weight=1.0)
     if trials["plan"].has_nulls():
-        starters = recent_starters(data)
+        starters = _recent_starters(data)
         converts = starters.filter(origin=FROM_TRIAL)
         plans = (converts if converts.height else starters).group_by("plan", "period")
         mix = plans.agg(
@@ -176,5 +194,15 @@ def with_plans(trials: pl.DataFrame, data: Subscriptions) -> pl.DataFrame:
     return trials.with_columns(origin=pl.lit(FROM_TRIAL, ORIGIN), number=pl.lit(0, pl.Int64))
 
 
-def _on_trial(data: Subscriptions) -> pl.DataFrame:
-    return with_plans(data.open_trials, data).with_columns(opened="signup")
+def _as_seen(running: pl.DataFrame, trials: pl.DataFrame, data: Subscriptions) -> pl.DataFrame:
+    """Rows of a book, from subscriptions and trials that are open on their day `seen`."""
+    opened = advanced(running["due"], running["period"], -1)
+    running = running.with_columns(number=next_number(), weight=1.0, opened=opened)
+    on_trial = with_plans(trials, data).with_columns(opened="signup")
+    late = pl.col("seen") - pl.col("due")
+    recovery = pl.when(pl.col("number") > 0).then(data.retries.chance(late))
+    overdue = pl.when(late >= 0).then(recovery.otherwise(data.trial_retries.chance(late)))
+    return pl.concat([running, on_trial], how="diagonal_relaxed").with_columns(
+        settled=pl.when("cancelled").then(0.0).otherwise(overdue),
+        progress=(pl.col("seen") - pl.col("opened")) / (pl.col("due") - pl.col("opened")),
+    )

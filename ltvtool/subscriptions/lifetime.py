@@ -45,18 +45,19 @@ class Extras:
     ages: IntArray
     one_offs: FloatArray
     win_backs: FloatArray
+    signed_up: FloatArray  # The share who have.
 
     @classmethod
     def of(cls, data: Subscriptions, users: pl.DataFrame, horizon: int) -> Self:
-        ages = np.unique(np.rint(horizon * np.linspace(0, 1, _AGES + 1) ** 1.5)).astype(np.int64)
+        ages = np.unique([1, *np.rint(horizon * np.linspace(0, 1, _AGES + 1) ** 1.5)]).astype(
+            np.int64
+        )
         installs = users.select("user_id", "install_day")
         lived = np.sort(data.as_of + 1 - installs["install_day"].to_numpy())
         reached = len(lived) - np.searchsorted(lived, ages[1:])
         others = data.one_offs().join(installs, on="user_id", maintain_order="left")
         day, install, revenue = (others[it].to_numpy() for it in ("day", "install_day", "revenue"))
-        step = np.searchsorted(ages, day - install, "right") - 1
-        is_whole = ages[step.clip(max=len(ages) - 2) + 1] <= data.as_of + 1 - install
-        one_offs = np.bincount(step, revenue * is_whole, len(ages))[:-1].astype(float)
+        one_offs = _by_step(ages, day, install, revenue, data.as_of)
         win_backs = np.zeros(len(ages) - 1)
         began = data.rows.join(installs, on="user_id", how="left", maintain_order="left")
         is_return = ((began["origin"] == WIN_BACK) & began["install_day"].is_not_null()).to_numpy()
@@ -64,7 +65,19 @@ class Extras:
             eve = began["install_day"].fill_null(0).to_numpy() - 1
             billed = np.diff([data.billed(eve + age).to_numpy()[is_return] for age in ages], axis=0)
             win_backs = (billed * (eve[is_return] + ages[1:, None] <= data.as_of)).sum(axis=1)
-        return cls(ages, *(_ladder(sums, reached, ages) for sums in (one_offs, win_backs)))
+        first = signups(data).group_by("user_id").agg(pl.min("signup")).join(installs, on="user_id")
+        signup, install = (first[name].to_numpy() for name in ("signup", "install_day"))
+        signed_up = _by_step(ages, signup, install, np.ones(len(signup)), data.as_of)
+        return cls(ages, *(_ladder(it, reached, ages) for it in (one_offs, win_backs, signed_up)))
+
+
+def _by_step(
+    ages: IntArray, day: IntArray, install: IntArray, amount: FloatArray, as_of: int
+) -> FloatArray:
+    """Sums between one age and the next, of the users who have lived through that step."""
+    step = (np.searchsorted(ages, day - install, "right") - 1).clip(0)
+    is_whole = ages[step.clip(max=len(ages) - 2) + 1] <= as_of + 1 - install
+    return np.bincount(step, amount * is_whole, len(ages))[:-1].astype(float)
 
 
 def _ladder(sums: FloatArray, reached: IntArray, ages: IntArray) -> FloatArray:

@@ -53,7 +53,7 @@ class Conversion:
 
     @classmethod
     def fit(cls, data: Subscriptions) -> Self:
-        trials = data.trials.filter(pl.col("due") + data.retries.grace <= data.as_of)
+        trials = data.trials.filter(pl.col("due") + data.trial_retries.grace <= data.as_of)
         traits = traits_of(trials)
         columns = _trial_columns(trials, traits)
         cells = columns.with_columns(trials["converted"]).group_by(columns.columns)

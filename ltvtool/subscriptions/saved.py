@@ -8,6 +8,7 @@ from pydantic import Field
 from ltvtool.churn.selection import Selection
 from ltvtool.days import MAX_DURATION_DAYS
 from ltvtool.modelfile import Model
+from ltvtool.options.ltv import DEFAULT_WINDOW, MAX_WINDOW
 from ltvtool.subscriptions.churn import UsageEffect
 from ltvtool.subscriptions.model import Renewals
 
@@ -29,6 +30,7 @@ class SubscriptionModel(Model):
     renewals: Renewals
     horizon: Annotated[int, Field(ge=1, le=MAX_DURATION_DAYS)]
     unit: Unit = "day"
+    window: Annotated[int, Field(ge=0, le=MAX_WINDOW)] = DEFAULT_WINDOW
     by: tuple[str, ...] = ()
     discount_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
     usage: UsageEffect | None = None

@@ -17,7 +17,7 @@ from ltvtool.subscriptions.book import Book, Payment
 from ltvtool.subscriptions.grouping import with_group_columns
 from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.newcomers import recent, signing_up
-from ltvtool.subscriptions.totals import Totals, interval
+from ltvtool.subscriptions.totals import Totals, by_marks, interval
 
 _ROWS_IN_ALL, _ROWS_OF_A_GROUP = 1_500, 20
 
@@ -40,7 +40,7 @@ def survival_curves(
     book = replace(Book.of(_starting_now(starters, data, marks), model, data), drift=0.0)
     shares = _subscribed(book, marks[:-1], groups.height, data.ends_on_notice)
     lower, upper = interval(shares[..., 0], shares[..., 1:])
-    billed = Totals.of(book, shares.shape[:2], partial(_by_age, marks), with_noise=False)
+    billed = Totals.of(book, shares.shape[:2], partial(by_marks, marks), with_noise=False)
     ltv = billed.expected.cumsum(axis=1)
     ltv_lower, ltv_upper = interval(ltv, billed.draws.cumsum(axis=1))
     forecast = {
@@ -85,10 +85,6 @@ def _starting_now(starters: pl.DataFrame, data: Subscriptions, marks: IntArray) 
     rows = rows.filter(pl.int_range(pl.len()).over("group") % stride == stride // 2)
     rows = rows.with_columns(signup="start", is_trial=False, weight=1 / pl.len().over("group"))
     return signing_up(rows, data.as_of + 1, data).with_columns(last_day=int(marks[-1]) - 1)
-
-
-def _by_age(marks: IntArray, _: Book, payment: Payment) -> tuple[IntArray, FloatArray]:
-    return np.searchsorted(marks, payment.day, "right") - 1, payment.amount
 
 
 def _subscribed(book: Book, marks: IntArray, n_groups: int, ends_on_notice: bool) -> FloatArray:

@@ -57,6 +57,11 @@ def in_one_span(_: Book, payment: Payment) -> tuple[IntArray, FloatArray]:
     return np.zeros(len(payment.rows), np.int64), payment.amount
 
 
+def by_marks(marks: IntArray, _: Book, payment: Payment) -> tuple[IntArray, FloatArray]:
+    """Each span runs from one of the days `marks` to the eve of the next."""
+    return np.searchsorted(marks, payment.day, "right") - 1, payment.amount
+
+
 def interval(expected: FloatArray, draws: FloatArray) -> tuple[FloatArray, FloatArray]:
     lower, upper = np.quantile(draws, INTERVAL, axis=-1)
     return np.minimum(lower, expected), np.maximum(upper, expected)

@@ -202,3 +202,34 @@ def test_a_flag_that_cannot_apply_is_refused():
     game = ltvtool.simulate(players=300, days=60).table
     with pytest.raises(UsageError, match="--assume-renewal"):
         ltvtool.p_alive(game, assume_renewal=0.5)
+
+
+def test_the_windows_forecast_and_the_updated_one_both_add_up_to_what_comes(app):
+    events = app["events"]
+    model = ltvtool.train_ltv(events, as_of=TODAY - timedelta(150), horizon=100).model
+    rows = ltvtool.predict(model, events, as_of=TODAY, since=TODAY - timedelta(150)).table
+    age = (pl.col("timestamp") - pl.col("install_date")).dt.total_days()
+    actual = events.join(rows["user_id", "install_date"], on="user_id").filter(age < 100)
+    for name in ("predicted_ltv", "updated_ltv"):
+        assert rows[name].sum() == pytest.approx(actual["revenue"].sum(), rel=0.05)
+    never_paid = rows.filter(pl.col("install_date") < TODAY - timedelta(20), observed_revenue=0)
+    assert never_paid["predicted_ltv"].mean() < 0.05 * rows["predicted_ltv"].mean()
+
+
+def test_free_users_who_subscribe_later_have_a_value_from_the_start():
+    rows = subscribers(3_000, 20, 1, 10.0, 0.2)
+    wait = pl.duration(days=pl.Series(np.random.default_rng(0).integers(8, 60, 3_000)))
+    installs = rows.select("user_id", timestamp=pl.col("start_date") - wait, revenue=0.0)
+    log = pl.concat([installs, as_log(rows.head(1_500), 20)])
+    model = ltvtool.train_ltv(log, horizon=180).model
+    found = ltvtool.predict(model, log).table.filter("in_sample")
+    assert found["observed_revenue"].sum() == 0
+    assert found["predicted_ltv"].mean() == pytest.approx(found["revenue_to_date"].mean(), rel=0.1)
+
+
+def test_campaigns_are_valued_by_their_subscribers(app):
+    given = {"users": app["users"], "as_of": TODAY}
+    model = ltvtool.train_ltv(app["events"], **given).model
+    result = ltvtool.predict(model, app["events"], costs=app["costs"], **given)
+    roas = dict(result.tables["campaigns"].select("channel", "roas").rows())
+    assert roas["search"] / roas["social"] == pytest.approx((0.45 / 14) / (0.28 / 16), rel=0.15)

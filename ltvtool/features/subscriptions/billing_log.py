@@ -112,7 +112,7 @@ class BillingLog(Subscriptions):
         refunds = _refunds_of(recurring, charges, read.money)
         cancellations = read.events.filter(~pl.col("is_trial"))
         recurring = _with_notices(recurring, cancellations, refunds)
-        retries = chains.retries_of(recurring, as_of)
+        retries = chains.retries_of(recurring.filter(pl.col("switched").is_null()), as_of)
         rows = chains.subscriptions_of(recurring, as_of, retries.grace)
         trials = _trials(read, rows, cancellations, retries.grace)
         rows = _with_origins(rows, trials, read.users, activity.first_day, burn_in)
@@ -128,10 +128,11 @@ class BillingLog(Subscriptions):
             rows=rows.hstack(who[rows["user"]])
             .with_columns(plan=names_of(rows["period"]))
             .drop("user", "chain"),
-            trials=trials.hstack(who[trials["user"]]).drop("user", "chain"),
+            trials=trials.hstack(who[trials["user"]]).drop("user", "chain", "late"),
             as_of=as_of,
             first_day=activity.first_day,
             retries=retries,
+            trial_retries=chains.retries_of(trials, as_of),
             kept=_kept(payments, as_of),
             notes=[*activity.notes, *_notes(price_points, rows)],
             reading=activity.reading,
@@ -345,6 +346,7 @@ def _trials(
         start="day",
         due=pl.min_horizontal(pl.col("day") + length, "first_payment"),
         converted=converted,
+        late=pl.when(converted).then(wait - length),
         cancelled=notice.is_not_null(),
         notice=notice,
         plan=pl.lit(None, pl.String),

@@ -57,11 +57,12 @@ def is_adjustment() -> pl.Expr:
 
 
 def retries_of(charges: pl.DataFrame, as_of: int) -> Retries:
+    """From rows with `due` and `late`, which is null if no payment followed."""
     late = charges["late"].drop_nulls()
     if late.is_empty():
         return Retries()
     grace = max(int(late.quantile(_PAID_WITHIN_GRACE) or 0), 0)
-    settled = charges.filter(pl.col("due") + grace <= as_of, pl.col("switched").is_null())["late"]
+    settled = charges.filter(pl.col("due") + grace <= as_of)["late"]
     recovered = [int((settled > days).sum()) for days in range(grace)]
     recovery = tuple(paid / max(paid + settled.null_count(), 1) for paid in recovered)
     return Retries(recovery, float(late.clip(-grace).to_numpy().mean()))

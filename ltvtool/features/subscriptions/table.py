@@ -70,6 +70,7 @@ class Subscriptions(ABC):
     first_day: int
     has_prices: bool = True
     retries: Retries = field(default_factory=Retries)
+    trial_retries: Retries = field(default_factory=Retries)
     kept: float = 1.0
     notes: Sequence[Note] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
@@ -89,7 +90,7 @@ class Subscriptions(ABC):
 
     @property
     def open_trials(self) -> pl.DataFrame:
-        is_open = pl.col("due") + self.retries.grace > self.as_of
+        is_open = pl.col("due") + self.trial_retries.grace > self.as_of
         return self.trials.filter(~pl.col("converted"), is_open)
 
     @abstractmethod

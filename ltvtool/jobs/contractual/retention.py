@@ -40,7 +40,7 @@ def fit(data: Subscriptions, options: FitRetentionOptions) -> Result:
         return _by_formula(data, options, unit, horizon)
     renewals = Renewals.fit(data, options.renewals.assume_renewal)
     model = SubscriptionModel(
-        "retention", renewals, horizon, unit, options.by, reading=data.reading
+        "retention", renewals, horizon, unit, by=options.by, reading=data.reading
     )
     return _curves(model, data, horizon, options.decisions, options.revenue)
 

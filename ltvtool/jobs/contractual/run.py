@@ -12,8 +12,6 @@ from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.options.run import RunOptions
 from ltvtool.subscriptions.saved import SubscriptionModel
 
-UNUSED = ("window",)
-
 
 def _horizon(options: RunOptions) -> dict[str, tuple[int, ...]]:
     """Each job has a default for subscribers that is not the one for players."""
@@ -21,7 +19,10 @@ def _horizon(options: RunOptions) -> dict[str, tuple[int, ...]]:
 
 
 def _ltv(options: RunOptions, data: Subscriptions) -> Made:
-    trained = ltv.fit(data, TrainLtvOptions.of(options.renewals.given() | _horizon(options)))
+    trained = ltv.fit(
+        data,
+        TrainLtvOptions.of(options.renewals.given() | options.picked("window") | _horizon(options)),
+    )
     model = trained.model
     assert isinstance(model, SubscriptionModel)
     scored, report = with_campaigns(
@@ -29,7 +30,7 @@ def _ltv(options: RunOptions, data: Subscriptions) -> Made:
     )
     return {"ltv_model": trained.report, "ltv": report}, {
         "ltv": scored.table,
-        "campaigns": scored.tables.get("campaigns"),
+        "campaigns": scored.tables["campaigns"],
         "ltv.model": model,
         "backtest": trained.table,
     }

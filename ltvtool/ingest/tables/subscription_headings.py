@@ -8,7 +8,7 @@ import polars as pl
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.rows.spellings import USUAL
-from ltvtool.ingest.tables.user_table import UserTable
+from ltvtool.ingest.tables.user_table import TOTAL, UserTable
 from ltvtool.names import find_name, snake_case
 from ltvtool.options.reading import ReadOptions
 
@@ -81,16 +81,18 @@ class SubscriptionColumns:
             currency=named(options.currency_col, "currency"),
         )
 
+    def starts(self, table: UserTable) -> pl.Series:
+        """Null in a row of totals."""
+        return table.dates_but(str(self.start), TOTAL)
+
     def ends(self, table: UserTable) -> pl.Series:
         """Null for those that still run, however the table says so."""
-        name = str(self.end)
-        is_text = table.frame[name].dtype == pl.String
-        return (table.blanked(name, _STILL_RUNS) if is_text else table).dates(name)
+        return table.dates_but(str(self.end), _STILL_RUNS)
 
     def are_of_subscriptions(self, table: UserTable, has_times: bool) -> bool:
         """Sessions start and end too, orders are cancelled, and a log may repeat a churn date."""
         try:
-            start = table.dates(str(self.start))
+            start = self.starts(table)
             lengths = (self.ends(table) - start).drop_nulls()
         except InputError:
             # With a yes or no for its end it is another kind. Its reader names any other fault.

@@ -47,7 +47,7 @@ class SubscriptionsReader:
     kind: ClassVar[Kind] = SUBSCRIPTIONS
 
     def read(self, source: Inputs, options: ReadOptions) -> Contracts:
-        table, notes = read_table(source, options).without_totals(everyone=False)
+        table, notes = read_table(source, options), list[Note]()
         found = SubscriptionColumns.of(table.columns, options)
         start = found.start or table.require(options.start_col or "start_date")
         end = found.end or table.require(options.end_col or "end_date")
@@ -72,14 +72,14 @@ class SubscriptionsReader:
 def _subscribed(
     table: UserTable, found: SubscriptionColumns, start: str, notes: list[Note]
 ) -> UserTable:
-    is_out = table.is_blank(start)
+    is_out = found.starts(table).is_null()
     if found.status:
         is_out |= table.text(found.status).str.contains(_NEVER_PAID).fill_null(False)
     if is_out.all():
         raise InputError(f"{table.name} has no subscription with a start date.")
     if n_rows := int(is_out.sum()):
-        text = f"Left out {counted(n_rows, 'row')} with no start date, or never paid for."
-        notes.append(Note(text, problem=True))
+        text = "with no start date, as a total has none, or never paid for"
+        notes.append(Note(f"Left out {counted(n_rows, 'row')} {text}.", problem=True))
     return table.filter(~is_out) if n_rows else table
 
 
@@ -90,7 +90,7 @@ def _ids(table: UserTable, found: SubscriptionColumns) -> pl.Series:
 
 
 def _dates(table: UserTable, found: SubscriptionColumns, start: str, end: str) -> pl.DataFrame:
-    signup, ends = table.dates(start).cast(pl.Int64), found.ends(table).cast(pl.Int64)
+    signup, ends = found.starts(table).cast(pl.Int64), found.ends(table).cast(pl.Int64)
     table.refuse(signup < _EARLIEST, f"{start!r} is before 1900")
     table.refuse(ends < signup, f"{end!r} is before {start!r}", "Mend it, or leave it blank.")
     if found.status:

@@ -24,7 +24,7 @@ FLAGS = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True
     ["false", "f", "no", "n", "0", "0.0"], False
 )
 # Google Ads writes "Total: Account", TikTok "Total of 9 results", and GA4 "RESERVED_TOTAL".
-_TOTAL = r"(?i)^((grand |sub-?|reserved_)?totals?( ?:.*| of \d.*)?|sum:?)$"
+TOTAL = r"(?i)^((grand |sub-?|reserved_)?totals?( ?:.*| of \d.*)?|sum:?)$"
 EVERYONE = r"(?i)^(all( (users|players|customers|cohorts|countries|campaigns))?|overall)$"
 _AVERAGE = r"(?i)^(summary|mean|(weighted )?(average|avg\.?)( retention)?):?$"
 _FIRST_DAYS = {
@@ -74,7 +74,7 @@ class UserTable:
         is_total = pl.repeat(False, self.height, eager=True)
         for name in texts:
             # Further along, "Average" is a rating.
-            words = [_TOTAL, *[EVERYONE] * everyone, *[_AVERAGE] * (name == texts[0])]
+            words = [TOTAL, *[EVERYONE] * everyone, *[_AVERAGE] * (name == texts[0])]
             marked = self.text(name).str.contains("|".join(words)).fill_null(False)
             is_total |= marked & (not marked.all())
         if not is_total.any():
@@ -88,11 +88,6 @@ class UserTable:
         """Google Ads writes `--` where it has no value."""
         text = pl.col(pl.String)
         return self._with(pl.when(text.str.strip_chars() != "--").then(text))
-
-    def blanked(self, column: str, pattern: str) -> "UserTable":
-        """Without the cells of a text column that match, and only say that there is no value."""
-        text = pl.col(column)
-        return self._with(pl.when(~text.str.strip_chars().str.contains(pattern)).then(text))
 
     def _with(self, columns: pl.Expr) -> "UserTable":
         frame = self.frame.with_columns(columns).hstack(self._places)
@@ -164,6 +159,15 @@ class UserTable:
             self._refuse_cells(column, days.is_null() & ~self.is_blank(column), "a date")
         return days.cast(pl.Date).alias(column)
 
+    def dates_but(self, column: str, pattern: str) -> pl.Series:
+        """Null where a cell matches, and so only says that there is no date."""
+        if self.frame[column].dtype != pl.String:
+            return self.dates(column)
+        text = pl.col(column)
+        return self._with(pl.when(~text.str.strip_chars().str.contains(pattern)).then(text)).dates(
+            column
+        )
+
     def flags(self, column: str) -> pl.Series:
         if self.frame[column].dtype == pl.Boolean:
             return self.frame[column]
@@ -225,7 +229,7 @@ def table_of(sources: Sequence[Source], options: ReadOptions, part: Slice = (0, 
 def _without_blanks(frame: pl.DataFrame, files: list[File]) -> pl.DataFrame:
     if OVERFLOW in frame.columns:
         # GA4 names its row of totals in a cell past the last column.
-        frame = frame.filter(~frame[OVERFLOW].str.contains(_TOTAL).fill_null(False))
+        frame = frame.filter(~frame[OVERFLOW].str.contains(TOTAL).fill_null(False))
         too_long = frame.filter(_is_filled(frame, [OVERFLOW]))
         if too_long.height:
             raise InputError(

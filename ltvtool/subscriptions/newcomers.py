@@ -11,7 +11,9 @@ from ltvtool.subscriptions.book import RECENT_DAYS, with_plans
 
 _FEWEST_RECENT = 300
 _MONTHS_LEARNED = 60
-_QUIET_DAYS, _MISSED = 21, 20  # So long without one, when so many were due: sign-ups are closed.
+# Sign-ups are closed if the last three weeks had under this share of the last nine's.
+_QUIET_DAYS, _CLOSED = 21, 0.02
+_WIDEST = 1.5  # In the log of the rate: a few wild months must not make the range absurd.
 _TERMS = (
     Term(None, 5.0, "one"),
     Term("trend", 0.08, is_learned=True, is_walk=True),
@@ -69,7 +71,7 @@ def expected_signups(data: Subscriptions, n_days: int) -> FloatArray:
     days = signups(data)["signup"].to_numpy()
     counts = np.bincount(days[days >= past[0]] - past[0], minlength=len(past))
     quiet, before = counts[-_QUIET_DAYS:].sum(), counts[-3 * _QUIET_DAYS :].sum()
-    if not counts[-round(YEAR) :].any() or (not quiet and before >= 2 * _MISSED):
+    if not counts[-round(YEAR) :].any() or quiet + 1 < _CLOSED * before:
         return np.zeros((n_days, 1 + DRAWS))
     months = pl.DataFrame({"month": month_of(past), "events": counts}).group_by("month")
     cells = months.agg(pl.sum("events"), exposure=pl.len()).sort("month")
@@ -77,7 +79,7 @@ def expected_signups(data: Subscriptions, n_days: int) -> FloatArray:
     effects = Effects.fit(_with_keys(cells), terms, "poisson")
     ahead = pl.DataFrame({"month": month_of(data.as_of + 1 + np.arange(n_days))})
     log_rate = effects.at(_with_keys(ahead).with_columns(shock=-pl.col("month")), with_draws=True)
-    return np.exp(log_rate)
+    return np.exp(log_rate.clip(log_rate[:, :1] - _WIDEST, log_rate[:, :1] + _WIDEST))
 
 
 def _with_keys(months: pl.DataFrame) -> pl.DataFrame:

@@ -91,6 +91,14 @@ def test_a_full_refund_ends_a_subscription_at_once():
     assert of(data, "sorry", "end") == [(day("2023-02-05"),)]
 
 
+def test_renewals_that_the_log_lost_are_not_lapses():
+    log = as_log(subscribers(3_000, 12, 1, 10.0, 1e-9), 12)
+    lost = log.filter(~pl.col("timestamp").is_between(date(2022, 8, 10), date(2022, 8, 16)))
+    data = read(lost, outage="2022-08-10..2022-08-16")
+    assert data.rows["end"].count() == 0
+    assert data.billed(data.as_of).sum() == lost["revenue"].sum()
+
+
 def test_two_subscriptions_of_one_user_stay_two():
     days = [(f"2023-{month:02}-{number:02}", 10) for month in (3, 4, 5, 6) for number in (1, 16)]
     assert of(read(charges(both=days)), "both", "payments") == [(4,), (4,)]

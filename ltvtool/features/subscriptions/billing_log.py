@@ -106,6 +106,7 @@ class BillingLog(Subscriptions):
         as_of, read = activity.as_of, _stacked(list(activity.map(_rows)))
         charges = with_periods(read.charges, as_of, billing)
         recurring = chains.linked(_one_a_day(charges.filter(pl.col("period") > 0)))
+        recurring = chains.across_outages(recurring, activity.missing("purchases"))
         recurring = recurring.filter(~chains.is_adjustment())
         if recurring.is_empty():
             raise NotEnoughDataError(f"No subscription had been paid for by {activity.as_of_date}.")
@@ -307,7 +308,7 @@ def _with_notices(
 ) -> pl.DataFrame:
     """With the day on which each charge's renewal was cancelled, or it was refunded in full."""
     cancelled = _latest(cancellations, recurring.select("user", "day"))
-    revoked = refunds.filter(-pl.col("refunds") >= 0.99 * pl.col("paid"))
+    revoked = refunds.filter(-pl.col("refunds") > pl.col("paid") - 0.01)
     for name, rows in {"notice": cancelled, "revoked": revoked}.items():
         days = rows.group_by("user", "charged").agg(pl.col("day").min().alias(name))
         recurring = recurring.join(

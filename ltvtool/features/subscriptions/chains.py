@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from ltvtool.outages import MissingDays
 from ltvtool.arrays import IntArray
 from ltvtool.features.subscriptions.periods import advanced
 from ltvtool.features.subscriptions.price_points import is_like, pairs_of_a_user
@@ -17,7 +18,7 @@ _DRIFT_OF_A_PRICE = 0.05
 
 
 def linked(charges: pl.DataFrame) -> pl.DataFrame:
-    """`charges` has one row per user, day and price point, in that order.
+    """`charges` has one row per user and day, in that order.
 
     They gain `due`, `chain` (the position of their subscription's first charge), `late` (the days
     by which the renewal came after `due`), `next_amount`, `switched` and `is_switch`.
@@ -47,6 +48,18 @@ def linked(charges: pl.DataFrame) -> pl.DataFrame:
         switched=pl.when(pl.Series((after >= 0) & ~renews)).then(pl.Series(day[after])),
         is_switch=(before >= 0) & ~continues,
     )
+
+
+def across_outages(charges: pl.DataFrame, missing: MissingDays) -> pl.DataFrame:
+    """Linked again, with the renewals that fell due on a day the log lost taken to be made.
+
+    Their money is not invented: `paid` is 0.
+    """
+    is_open = pl.col("late").is_null() & pl.col("switched").is_null()
+    lost = charges.filter(is_open, pl.Series(missing.is_lost(charges["due"].to_numpy())))
+    if lost.is_empty():
+        return charges
+    return linked(pl.concat([charges, lost.with_columns(day="due", paid=0.0)]).sort("user", "day"))
 
 
 def is_adjustment() -> pl.Expr:

@@ -31,6 +31,7 @@ _LOOKED_AHEAD = 8
 # Retries and win-backs need the room between.
 _ON_TIME = 0.65
 _SECOND_PERIOD = 0.15  # One price may be both a large monthly plan's and a small annual one's.
+_LATEST = 3  # Days by which a renewal on time can seem late.
 _FEWEST_GAPS, _MANY_GAPS = 3, 20
 _FEWEST_OF_A_PERIOD = 4  # Users.
 _HARDLY_ANY = 0.1
@@ -104,14 +105,14 @@ def _period_of_gaps(first: IntArray, second: IntArray) -> FloatArray:
     found = np.full(len(first), ONE_OFF)
     for period in sorted(late, key=lambda period: -int((late[period] == 0).sum())):
         # A time zone moves a date by a day, and February moves the 31st by three.
-        earliest, latest = (-1, 3) if period % MONTH == 0 else (0, 1)
+        earliest, latest = (-1, _LATEST) if period % MONTH == 0 else (0, 1)
         found[(found == ONE_OFF) & (late[period] >= earliest) & (late[period] <= latest)] = period
     return found
 
 
 def _stated() -> pl.Expr:
     """A column such as `plan` may describe the user, and so also stand beside their one-offs."""
-    is_due = pl.col("age") > pl.col("stated") + _FEWEST_GAPS
+    is_due = pl.col("age") > pl.col("stated") + _LATEST
     n_due = is_due.sum().over("price_point")
     n_renewed = (is_due & (pl.col("ahead") > 0)).sum().over("price_point")
     is_belied = (n_due >= _MANY_GAPS) & (n_renewed < _HARDLY_ANY * n_due)
@@ -184,5 +185,5 @@ def _unreached(charges: pl.DataFrame) -> pl.Expr:
         times.is_between(2, (YEAR + MONTH) / period),
         goes_on.mean().over("price_point") < 2 * _HARDLY_ANY,
         pl.len().over("price_point") >= _FEWEST_GAPS,
-        tenth <= YEAR + _FEWEST_GAPS,
+        tenth <= YEAR + _LATEST,
     ).then(pl.when(is_quarterly).then(3 * MONTH).otherwise(YEAR))

@@ -52,7 +52,7 @@ class Effect:
     sd: Annotated[float, Field(gt=0, le=100)]
 
     def __post_init__(self) -> None:
-        if self.values.size != len(self.levels) * (1 + DRAWS // 2):
+        if self.levels and self.values.shape != (len(self.levels), 1 + DRAWS // 2):
             raise ValueError("an effect's values do not match its levels")
         if self.term.is_walk and not all(it.lstrip("-").isdecimal() for it in self.levels):
             raise ValueError("a random walk's levels are not whole numbers")

@@ -79,7 +79,7 @@ def expected_signups(data: Subscriptions, n_days: int) -> FloatArray:
     effects = Effects.fit(_with_keys(cells), terms, "poisson")
     ahead = pl.DataFrame({"month": month_of(data.as_of + 1 + np.arange(n_days))})
     log_rate = effects.at(_with_keys(ahead).with_columns(shock=-pl.col("month")), with_draws=True)
-    return np.exp(log_rate.clip(log_rate[:, :1] - _WIDEST, log_rate[:, :1] + _WIDEST))
+    return np.asarray(np.exp(log_rate.clip(log_rate[:, :1] - _WIDEST, log_rate[:, :1] + _WIDEST)))
 
 
 def _with_keys(months: pl.DataFrame) -> pl.DataFrame:

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from ltvtool.outages import MissingDays
 from ltvtool.arrays import IntArray
 from ltvtool.features.subscriptions.periods import advanced
 from ltvtool.features.subscriptions.price_points import is_like, pairs_of_a_user
 from ltvtool.features.subscriptions.table import Retries
+from ltvtool.outages import MissingDays
 
 _AT_ONCE = 3  # Subscriptions that one user may hold side by side.
 _EARLIEST = -3

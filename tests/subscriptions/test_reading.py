@@ -111,6 +111,17 @@ def test_an_introductory_price_is_followed_by_the_full_one():
     assert of(data, "fresh", "period", "price") == [(MONTH, 10)]
 
 
+def test_prices_that_differ_by_customer_and_move_with_exchange_rates_still_renew():
+    random = np.random.default_rng(0)
+    rows = steady_app(30, 1_500).with_columns(pl.col("price") * random.lognormal(0, 0.6, 1_500))
+    log = as_log(rows, 30)
+    data = read(log.with_columns(pl.col("revenue") * random.normal(1, 0.015, log.height)))
+    found = data.rows.join(rows, on="user_id")
+    assert data.rows.height == pytest.approx(1_500, rel=0.03)
+    renewed = found.filter(pl.col("payments") > 1)
+    assert (renewed["period"] == renewed["months"] * MONTH).all()
+
+
 def test_one_off_purchases_are_kept_apart_and_no_money_is_lost():
     log = as_log(steady_app(30, 900), 30)
     packs = log.sample(400, seed=0).with_columns(

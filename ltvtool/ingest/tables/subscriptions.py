@@ -115,7 +115,7 @@ def _plans(
     price = (
         _prices(table, found, amounts, options) if amounts else pl.ones(table.height, eager=True)
     )
-    plan = table.text(found.plan) if found.plan else None
+    plan = _in_usual_case(table.text(found.plan)) if found.plan else None
     period = billing.periods(plan, price)
     for name in billing.by_name:
         if Billing(None, {name: MONTH}).periods(plan, price).count() == 0:
@@ -139,6 +139,12 @@ def _plans(
         notes.append(Note(text, problem=True))
     usual = pl.col("price").median()
     return rows.with_columns(price=pl.coalesce("price", usual.over("plan"), usual, 0))
+
+
+def _in_usual_case(names: pl.Series) -> pl.Series:
+    counts = names.alias("name").drop_nulls().value_counts().sort("count", "name", descending=True)
+    usual = pl.col("name").first().over(pl.col("name").str.normalize("NFKC").str.to_lowercase())
+    return names.replace(counts["name"], counts.select(usual).to_series())
 
 
 def _prices(

@@ -23,7 +23,7 @@ from ltvtool.features.subscriptions.periods import (
     names_of,
     periods_between,
 )
-from ltvtool.features.subscriptions.price_points import ASSUMED, EXPORTED, with_periods
+from ltvtool.features.subscriptions.price_points import ASSUMED, punctual_amount, with_periods
 from ltvtool.features.subscriptions.table import (
     FROM_TRIAL,
     NEW,
@@ -42,6 +42,7 @@ _DAYS_JUDGED = 200_000  # Rows of user and day, so that asking costs the same on
 _CHARGES_JUDGED = 10_000
 _MOST_REVENUE = 0.5
 _PROVEN_REVENUE = 0.1  # What is only assumed to renew cannot make a log contractual by itself.
+_PUNCTUAL_REVENUE = 0.03  # With less, that cannot be reached, and most logs need no closer look.
 _FEWEST_SUBSCRIBERS = 10
 
 _TRIAL = re.compile(r"(?!.*(cancel|conver|expir|end|view|click|offer)).*trial.*")
@@ -71,16 +72,16 @@ def is_contractual(activity: Activity, billing: Billing) -> bool:
     if billing.insists:
         return True
     days = next(activity.map(_first_days, ("days",)))
-    charges = with_periods(_charges(days), activity.as_of, billing)
-    renewing = charges.filter(pl.col("period") > 0)
+    charges = _charges(days)
+    gross = float(charges["amount"].sum()) + float(days["ad_revenue"].sum()) / MONEY_SCALE
+    if not charges["stated"].count() and punctual_amount(charges) <= _PUNCTUAL_REVENUE * gross:
+        return False
+    renewing = with_periods(charges, activity.as_of, billing).filter(pl.col("period") > 0)
     proven = renewing.filter(pl.col("known_from") != ASSUMED)
-    paid, renewed, shown_to = (float(it["amount"].sum()) for it in (charges, renewing, proven))
-    gross = paid + float(days["ad_revenue"].sum()) / MONEY_SCALE
-    is_stated = (proven["known_from"] == EXPORTED).any()
     return (
         proven["user"].n_unique() >= _FEWEST_SUBSCRIBERS
-        and (is_stated or shown_to >= _PROVEN_REVENUE * gross)
-        and renewed >= _MOST_REVENUE * gross
+        and float(proven["amount"].sum()) >= _PROVEN_REVENUE * gross
+        and float(renewing["amount"].sum()) >= _MOST_REVENUE * gross
     )
 
 

@@ -61,6 +61,13 @@ def with_periods(charges: pl.DataFrame, as_of: int, billing: Billing) -> pl.Data
     )
 
 
+def punctual_amount(charges: pl.DataFrame) -> float:
+    """Of the charges that are followed a period later by a like one. It is quick to find."""
+    amount = charges["amount"].to_numpy()
+    gaps = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other], _PRICE_RISE))
+    return float(gaps.filter(pl.col("ahead") > 0)["amount"].sum())
+
+
 def is_like(one: FloatArray, other: FloatArray, within: float = _LIKE) -> BoolArray:
     return np.asarray(np.abs(np.log(one / other)) < within)
 

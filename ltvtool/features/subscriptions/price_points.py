@@ -62,10 +62,11 @@ def with_periods(charges: pl.DataFrame, as_of: int, billing: Billing) -> pl.Data
 
 
 def punctual_amount(charges: pl.DataFrame) -> float:
-    """Of the charges that are followed a period later by a like one. It is quick to find."""
+    """Of the charges that a like one follows a period later, for the period that has most."""
     amount = charges["amount"].to_numpy()
     gaps = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other], _PRICE_RISE))
-    return float(gaps.filter(pl.col("ahead") > 0)["amount"].sum())
+    sums = gaps.filter(pl.col("ahead") > 0).group_by("ahead").agg(pl.sum("amount"))
+    return float(sums["amount"].to_numpy().max(initial=0))
 
 
 def is_like(one: FloatArray, other: FloatArray, within: float = _LIKE) -> BoolArray:

@@ -53,7 +53,8 @@ _START = {
         "ltvtool.jobs.run:run",
         "ltvtool.options.run:RunOptions",
         "Do every job that the log supports, and write a report.",
-        "Reads the log once, then predicts LTV, checks it on past dates, forecasts retention, and "
+        "Reads the log once, then predicts LTV, checks it on past dates, forecasts revenue and "
+        "retention, and "
         "finds who is at risk of churn. A job that the data cannot support is skipped, with the "
         "reason. Campaigns are grouped by the first column of --costs, or else by channel.",
         "ltvtool run events.csv --users users.csv --costs costs.csv -o out/",

@@ -575,7 +575,7 @@ def run(
         horizon: LTV and retention run through this day. Default: 180.
         churn_horizon: So many silent days are churn. Default: 14, or up to 90 where visits are
             rare.
-        skip: Leave out ltv, backtest, churn, retention, p-alive or features.
+        skip: Leave out ltv, backtest, forecast, churn, retention, p-alive or features.
         format: Tables as csv, csv.gz, parquet, jsonl or xlsx. Default: csv.
         recent: Report on the installs of so many latest days. Default: 90.
         by: Group by attributes, or install_day, install_week or install_month.

@@ -55,6 +55,7 @@ def test_the_nightly_script_scores_with_the_last_model_that_passed(project):
     first, model_id = night(MONTH="2024-05", MAX_BIAS="90%")
     assert (first.returncode, first.stdout, first.stderr) == (0, "", "")
     assert Path("state/churn.csv").exists()
+    assert len(list(Path("state/forecasts").iterdir())) == 1
 
     Path("state/ltv.csv").unlink()
     Path("state/2024-06").mkdir()

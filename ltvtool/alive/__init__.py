@@ -1,0 +1,1 @@
+"""P(alive): who has not left, and how often they will come."""

@@ -1,0 +1,1 @@
+"""Churn: who will leave soon, why, and what is at risk."""

@@ -1,0 +1,1 @@
+"""From Activity to the tables that models learn from."""

@@ -1,0 +1,1 @@
+"""Likelihoods, GLMs and boosted trees, each on its library."""

@@ -1,0 +1,1 @@
+"""A function per command: read, fit, evaluate, hand to a page."""

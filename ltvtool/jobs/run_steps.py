@@ -11,6 +11,7 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.jobs.backtest import backtest
 from ltvtool.jobs.features import build_features
 from ltvtool.jobs.fit_retention import fit_retention
+from ltvtool.jobs.forecast import forecast
 from ltvtool.jobs.p_alive import p_alive
 from ltvtool.jobs.predict import predict
 from ltvtool.jobs.train_churn import train_churn
@@ -20,6 +21,7 @@ from ltvtool.notes import Note
 from ltvtool.options.alive import PAliveOptions
 from ltvtool.options.any_family import BacktestOptions, FeaturesOptions, PredictOptions
 from ltvtool.options.churn import TrainChurnOptions
+from ltvtool.options.forecast import ForecastOptions
 from ltvtool.options.ltv import TrainLtvOptions
 from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.options.run import RunOptions
@@ -80,6 +82,17 @@ def with_campaigns(
         scored = score(PredictOptions.of(scoring | {"costs": None}))
         return scored, _noted(scored.report, Note(f"The costs are left out. {error}", problem=True))
     return scored, scored.report
+
+
+def _forecast(options: RunOptions, activity: Activity) -> Made:
+    _require_revenue(activity)
+    own = options.picked("burn_in", "seed") | options.campaigns.picked("store_fee")
+    made = forecast(activity, options=ForecastOptions.of(own))
+    return {"forecast": made.report}, {
+        "forecast": made.table,
+        "clv": made.tables["per_user"],
+        "forecast.model": made.model,
+    }
 
 
 def _backtest(options: RunOptions, activity: Activity) -> Made:
@@ -179,6 +192,7 @@ def _require_revenue(activity: Activity) -> None:
 STEPS = (
     Step("ltv", _ltv, ("ltv", "campaigns", "ltv.model", "ltv_out_of_time")),
     Step("churn", _churn, ("churn", "churn.model", "churn_out_of_time")),
+    Step("forecast", _forecast, ("forecast", "clv", "forecast.model")),
     Step("backtest", _backtest, ("backtest",)),
     Step("retention", _retention, ("retention", "retention.model")),
     Step("p-alive", _alive, ("p_alive", "p_alive.model")),

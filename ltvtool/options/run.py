@@ -24,7 +24,7 @@ class RunOptions(BurnIn):
         "So many silent days are churn. Default: 14, or up to 90 where visits are rare.",
     )
     skip: Listed = option(
-        OWN, "JOB", "Leave out ltv, backtest, churn, retention, p-alive or features.", ()
+        OWN, "JOB", "Leave out ltv, backtest, forecast, churn, retention, p-alive or features.", ()
     )
     format: Literal["csv", "csv.gz", "parquet", "jsonl", "xlsx"] = option(
         OWN, "KIND", "Tables as csv, csv.gz, parquet, jsonl or xlsx.", "csv"

@@ -1,0 +1,1 @@
+"""Reports as plain data, the pages that build them, and their renderers."""

@@ -50,7 +50,7 @@ class ForecastFamily(Family):
         **dict.fromkeys(("ad_revenue", "installs", "store_fee", "discount_rate"), pl.Float64),
         "group": pl.String,
     }
-    key = ("period_start", "period_end", "group")
+    key = ("as_of", "period_start", "period_end", "group")
     outcome = OUTCOME
     default_horizon = DEFAULT_HORIZON
 

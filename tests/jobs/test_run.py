@@ -14,7 +14,7 @@ from ltvtool.errors import LtvError, NotEnoughDataError
 from ltvtool.ingest import inputs
 from ltvtool.simulation import simulate_game
 
-LTV_ONLY = "churn,retention,p-alive,features"
+LTV_ONLY = "forecast,churn,retention,p-alive,features"
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,9 @@ def test_every_job_is_done_from_one_reading(ran):
     assert (n_readings, document["skipped"], document) == (1, {}, result.summary())
     assert names(folder) == {"report.html", "report.json", *document["files"]}
     models = {path.name for path in folder.glob("*.model") if ltvtool.load_model(path)}
-    assert models == {"ltv.model", "churn.model", "p_alive.model", "retention.model"}
+    assert models == {
+        f"{name}.model" for name in ("ltv", "forecast", "churn", "p_alive", "retention")
+    }
 
 
 def test_its_tables_are_those_of_the_single_commands(ran, game):
@@ -67,12 +69,12 @@ def test_it_opens_with_the_worth_of_recent_installs_and_the_backtests_error(ran,
     users = pl.read_parquet(folder / "ltv.parquet")
     recent = users.filter(pl.col("install_date") > pl.col("install_date").max() - timedelta(90))
     error = pl.read_parquet(folder / "backtest.parquet")["bias"].abs().mean()
-    worth, _, payback, *rest = result.report.answers
-    trust = " ".join(rest)
-    assert f"predicted at {recent['updated_ltv'].mean():.2f} " in worth
-    assert any(channel in payback for channel in game.costs["channel"].unique())
-    assert f"off by {error:.1%}" in trust
-    assert "Only day" not in trust
+    opening = " ".join(result.report.answers)
+    stated = float(opening.partition("predicted at ")[2].split()[0])
+    assert stated == pytest.approx(recent["updated_ltv"].mean(), abs=0.005)
+    assert any(channel in opening for channel in game.costs["channel"].unique())
+    assert f"off by {error:.1%}" in opening
+    assert "Only day" not in opening
 
 
 def test_the_page_has_every_kind_of_picture(ran):

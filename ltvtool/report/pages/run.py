@@ -12,15 +12,21 @@ from ltvtool.wording import counted, shown
 
 _TITLES = {
     "ltv": "Predicted LTV",
-    "forecast": "Revenue ahead",
     "backtest": "How wrong the LTV has been",
     "ltv_model": "The LTV model",
+    "forecast": "Revenue forecast",
     "retention": "Retention",
     "churn": "Who is at risk of churn",
     "churn_model": "The churn model",
     "p_alive": "Who is alive",
 }
-_SUBJECTS = {"ltv": "LTV", "retention": "retention", "churn": "churn", "p-alive": "P(alive)"}
+_SUBJECTS = {
+    "ltv": "LTV",
+    "forecast": "revenue",
+    "retention": "retention",
+    "churn": "churn",
+    "p-alive": "P(alive)",
+}
 # What a part says only where the better source of the same is missing.
 _STANDS_IN_FOR = {"p_alive": "churn"}
 _CHECKED_BETTER_BY = {"ltv_model": ("backtest", "forecast")}

@@ -96,6 +96,7 @@ class Headline:
     answers: Sequence[str] = ()
     blocks: Sequence[Block] = ()
     error: Sequence[str] = ()
+    decisions: Sequence[str] = ()  # What to do, which comes before any forecast.
 
 
 @dataclass(frozen=True)

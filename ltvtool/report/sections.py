@@ -24,6 +24,7 @@ def joined(
             [answer for section in sections for answer in section.headline.answers],
             [block for section in sections for block in section.headline.blocks],
             [sentence for section in sections for sentence in section.headline.error],
+            [sentence for section in sections for sentence in section.headline.decisions],
         ),
     )
 

@@ -96,7 +96,11 @@ def _decisions(campaigns: Campaigns, nouns: Nouns) -> Report:
     title = f"What the next {nouns.install} is worth"
     table = Table("decisions", title, *_by_group(rows, campaigns, columns), caption)
     return Report(
-        "", None, answers, [table], headline=Headline(answers, [table] if answers else [])
+        "",
+        None,
+        answers,
+        [table],
+        headline=Headline(blocks=[table] if answers else [], decisions=answers),
     )
 
 
@@ -177,7 +181,7 @@ def _returns(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> Repo
         blocks,
         _cost_notes(campaigns, spending, nouns),
         {"unmatched": spending.unmatched.to_dicts()},
-        headline=Headline(answers, [table]),
+        headline=Headline(blocks=[table], decisions=answers),
     )
 
 

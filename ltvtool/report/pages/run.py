@@ -29,7 +29,7 @@ _SUBJECTS = {
 }
 # What a part says only where the better source of the same is missing.
 _STANDS_IN_FOR = {"p_alive": "churn"}
-_CHECKED_BETTER_BY = {"ltv_model": ("backtest", "forecast")}
+_CHECKED_BETTER_BY = {"ltv_model": "backtest"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def run_report(activity: Activity | Subscriptions, outcomes: Sequence[Outcome]) 
         if "ltv" in parts
         else "Who stays, and who is leaving",
         activity.as_of_date,
-        list(_answers(parts, skipped)),
+        list(dict.fromkeys(_answers(parts, skipped))),
         [
             *(block for name in _leading(parts) for block in parts[name].headline.blocks),
             _jobs(outcomes),
@@ -99,9 +99,10 @@ def _leading(parts: Mapping[str, Report]) -> list[str]:
 
 
 def _answers(parts: Mapping[str, Report], skipped: Mapping[str, str]) -> Iterator[str]:
+    yield from (sentence for part in parts.values() for sentence in part.headline.decisions)
     for name in _leading(parts):
         yield from parts[name].headline.answers
-        if not parts.keys() & _CHECKED_BETTER_BY.get(name, ()):
+        if _CHECKED_BETTER_BY.get(name) not in parts:
             yield from parts[name].headline.error
     for job, subject in _SUBJECTS.items():
         if job in skipped:

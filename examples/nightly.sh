@@ -4,15 +4,12 @@
 #   15 3 * * *  /srv/ltv/nightly.sh /data/events /srv/ltv/state --max-staleness 2
 #
 # Arguments after the second go to `ltvtool ingest`, as in --users users.csv. On a good night it
-<<<<<<< HEAD
 # prints nothing, so cron mails only problems. Exit 3 means that a gate failed: on a stale log
 # nothing is trained or scored, and the last good scores stay.
-=======
-# prints nothing, so cron mails only problems. Exit 3 means that a gate failed. Each night's revenue
-# forecast is kept, and this shows them against what came in:
+#
+# Each night's revenue forecast is kept, and this shows them against what came in:
 #
 #   ltvtool evaluate /srv/ltv/state/forecasts --events /srv/ltv/state/store
->>>>>>> fd5b96c (Put the revenue forecast in run and the nightly script, and redraw the architecture page)
 set -eu
 
 events=$1 state=$2

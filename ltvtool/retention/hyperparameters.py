@@ -13,11 +13,15 @@ class LogNormal(NamedTuple):
     log_sd: float
 
 
+# Of the prior's sample. A fifth as many moved the benchmark's real error by under 1%.
+CURVES_PER_FAMILY = 10_000
+LOYAL_CURVES = 1_000
+
 # The prior's bent power laws.
-FIRST_CHURN_ODDS = LogNormal(3, 1.3)
-LOG_LOG_SLOPE = LogNormal(0.55, 0.6)
+FIRST_CHURN_ODDS = LogNormal(5, 1.8)
+LOG_LOG_SLOPE = LogNormal(0.45, 0.8)
 SLOPE_PERIOD = 4  # Where the curve has that slope.
-BEND_MEAN, BEND_SD = 0.125, 0.08
+BEND_MEAN, BEND_SD = 0.075, 0.06
 
 # The prior's mixed lifetimes. Scales count periods.
 HETEROGENEITY_SHAPE = LogNormal(1.3, 0.7)
@@ -38,7 +42,7 @@ LOYAL_WEIBULL_SHAPE = (-0.2, 1.3)
 # The Gaussian process by which a curve departs from its prior shape.
 LEVEL_SD = 0.2
 SLOPE_SD = 0.02
-SLOPE_WALK_SD = 0.02
+SLOPE_WALK_SD = 0.05
 FIRST_PERIOD_SD = 0.05  # Trials and first impressions make it unlike the rest.
 # Weekdays, seasons and promotions move whole cohorts, and some products have far more of them.
 JITTER_SDS = {0.008: 0.75, 0.032: 0.25}  # Each with its probability.

@@ -8,13 +8,11 @@
 A bend of 0 is the power trendline, and above 0 a Weibull. L is a Weibull lifetime whose rate is
 gamma distributed between users: the continuous form of sBG and BdW (see formulas.py).
 
-The parameters' distributions are in hyperparameters.py. prior_quantiles.npz holds where in them
-each sampled curve lies: independent uniform numbers, drawn once and kept as 16-bit fractions. numpy
-does not promise the same draws from a seed in every version, and other draws move far forecasts.
+The parameters' distributions are in hyperparameters.py. The sample is low-discrepancy points
+(Halton 1960), which need no random generator, and so are the same under every version of numpy.
 """
 
 from functools import cache
-from importlib.resources import files
 
 import numpy as np
 
@@ -22,6 +20,8 @@ from ltvtool.arrays import FloatArray
 from ltvtool.fitting.special import normal_quantile
 from ltvtool.retention import hyperparameters as hyper
 from ltvtool.retention.curve import KNOTS, log_hazard_of, retention_of
+
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 
 @cache
@@ -36,14 +36,14 @@ def loyal_shapes() -> FloatArray:
 
     They are few, so they count only where the points rule out the usual shapes.
     """
-    first, shape = _quantiles("loyal")
+    first, shape = _quantiles(2, hyper.LOYAL_CURVES)
     log_first = np.interp(first, (0, 1), np.log(hyper.LOYAL_FIRST_HAZARD))
     c = np.interp(shape, (0, 1), hyper.LOYAL_WEIBULL_SHAPE).clip(0)
     return log_hazard_of(retention_of(log_first + c * np.log(KNOTS)))
 
 
 def _bent_power_laws() -> FloatArray:
-    quantiles = iter(_quantiles("bent_power_laws"))
+    quantiles = iter(_quantiles(3, hyper.CURVES_PER_FAMILY))
     first = 1 / (1 + _log_normal(hyper.FIRST_CHURN_ODDS, next(quantiles)))
     slope = _log_normal(hyper.LOG_LOG_SLOPE, next(quantiles))
     bend = hyper.BEND_MEAN + hyper.BEND_SD * normal_quantile(next(quantiles))
@@ -56,7 +56,7 @@ def _mixed_lifetimes() -> FloatArray:
 
     Some curves have a core of users who last far longer, and all lose a few whatever their age.
     """
-    quantiles = iter(_quantiles("mixed_lifetimes"))
+    quantiles = iter(_quantiles(9, hyper.CURVES_PER_FAMILY))
     k, c, scale, core_odds = (
         _log_normal(prior, next(quantiles))
         for prior in (
@@ -80,7 +80,10 @@ def _log_normal(prior: hyper.LogNormal, quantiles: FloatArray) -> FloatArray:
     return np.asarray(prior.median * np.exp(prior.log_sd * normal_quantile(quantiles)))
 
 
-def _quantiles(family: str) -> FloatArray:
-    """For each parameter, a column with a row per curve."""
-    with (files(__package__) / "prior_quantiles.npz").open("rb") as file:
-        return np.asarray((np.load(file)[family][..., None] + 0.5) / 2**16)
+def _quantiles(n_parameters: int, n_curves: int) -> FloatArray:
+    """For each parameter, a column with a row per curve: Halton's sequence, in which the curve's
+    number is written in a prime base and mirrored about the point."""
+    bases = np.array(_PRIMES[:n_parameters])[:, None, None]
+    places = bases ** np.arange(n_curves.bit_length())
+    digits = np.arange(1, n_curves + 1)[:, None] // places % bases
+    return np.asarray((digits / places / bases).sum(axis=2, keepdims=True))

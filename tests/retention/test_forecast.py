@@ -1,12 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import qmc
 
 from ltvtool import fit_retention
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.retention.curve import with_sampling_noise
 from ltvtool.retention.forecast import forecast_retention
-from ltvtool.retention.prior import loyal_shapes, usual_shapes
+from ltvtool.retention.prior import _quantiles, loyal_shapes, usual_shapes
 
 
 def players(seed, users=20_000, days=60):
@@ -118,6 +119,9 @@ def test_the_prior_does_not_rest_on_numpys_generator(monkeypatch):
     forecast = forecast_retention(
         [1000, 400, 310, 270, 0, 0, 0, 190], [1000] * 4 + [0] * 3 + [1000], 180
     )
-    assert forecast.at(180) == pytest.approx(
-        (0.0239019, 0.007453, 0.0580964), rel=1e-3
-    )  # As version 0.1 gave.
+    assert forecast.at(180) == pytest.approx((0.0247435, 0.0051864, 0.0742236), rel=1e-3)
+
+
+def test_the_priors_points_are_haltons():
+    expected = qmc.Halton(9, scramble=False).random(501)[1:]
+    assert pytest.approx(expected) == _quantiles(9, 500)[..., 0].T

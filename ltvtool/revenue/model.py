@@ -63,12 +63,13 @@ class TableFit:
                 "curve to fit.",
                 hint="It takes a cohort that is known at two ages.",
             )
-        surface = fit_surface(table, np.ones((1, 1)), events, reference)
-        effects = RowEffects.fit(table, surface.expected(table))
-        multiples = effects.multiples(table.ages)
-        if effects.effects.any():  # Or a change in the mix of groups would count twice.
-            surface = fit_surface(table, multiples, events, reference)
-        expected = surface.expected(table) * multiples
+        draft = fit_surface(table, events, reference)
+        # Groups come before cohorts, or a change in their mix would count twice.
+        multiples = RowEffects.fit(table, draft.expected(table)).multiples(table.ages)
+        surface = fit_surface(table, events, reference, draft, multiples)
+        usual = surface.expected(table)
+        effects = RowEffects.fit(table, usual)
+        expected = usual * effects.multiples(table.ages)
         return cls(table, surface, effects, Persistence.fit(table, expected, surface.dispersion))
 
     def bands(self, ages: IntArray) -> Bands:

@@ -26,7 +26,6 @@ from ltvtool.value.series import Series, fit_series
 from ltvtool.value.smoothing import random_walk, smooth, sums
 
 _CLOCK = Clock()
-_ROUNDS = 2
 _SWEEPS = 2
 _COHORT_BINS = 80
 _TINY = 1e-300
@@ -132,36 +131,38 @@ class Surface:
 
 def fit_surface(
     table: RevenueTable,
-    multiples: FloatArray,
     events: Sequence[CalendarEvent],
     reference: AgeCurve | None,
+    draft: Surface | None = None,
+    multiples: FloatArray | float = 1.0,
 ) -> Surface:
-    """`multiples` is rows by bands: what is already known of how each differs from the average."""
+    """A draft has no cohort effects, so that the calendar has the first claim on a drift.
+
+    A fit from a draft is the last. `multiples` is rows by bands: how each differs from average.
+    """
     dates = Dates.of(table)
     exposed = dates.total(table.installs[:, None] * multiples * table.is_known)
     cells = _Cells(table, dates, dates.total(table.earned), exposed)
     usual = usual_curve(2 * cells.n_ages + 2)
     prior = usual * (np.arange(len(usual)) + 2.0) ** constants.SPEND_GROWTH
-    ones = np.ones(len(dates.start))
+    flat = np.ones(len(dates.start))
     curve = AgeCurve(prior, np.ones(len(prior)), np.ones(1), 0.0)
-    surface = Surface(dates, int(table.ages[0]), cells.first_bands(events), ones, curve)
-    for nth in range(_ROUNDS):
-        by_day = surface.calendar_factors(cells.n_ages) * dates.elapsed(cells.n_ages)
-        seasons = dates.mean_by_age(by_day, cells.n_ages)
-        dispersion = _dispersion(table, surface.expected(table) * multiples)
-        surface, realised = replace(surface, dispersion=dispersion), surface.quality
-        if nth:
-            fitted = cells.exposure * seasons * surface.later(cells.n_ages)
-            cells = cells.winsorised(fitted, dispersion, tuned.WINSORISED_SDS)
-        for _ in range(_SWEEPS):
-            curve = cells.age_curve(surface, seasons, realised, prior, reference)
-            surface = replace(surface, age=curve)
-            if nth:  # The calendar has the first claim on a drift.
-                quality, realised = cells.cohorts(surface, seasons)
-                surface = replace(surface, quality=quality)
-        calendar = cells.calendar(surface, by_day, seasons, realised, events)
-        surface = replace(surface, calendar=calendar)
-    return surface
+    surface = draft or Surface(dates, int(table.ages[0]), flat, flat, curve)
+    dispersion = _dispersion(table, surface.expected(table) * multiples)
+    surface = replace(surface, first=cells.first_bands(events), dispersion=dispersion)
+    by_day = surface.calendar_factors(cells.n_ages) * dates.elapsed(cells.n_ages)
+    seasons, realised = dates.mean_by_age(by_day, cells.n_ages), flat
+    if draft:
+        fitted = cells.exposure * seasons * surface.later(cells.n_ages)
+        cells = cells.winsorised(fitted, dispersion, tuned.WINSORISED_SDS)
+    for _ in range(_SWEEPS):
+        surface = replace(
+            surface, age=cells.age_curve(surface, seasons, realised, prior, reference)
+        )
+        if draft:
+            quality, realised = cells.cohorts(surface, seasons)
+            surface = replace(surface, quality=quality)
+    return replace(surface, calendar=cells.calendar(surface, by_day, seasons, realised, events))
 
 
 def _dispersion(table: RevenueTable, expected: FloatArray) -> float:

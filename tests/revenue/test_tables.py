@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -117,6 +119,17 @@ def test_currencies_are_converted_by_their_rates(table, plain):
     with pytest.raises(InputError, match=r"mixes currencies: 'EUR'.*'USD'"):
         fitted(mixed)
     assert_frame_equal(fitted(mixed, rate="EUR=2").table, plain)
+
+
+def test_small_refunds_pass_however_many_and_each_period_s_own_revenue_does_not(table):
+    refunded = table.with_columns(
+        revenue_d3=pl.col("revenue_d1") * 0.99, revenue_d90=pl.col("revenue_d60") * 0.99
+    )
+    assert not any(note.problem for note in fitted(refunded).report.notes)
+    names = table.select(CELLS).columns
+    steps = table.with_columns(pl.col(later) - pl.col(name) for name, later in pairwise(names))
+    with pytest.raises(InputError, match="not cumulative"):
+        fitted(steps)
 
 
 def test_one_sharp_fall_is_named(table):

@@ -102,8 +102,10 @@ def _by_measure(table: UserTable) -> dict[Measure | None, list[str]]:
 
 
 def is_numbers(text: pl.Series) -> bool:
-    is_number = looks_numeric(text.drop_nulls().head(500).str.strip_chars("%* "))
-    return 2 * is_number.sum() >= len(is_number) > 0
+    cells = text.drop_nulls().head(500)
+    if 2 * cells.cast(pl.Float64, strict=False).is_finite().sum() >= len(cells):
+        return len(cells) > 0  # Plain numbers need no pattern, which is slow to compile.
+    return bool(2 * looks_numeric(cells.str.strip_chars("%* ")).sum() >= len(cells))
 
 
 def _period_columns(table: UserTable) -> dict[str, Heading]:
@@ -287,7 +289,8 @@ def days_in(table: UserTable, column: str) -> pl.Series | None:
     is_number = text.str.contains(r"^-?[\d.,]+$") & ~text.str.contains(
         r"^(19|20)\d{4}(\d\d)?$|\..*\."
     )
-    if text.is_empty() or is_number.any() or Heading.of(column).measure is not None:
+    has_year = text.str.contains(r"\d\d").any()
+    if not has_year or is_number.any() or Heading.of(column).measure is not None:
         return None
     try:
         return table.starts(column).cast(pl.Int32)

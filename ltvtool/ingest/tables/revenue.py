@@ -26,7 +26,8 @@ from ltvtool.options.revenue import RevenueColumns
 from ltvtool.wording import counted, shown
 
 _SHARP_FALL = 0.3  # Of the revenue so far. Refunds seldom take so much of a cohort's.
-_MOST_FALLS = 0.25  # Of the steps. Refunds make a few fall, and a period's own revenue most.
+_SMALL_FALL = 0.05  # Refunds often take this much.
+_MOST_FALLS = 0.2  # Of the steps. Each period's own revenue falls by more in about half.
 _LARGEST_BARE_ROAS = 5  # A table whose cohorts average more is in percent.
 _SIGNS = {"$": "USD", "€": "EUR", "£": "GBP"}
 
@@ -182,7 +183,8 @@ def _scale(
 def _falls(grid: Grid, cumulative: FloatArray, ages: IntArray) -> list[Note]:
     steps = np.nan_to_num(np.diff(cumulative, axis=1))
     is_sharp = (steps < 0) & (steps < -_SHARP_FALL * cumulative[:, :-1])
-    n_falls, n_steps = int((steps < 0).sum()), int((steps != 0).sum())
+    n_falls = int((steps < -_SMALL_FALL * np.abs(cumulative[:, :-1])).sum())
+    n_steps = int((steps != 0).sum())
     if not n_falls:
         return []
     row, band = np.unravel_index(np.where(is_sharp, steps, steps * 1e-9).argmin(), steps.shape)

@@ -8,7 +8,6 @@ still to come through the log's horizon: by row, and for the totals of three age
 """
 
 import sys
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +108,7 @@ def against_chain_ladder(log, n_dates, by=()):
 
 
 def soft_launch(log, references):
-    """The log's first 8 weeks of installs, or 8 later ones, as if nothing had come before."""
+    """Eight weeks of installs, from three dates, as if nothing had come before."""
     first = log.rows["install"].min()
     for start in sundays(
         first + 7,
@@ -139,26 +138,33 @@ def show_means(title, rows, key):
     show(title, pl.concat([means, means.mean().with_columns(pl.lit("mean").alias(key))]))
 
 
-def main(folder):
-    real = list(real_logs(folder))
-    games = [
-        simulated_log(name, scenario=name, revenue=revenue, seed=SEED + number)
+def simulated_games(seed):
+    return [
+        simulated_log(name, scenario=name, revenue=revenue, seed=seed + number)
         for number, (name, revenue) in enumerate(GAMES.items())
     ]
+
+
+def soft_launches(logs, twins=None):
+    """Each log alone, with the next log's curve, and with that of a game of the same settings."""
+    for number, log in enumerate(logs):
+        references = {"none": None, "unlike": curve_of(logs[(number + 1) % len(logs)])}
+        yield from soft_launch(
+            log, references | ({"like": curve_of(twins[number])} if twins else {})
+        )
+
+
+def main(folder):
+    real, games = list(real_logs(folder)), simulated_games(SEED)
     show_means("Real logs", [row for log in real for row in against_chain_ladder(log, 7)], "log")
     for by in ((), ("channel",)):
         rows = [row for log in games for row in against_chain_ladder(log, 3, by)]
         show_means("Simulated games", rows, "log")
-    for title, logs in (
-        ("real logs", [it for it in real if it.horizon >= 90]),
-        ("simulated games", games),
-    ):
-        curves = [curve_of(log) for log in logs]
-        rows = [row for log in logs for row in soft_launch(log, {"none": None})]
-        for young, old in permutations(range(len(logs)), 2):
-            if (old - young) % len(logs) <= 2:
-                rows += soft_launch(logs[young], {"another": curves[old]})
-        show_means(f"Soft launches: {title}", rows, "reference")
+    rows = soft_launches([log for log in real if 90 <= log.horizon <= 365])
+    show_means("Real soft launches", rows, "reference")
+    show_means(
+        "Simulated soft launches", soft_launches(games, simulated_games(2 * SEED)), "reference"
+    )
 
 
 if __name__ == "__main__":

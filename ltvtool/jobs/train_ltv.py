@@ -9,6 +9,7 @@ from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
 from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.jobs.contractual import with_contractual_view
+from ltvtool.jobs.reference import read_reference
 from ltvtool.ltv.metrics import ltv_metrics
 from ltvtool.ltv.prediction import prediction_table
 from ltvtool.ltv.recipe import Recipe
@@ -27,11 +28,12 @@ def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     that the report's error figures and the gates rest on.
     """
     recipe = Recipe.of(options.recipe)
+    reference = read_reference(options.reference)
     data = read_input(events, options.reading, table=FeaturesReader())
     table = training_table(data, options.ages, MAX_TRAINING_USERS, recipe.seed)
     earlier = holdout(table, recipe)
     with naming_exclusions(table.notes):
-        model = train(table, recipe)
+        model = train(table, recipe, reference=reference)
     checked = prediction_table(earlier.model, earlier.held) if earlier else None
     report = training_report(table, model, earlier, checked)
     if checked is None:

@@ -7,7 +7,7 @@ from pydantic import model_validator
 from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
-from ltvtool.options.shared import ECONOMICS, BurnIn, Grouping, MapeGates, StoreFee
+from ltvtool.options.shared import ECONOMICS, BurnIn, Grouping, MapeGates, Reference, StoreFee
 from ltvtool.options.subscriptions import RenewalOptions
 from ltvtool.options.tables import CostColumns
 from ltvtool.options.values import (
@@ -100,7 +100,7 @@ class LtvRecipe(Options):
         return self
 
 
-class TrainLtvOptions(Options):
+class TrainLtvOptions(Reference):
     ages: AgeOptions
     recipe: LtvRecipe
     gates: MapeGates

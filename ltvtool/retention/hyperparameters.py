@@ -13,15 +13,15 @@ class LogNormal(NamedTuple):
     log_sd: float
 
 
-# Of the prior's sample. A fifth as many moved the benchmark's real error by under 1%.
+# Of the prior's sample. A fifth as many moved the benchmark's real error by about 1%.
 CURVES_PER_FAMILY = 10_000
 LOYAL_CURVES = 1_000
 
 # The prior's bent power laws.
-FIRST_CHURN_ODDS = LogNormal(5, 1.8)
-LOG_LOG_SLOPE = LogNormal(0.45, 0.8)
+FIRST_CHURN_ODDS = LogNormal(4, 1.6)
+LOG_LOG_SLOPE = LogNormal(0.55, 0.8)
 SLOPE_PERIOD = 4  # Where the curve has that slope.
-BEND_MEAN, BEND_SD = 0.075, 0.06
+BEND_MEAN, BEND_SD = 0.1, 0.04
 
 # The prior's mixed lifetimes. Scales count periods.
 HETEROGENEITY_SHAPE = LogNormal(1.3, 0.7)
@@ -30,7 +30,7 @@ LIFETIME_SCALE = LogNormal(4, 1.6)
 SHARE_WITH_CORE = 0.5
 CORE_ODDS = LogNormal(0.1, 1)
 CORE_LASTS_TIMES = LogNormal(20, 1)
-ATTRITION_SCALE = LogNormal(400, 1.5)
+ATTRITION_SCALE = LogNormal(550, 1.5)
 # The share of the living who show up is uniform, raised to one of these powers, each with its
 # probability. Subscribers always show up, players often, and shoppers seldom.
 ATTENDANCE_POWERS = {0.0: 0.15, 0.7: 0.65, 2.0: 0.2}
@@ -42,7 +42,7 @@ LOYAL_WEIBULL_SHAPE = (-0.2, 1.3)
 # The Gaussian process by which a curve departs from its prior shape.
 LEVEL_SD = 0.2
 SLOPE_SD = 0.02
-SLOPE_WALK_SD = 0.05
+SLOPE_WALK_SD = 0.035
 FIRST_PERIOD_SD = 0.05  # Trials and first impressions make it unlike the rest.
 # Weekdays, seasons and promotions move whole cohorts, and some products have far more of them.
 JITTER_SDS = {0.008: 0.75, 0.032: 0.25}  # Each with its probability.

@@ -93,20 +93,25 @@ class TableFit:
         kept = ages <= horizon
         return Bands(ages[kept], (earned * (share / whole))[:, kept], to_come[:, kept])
 
+    def noise(self, bands: Bands) -> FloatArray:
+        """By row: the variance of its revenue to come. Past the data it grows faster than the mean,
+        as the same few payers keep paying."""
+        return self.persistence.dispersion * bands.to_come @ (1 + self._beyond(bands)) ** 2
+
+    def _beyond(self, bands: Bands) -> FloatArray:
+        """By band: how far it lies past the oldest age, in logs."""
+        middles = (bands.starts + bands.ages) / 2
+        return np.asarray(np.log((middles + 2) / (self.surface.age.oldest_age + 2)).clip(0))
+
     def shared_error(self, bands: Bands) -> FloatArray:
         """By row: the standard error of its revenue to come that more installs would not lessen."""
         surface, dates, n_ages = self.surface, self.surface.dates, int(bands.ages[-1]) + 1
         to_come = bands.to_come.sum(axis=1)
-        beyond = np.log((bands.starts + bands.ages + 4) / 2 / (surface.age.oldest_age + 2)).clip(0)
-        # Two games differ, so all that is borrowed may be wrong.
-        borrowed = np.abs(
-            surface.age.borrowed.take(
-                (bands.starts + bands.ages) // 2 - surface.age.oldest_age, mode="clip"
-            )
-        )
-        extrapolated = bands.to_come @ np.hypot(
-            constants.EXTRAPOLATION_SD * beyond, borrowed * (beyond > 0)
-        )
+        # The last slope is the log ratio of two amounts, each about half of the later revenue.
+        slope_variance = 4 * self.persistence.dispersion / self.table.earned[:, 1:].sum()
+        slope_sd = np.sqrt(constants.EXTRAPOLATION_SD**2 + min(slope_variance, 1))
+        borrowed = surface.age.borrowed_sd((bands.starts + bands.ages) // 2)
+        extrapolated = bands.to_come @ np.hypot(slope_sd * self._beyond(bands), borrowed)
         # The calendar's, for revenue that is spread over the days ahead as each cohort's is.
         days = np.arange(1, n_ages + 1)
         age = (dates.today - (dates.start + dates.end) // 2)[:, None] + days

@@ -230,16 +230,18 @@ class _Cells:
         exposure = realised @ (self.exposure * seasons * recency)
         dispersion = surface.dispersion * np.average(recency, weights=fitted)
         starts = self.table.band_starts[1:]
-        return fit_age_curve(
-            actual,
-            exposure,
-            dispersion,
-            prior,
-            constants.VISIT_AGE_SDS,
-            _CLOCK.cycle,
-            starts,
-            reference,
-        )
+        share = constants.REFERENCE_SD_SHARE if reference else 1
+        sds = [share * sd for sd in constants.VISIT_AGE_SDS]
+        prior = reference.trend(len(prior)) if reference else prior
+        curve = fit_age_curve(actual, exposure, dispersion, prior, sds, _CLOCK.cycle, starts)
+        # A table cannot show a rise within its last band, so the tail starts from no more than
+        # the band's mean.
+        last = slice(starts[starts <= curve.oldest_age][-1], None)
+        level, bumps = curve.smooth.copy(), curve.bumps.copy()
+        if level[-1] > level[last].mean():
+            level[last], bumps[last] = level[last].mean(), bumps[last].mean()
+        curve = replace(curve, smooth=level, bumps=bumps)
+        return curve.borrowing(reference) if reference else curve
 
     def cohorts(self, surface: Surface, seasons: FloatArray) -> tuple[FloatArray, FloatArray]:
         """By cohort: the quality that lasts from one to the next, and that which each realised."""

@@ -49,7 +49,7 @@ class TableValue:
             kept * bands.earned.sum(axis=1),
             curves,
             to_come,
-            fit.persistence.dispersion * gross * factor**2,
+            fit.noise(bands) * factor**2,
             fit.shared_error(bands) * factor,
             float((bands.to_come @ (worth * is_beyond)).sum() / (curves[:, -1].sum() or 1)),
         )

@@ -3,8 +3,8 @@
     log rate(age) = log prior(age) + slope * x + integrated random walk(x) + random walk(x) + band
 
 with x = log(age + 2). Past the oldest age seen, the curve keeps its last slope in x, steepens a
-little, and never rises. With a reference, an older game's curve, that is the prior, and the tail
-lies between the curve's own and the reference's.
+little, and never rises. With a reference, an older game's curve, the tail lies between the
+curve's own and the reference's.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
-from ltvtool.value.constants import REFERENCE_SD_SHARE, REFERENCE_WEIGHT, STEEPENING, USUAL_SLOPE
+from ltvtool.value.constants import REFERENCE_WEIGHT, STEEPENING, USUAL_SLOPE
 from ltvtool.value.smoothing import credible_ratios, cycle_factors, smooth, sums
 
 _BAND_GROWTH = 0.35  # A band's width over its age, until it is a month wide.
@@ -61,6 +61,11 @@ class AgeCurve:
         rates[0] = 0
         return rates
 
+    def borrowed_sd(self, ages: IntArray) -> FloatArray:
+        """In logs. Two games differ, so all that was borrowed may be wrong."""
+        beyond = ages - len(self.smooth)
+        return np.abs(self.borrowed.take(beyond, mode="clip")) * (beyond >= 0)
+
     def borrowing(self, reference: "AgeCurve") -> "AgeCurve":
         """With a tail that follows the reference's, through the ages that only it has seen."""
         n_ages = reference.oldest_age + 1
@@ -83,14 +88,11 @@ def fit_age_curve(
     sds: Sequence[float],
     cycle_length: int,
     starts: IntArray | None = None,
-    reference: AgeCurve | None = None,
 ) -> AgeCurve:
     """`actual` and `exposure` are by age. `prior` is a shape, twice as long as they are.
 
     Where only the totals of some bands are known, `starts` has the first age of each.
     """
-    if reference:
-        prior, sds = reference.trend(len(prior)), [REFERENCE_SD_SHARE * sd for sd in sds]
     oldest = int(np.flatnonzero(exposure > 1e-9 * exposure.max())[-1])
     ages = np.arange(oldest + 1)
     actual, expected = actual[ages] * (ages > 0), exposure[ages] * prior[ages] * (ages > 0)
@@ -113,7 +115,7 @@ def fit_age_curve(
     by_band = np.ones(len(seen))
     by_band[seen] = np.exp(posterior.variances[-1] * posterior.dual)
     fitted = expected * deviation[ages] * by_band[band]
-    own = AgeCurve(
+    return AgeCurve(
         smooth=curve[ages],
         bumps=by_band[band] * credible_ratios(actual, fitted, dispersion),
         cycle=cycle,
@@ -121,7 +123,6 @@ def fit_age_curve(
             np.log(curve[-1] / curve[oldest]) / np.log((further[-1] + 2) / (oldest + 2))
         ),
     )
-    return own.borrowing(reference) if reference else own
 
 
 def _band_starts(oldest: int) -> IntArray:

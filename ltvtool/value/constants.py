@@ -48,7 +48,7 @@ SHORTEST_HALF_LIFE = 21
 USUAL_SLOPE = -0.6
 STEEPENING = 0.1
 SPEND_GROWTH = 0.12  # Payers outstay others, so money per visit grows as this power of age.
-# With --reference (tuned on pairs of logs; docs/fit-revenue.md has the figures).
+# With --reference. Set by hand: a weight of 0.9 did worse with unlike logs (docs/fit-revenue.md).
 REFERENCE_WEIGHT = 0.6  # Of the reference's tail against the curve's own, in logs.
 REFERENCE_SD_SHARE = 0.6  # A game is nearer to its reference than to the usual curve.
 

@@ -24,6 +24,7 @@ from ltvtool.value.clock import Clock
 from ltvtool.value.histories import Histories, Stream
 from ltvtool.value.newcomers import Newcomers
 from ltvtool.value.outlook import Outlook
+from ltvtool.value.reference import ReferenceCurves
 from ltvtool.value.series import Series
 from ltvtool.value.snapshots import hats
 from ltvtool.value.stream import MEMBERS, StreamModel
@@ -106,6 +107,18 @@ class ValueModel:
             weights=member_weights([], []),
         )
 
+    def borrowing(self, reference: ReferenceCurves) -> Self:
+        """With each stream's tail drawn toward an older game's."""
+        streams = []
+        for one in self.streams:
+            age = one.baseline.age.borrowing(reference.curve(one.baseline.stream))
+            streams.append(replace(one, baseline=replace(one.baseline, age=age)))
+        return replace(self, streams=tuple(streams))
+
+    @property
+    def has_borrowed(self) -> bool:
+        return any(one.baseline.age.borrowed.any() for one in self.streams)
+
     @property
     def clock(self) -> Clock:
         return self.installs.clock
@@ -176,9 +189,9 @@ class ValueModel:
         """The error that the smoothers do not see. It grows with the lead, and past the data."""
         beyond = np.log(age.clip(1) / max(self.oldest_age, 1)).clip(0)
         growth = np.sqrt(0.5 + lead.clip(0) / 30)
-        return np.asarray(
-            np.hypot(constants.STRUCTURAL_SD * growth, constants.EXTRAPOLATION_SD * beyond)
-        )
+        own = np.hypot(constants.STRUCTURAL_SD * growth, constants.EXTRAPOLATION_SD * beyond)
+        borrowed = np.max([one.baseline.age.borrowed_sd(age) for one in self.streams], axis=0)
+        return np.asarray(np.hypot(own, borrowed))
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def test_the_prior_does_not_rest_on_numpys_generator(monkeypatch):
     forecast = forecast_retention(
         [1000, 400, 310, 270, 0, 0, 0, 190], [1000] * 4 + [0] * 3 + [1000], 180
     )
-    assert forecast.at(180) == pytest.approx((0.0247435, 0.0051864, 0.0742236), rel=1e-3)
+    assert forecast.at(180) == pytest.approx((0.025421, 0.0074568, 0.0637496), rel=1e-3)
 
 
 def test_the_priors_points_are_haltons():

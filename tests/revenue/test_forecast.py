@@ -105,6 +105,32 @@ def test_a_reference_carries_a_soft_launch_and_is_left_as_the_game_ages(make_gam
         ltvtool.predict(tmp_path / "old")
 
 
+def test_a_young_log_borrows_from_any_model_and_is_less_sure_for_it():
+    def players(days, growth, seed):
+        rng = np.random.default_rng(seed)
+        install, ages = rng.integers(0, days, 1_500), np.arange(days)
+        rate = np.where(ages == 0, 1, 0.15 * (ages + 1.0) ** growth)
+        user, age = np.nonzero(
+            (rng.random((1_500, days)) < rate) & (install[:, None] + ages < days)
+        )
+        day = pl.Series(20_000 + install[user] + age).cast(pl.Date)
+        return pl.DataFrame(
+            {"user_id": user, "timestamp": day, "revenue": rng.gamma(4, 1, len(user))}
+        )
+
+    def worth(model):
+        rows = ltvtool.predict(model, young).table.lazy().collect()
+        return rows["predicted_future"].sum(), rows["shared_error"].sum() / rows[
+            "predicted_future"
+        ].sum()
+
+    young = players(30, -0.3, 0)
+    old = ltvtool.forecast(players(200, 0, 1)).model
+    alone, helped = (ltvtool.train_ltv(young, reference=it) for it in (None, old))
+    assert "reference" in " ".join(helped.report.answers)
+    assert np.all(np.divide(worth(helped.model), worth(alone.model)) > 1.05)
+
+
 def test_a_model_without_a_revenue_curve_is_no_reference(game):
     retention = ltvtool.fit_retention(points="1=40%,3=27%,7=19%").model
     with pytest.raises(UsageError, match="holds no curve"):

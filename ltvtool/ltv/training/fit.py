@@ -17,6 +17,7 @@ from ltvtool.value.constants import LTV_ORIGINS
 from ltvtool.value.histories import Histories
 from ltvtool.value.model import ValueModel
 from ltvtool.value.recalibration import Recalibration
+from ltvtool.value.reference import ReferenceCurves
 from ltvtool.wording import counted
 
 MAX_TRAINING_USERS = 2_000_000
@@ -39,7 +40,10 @@ _EXPLAINER = {
 
 
 def train(
-    table: FeatureTable, recipe: Recipe | None = None, n_origins: int = LTV_ORIGINS
+    table: FeatureTable,
+    recipe: Recipe | None = None,
+    n_origins: int = LTV_ORIGINS,
+    reference: ReferenceCurves | None = None,
 ) -> LtvModel:
     """A model of the table's windows. Of several, those too long for the data are left out."""
     recipe, horizon = recipe or Recipe(), table.spec.horizon
@@ -49,6 +53,7 @@ def train(
         table = table.keep_users(pl.col("install_day") + horizon <= table.as_of)
     users = Histories.of_table(table, recipe.seed).sample()
     value = ValueModel.fit(users, seed=recipe.seed, n_origins=n_origins)
+    value = value.borrowing(reference) if reference else value
     least_age = horizon if recipe.immature == "off" else table.spec.windows[0]
     seen = whole.users["install_day"].filter(whole.users["install_day"] + least_age <= table.as_of)
     model = LtvModel(

@@ -201,6 +201,11 @@ def _model_notes(table: FeatureTable, model: LtvModel) -> list[Note]:
 
 def _extrapolation(model: LtvModel) -> list[str]:
     own, horizon = model.by_window[model.windows[-1]], model.features.horizon
+    if own.oldest_age < horizon and model.value.has_borrowed:
+        return [
+            f"Revenue after day {own.oldest_age} is extrapolated, partly along the reference's "
+            "curve. The interval allows for the two games being different."
+        ]
     if own.is_soft_launch:
         return [
             f"This is a soft-launch estimate, extrapolated from {own.oldest_age} days as forecast "

@@ -695,6 +695,7 @@ def train_churn(
 def train_ltv(
     events: Inputs | Activity,
     *,
+    reference: Any = ...,
     burn_in: int | str | None = ...,
     window: int | str | Sequence[int | str] | None = ...,
     horizon: int | str | Sequence[int | str] | None = ...,
@@ -717,6 +718,7 @@ def train_ltv(
     that the report's error figures and the gates rest on.
 
     Args:
+        reference: An older game's model, whose curve stands in for the ages not yet seen.
         burn_in: Users first seen this early in the log are veterans. Default: detect.
         window: The last day of a user's life that is seen, or several: 1,3,7. Default: 7.
         horizon: Predict through this day of a user's life, or several: 30,90,180. Default: 180.

@@ -33,6 +33,11 @@ _MAX_DRIFT_USERS = 100_000
 
 def early_warning(rows: pl.DataFrame, activity: Activity) -> EarlyWarning:
     """Of rows from `with_outcomes`."""
+    if {"trained_through", "in_sample"} <= set(rows.columns):
+        # What earlier installs earned since their window is partly known to the model.
+        rows = rows.filter(
+            pl.col("in_sample") | (pl.col("install_date") > pl.col("trained_through"))
+        )
     pace = _pace(rows, activity.missing("purchases", "ads").days)
     try:
         return EarlyWarning(pace, _feature_drift(rows, activity))

@@ -31,6 +31,8 @@ class LtvMetrics(Metrics):
     rmse: float
     top_capture: float | None
     future_top_capture: float | None
+    updated_bias: float | None = None
+    updated_mape: float | None = None
 
 
 def ltv_metrics(rows: pl.DataFrame) -> LtvMetrics:
@@ -54,7 +56,21 @@ def ltv_metrics(rows: pl.DataFrame) -> LtvMetrics:
         rmse=regression.rmse(*rows[whole]),
         top_capture=regression.top_capture(*rows[whole]),
         future_top_capture=regression.top_capture(*rows[future]),
+        **_updated_errors(rows),
     )
+
+
+def _updated_errors(rows: pl.DataFrame) -> dict[str, float | None]:
+    """Of `updated_ltv`, where it was still a forecast: later it is the outcome itself."""
+    if not set(rows.columns) >= {"updated_ltv", "install_date", "horizon", "as_of"}:
+        return {}
+    age = (pl.col("as_of") - pl.col("install_date")).dt.total_days()
+    young = rows.filter(age < pl.col("horizon"), pl.col("updated_ltv").is_not_null())
+    if young.is_empty():
+        return {}
+    cohorts = young.group_by("_cohort").agg(pl.sum("actual_ltv", "updated_ltv")).sort("_cohort")
+    totals = cohorts["actual_ltv", "updated_ltv"]
+    return {"updated_bias": regression.bias(*totals), "updated_mape": regression.mape(*totals)}
 
 
 def mean_ltv(rows: pl.DataFrame) -> tuple[float, float]:

@@ -47,6 +47,16 @@ def test_figures_match_a_worked_example():
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
+def test_updated_ltv_is_judged_only_where_it_was_still_a_forecast():
+    rows = WORKED.with_columns(updated_ltv=pl.Series([20.0, 2.0, 42.0, 3.0]))
+    # The first user is 30 days old. The rest: 2 for 0 in the first week, 45 for 60 in the second.
+    found = evaluate(rows.with_columns(as_of=MONDAY + timedelta(30))).summary()
+    assert (found["updated_bias"], found["updated_mape"]) == pytest.approx((47 / 60 - 1, 0.25))
+    assert (
+        evaluate(rows.with_columns(as_of=MONDAY + timedelta(38))).summary()["updated_bias"] is None
+    )
+
+
 def test_gini_is_of_the_future_part_alone():
     assert (
         evaluate(WORKED.with_columns(predicted_ltv=pl.col("observed_revenue") + 0.1)).summary()[

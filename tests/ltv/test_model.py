@@ -74,8 +74,10 @@ def test_updated_ltv_learns_from_the_days_after_the_window(steady, steady_model)
     assert misses[0] < misses[1] / 3
 
 
-def test_only_the_dates_trained_on_are_in_sample(steady, steady_model):
-    assert steady_model.predict(steady.known)["in_sample"].all()
+def test_only_outcomes_known_in_training_are_in_sample(steady, steady_model):
+    rows = steady_model.predict(steady.known)
+    assert 0 < rows["in_sample"].mean() < 1
+    assert rows["in_sample"].equals(rows["actual_ltv"].is_not_null())
     assert not steady_model.predict(steady.later)["in_sample"].any()
 
 

@@ -114,7 +114,13 @@ class WindowedModel(Model, ABC):
         rows = rows.hstack(self._updated(table, rows, updated_ages)).drop(
             pl.selectors.by_name("correction", require_all=False)
         )
-        return as_predictions(table, rows, self.trained_through)
+        return as_predictions(table, rows, self._last_in_sample(table.as_of))
+
+    def _last_in_sample(self, day: int) -> int:
+        """The last install day for which a forecast made on `day` would be no fair test."""
+        if day < self.as_of:
+            return self.trained_through
+        return min(self.trained_through, self.as_of - self.horizons[-1])
 
     def _as_logged(self, table: FeatureTable, ages: Sequence[int], explain: bool) -> pl.DataFrame:
         so_far = {age: table.earned(age) for age in ages if age <= self.windows[-1]}

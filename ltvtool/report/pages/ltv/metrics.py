@@ -25,6 +25,8 @@ _LABELS = {
     "rmse": Label("RMSE", "money", "the same, with large errors counting more"),
     "top_capture": Label("Top-1% capture", "percent", "revenue from the top 1% of predictions"),
     "future_top_capture": Label("Future top-1% capture", "percent", "the same, of the future part"),
+    "updated_bias": Label("Updated bias", "change", "bias of updated_ltv, while it was a forecast"),
+    "updated_mape": Label("Updated MAPE", "percent", "MAPE of the same"),
 }
 
 

@@ -25,7 +25,7 @@ def _users(summary: LtvSummary, model_id: str, nouns: Nouns) -> Report:
     notes = []
     if summary.n_in_sample:
         text = (
-            "The model was trained on the install dates of "
+            "The model was trained on the outcome of "
             f"{counted(summary.n_in_sample, nouns.user)}. They are marked in_sample, and "
             "`evaluate` leaves them out."
         )

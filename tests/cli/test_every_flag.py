@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import polars as pl
 import pytest
 from ltvtool.cli.commands import COMMANDS
 from ltvtool.cli.main import app
@@ -29,9 +30,12 @@ USES = {
     "p-alive": [f"{LOG} --model bg-nbd --save-model alive.model"],
     "fit-retention": [f"{LOG} --save-model retention.model"],
     "fit-revenue": ["cohorts.csv --max-bias 4 --max-mape 4"],
+    "forecast": [
+        f"{LOG} --period day --horizon 14 --save-model forecast.model --max-bias 4 --max-mape 4"
+    ],
     "predict": [
         f"ltv.model {LOG} {COSTS} -o ltv.csv",
-        *(f"{name}.model {LOG}" for name in ("churn", "alive", "retention")),
+        *(f"{name}.model {LOG}" for name in ("churn", "alive", "retention", "forecast")),
     ],
     "evaluate": [
         f"ltv.csv --events {LOG} --in-sample",
@@ -44,10 +48,12 @@ USES = {
     ],
     "run": [f"{LOG} {COSTS} --horizon 30 --window 7 --skip backtest -o out"],
 }
-# `ingest` refuses the first three, and keeps the rest for the readers of its store.
+# `ingest` refuses the first five, and keeps the rest for the readers of its store. `fit-revenue`
+# reads no log, and refuses the flags for one.
 ELSEWHERE = {
-    "ingest": {"as_of", "ignore_user", "keep_user"}
-    | {"session_event", "settle_days", "outage", "closed"}
+    "ingest": {"as_of", "ignore_user", "keep_user", "start_col", "end_col"}
+    | {"session_event", "settle_days", "outage", "closed", "billing"},
+    "fit-revenue": set(ReadOptions.model_fields),
 }
 
 
@@ -57,8 +63,9 @@ def looked_at(tmp_path_factory):
     found = {name: set() for name in USES}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("flags"))
+        cohorts = (f"2024-{month:02}-01,90,20,0.1,0.3,0.{40 + month}\n" for month in range(1, 13))
         Path("cohorts.csv").write_text(
-            "date,installs,cost,ltv_d1,ltv_d7\n2024-01-01,90,20,0.1,0.3\n"
+            "date,installs,cost,ltv_d1,ltv_d7,ltv_d30\n" + "".join(cohorts)
         )
         for name, uses in USES.items():
 
@@ -89,3 +96,6 @@ def test_every_flag_of_every_command_is_looked_at(looked_at):
 def test_a_flag_for_logs_is_refused_where_no_log_is_read(flag):
     with pytest.raises(ltvtool.LtvError, match="cannot be used with --points"):
         ltvtool.fit_retention(points="1=40%,3=27%,7=19%", **flag)
+    cohorts = pl.DataFrame({"date": ["2024-01-01"], "installs": 90, "ltv_d1": 0.1, "ltv_d7": 0.3})
+    with pytest.raises(ltvtool.LtvError, match="table of cumulative revenue"):
+        ltvtool.fit_revenue(cohorts, **flag)

@@ -125,4 +125,4 @@ def test_trial_starters_are_not_veterans(signup_days, cycle):
 
 def test_an_error_that_follows_from_a_burn_in_names_it():
     with pytest.raises(NotEnoughDataError, match=r"count as veterans.*--burn-in"):
-        train_ltv(game(60), burn_in=52, horizon=30)
+        train_ltv(game(60), burn_in=58, horizon=30)

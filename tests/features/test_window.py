@@ -140,7 +140,11 @@ def test_events_after_the_window_change_no_feature():
     )
     whole, *others = (
         build_features(
-            events.drop("install_date"), users=game.users, horizon=30, as_of=game.today
+            events.drop("install_date"),
+            users=game.users,
+            horizon=30,
+            as_of=game.today,
+            means="only_later=sale",
         ).table.select(pl.exclude("^actual_.*$"))
         for events in (aged, altered, aged.filter(~is_late))
     )

@@ -22,6 +22,7 @@ def for_update(
 ) -> ReadOptions:
     """`hidden` gives the stored form of each `--where` that names a forgotten user."""
     _refuse(options, _NOT_ON_INGEST, "with `ingest`: give it to the commands that read the store")
+    _refuse(options, ("start_col", "end_col"), "with `ingest`: a store holds events")
     built = ReadOptions.of(stored).where
     if {hidden.get(test, test) for test in options.where} - {hidden.get(it, it) for it in built}:
         raise UsageError(f"{store} was not built with this --where.", "Use a new store.")

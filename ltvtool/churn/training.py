@@ -61,7 +61,6 @@ def train_model(
     recipe: ChurnRecipe,
     selection: Selection,
 ) -> ChurnFit:
-    parse_params(recipe.param)  # A slip is refused before the costly steps.
     activity, task = settle_task(activity, definition, usage_col)
     examples, schedule = gather(activity, task, recipe.seed)
     spread = examples.filter(~pl.col("is_check"))

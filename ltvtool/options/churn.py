@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import model_validator
 
 from ltvtool.errors import UsageError
+from ltvtool.options.boosting import ParamPairs
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import AucGates, Grouping
@@ -81,7 +82,9 @@ class ChurnRecipe(ChurnMethod):
     oversample: Annotated[float, parsed_by(parse_rate, most=0.9, above_zero=True)] | None = option(
         FITTING, "SHARE", "Raise the rarer outcome to this share in training."
     )
-    param: Names = option(FITTING, "KEY=VALUE", "A LightGBM parameter, as in num_leaves=15.", ())
+    param: ParamPairs = option(
+        FITTING, "KEY=VALUE", "A LightGBM parameter, as in num_leaves=15.", ()
+    )
     max_days: ChurnDays = option(CHURN, "DAYS", "The cap on expected remaining days.", 180)
     seed: int = seed_option()
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import model_validator
 
 from ltvtool.errors import UsageError
+from ltvtool.options.boosting import ParamPairs
 from ltvtool.options.fields import Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import ECONOMICS, BurnIn, Grouping, MapeGates, Reference, StoreFee
@@ -13,7 +14,6 @@ from ltvtool.options.tables import CostColumns
 from ltvtool.options.values import (
     Date,
     Days,
-    Names,
     parse_day_list,
     parse_rate,
     parsed_by,
@@ -90,7 +90,9 @@ class LtvRecipe(Options):
         FITTING, "DAYS", "Users who installed this much earlier weigh half."
     )
     calibrate: bool = option(FITTING, "", "Correct the totals that a loss leaves biased.", True)
-    param: Names = option(FITTING, "KEY=VALUE", "A LightGBM parameter, as in num_leaves=15.", ())
+    param: ParamPairs = option(
+        FITTING, "KEY=VALUE", "A LightGBM parameter, as in num_leaves=15.", ()
+    )
     seed: int = seed_option()
 
     @model_validator(mode="after")

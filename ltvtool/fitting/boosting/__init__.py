@@ -4,8 +4,8 @@ import os
 
 from ltvtool.fitting.boosting.booster import Booster, top_features
 from ltvtool.fitting.boosting.encoding import Encoding, Matrix
-from ltvtool.fitting.boosting.params import Params, parse_params
 from ltvtool.fitting.boosting.training import Examples, train
+from ltvtool.options.boosting import Params, parse_params
 
 __all__ = [
     "Booster",

@@ -11,9 +11,9 @@ from ltvtool.arrays import FloatArray
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.fitting.boosting.booster import Booster, Link
 from ltvtool.fitting.boosting.encoding import Features, Matrix
-from ltvtool.fitting.boosting.params import MAX_LEAVES_IN_ALL, Params
 from ltvtool.fitting.boosting.trees import Tree, read_trees
 from ltvtool.fitting.special import logit
+from ltvtool.options.boosting import MAX_LEAVES_IN_ALL, Params
 from ltvtool.threads import available_threads
 
 if TYPE_CHECKING:

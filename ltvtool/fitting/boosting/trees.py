@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.errors import ModelFileError
-from ltvtool.fitting.boosting.params import MAX_LEAVES, MAX_LEAVES_IN_ALL, MAX_TREES
+from ltvtool.options.boosting import MAX_LEAVES, MAX_LEAVES_IN_ALL, MAX_TREES
 
 _END = "end of trees"
 _NUMBER_SPLITS = (0, 2, 4, 6, 8, 10)  # Bits: 2 sends missing values left; 4 and 8 say what is one.

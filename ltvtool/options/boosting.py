@@ -7,9 +7,12 @@ break repeatability, read files or open sockets.
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from ltvtool.errors import UsageError
+from ltvtool.options.values import Names
 
 Params = dict[str, Any]
 
@@ -94,3 +97,11 @@ def _checked(pair: str, text: str, allowed: _Range) -> float:
     if not allowed.least <= value <= allowed.most:
         raise refusal
     return value
+
+
+def _understood(pairs: tuple[str, ...]) -> tuple[str, ...]:
+    parse_params(pairs)
+    return pairs
+
+
+ParamPairs = Annotated[Names, AfterValidator(_understood)]

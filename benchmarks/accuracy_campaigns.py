@@ -2,29 +2,33 @@
 
 python -m benchmarks.accuracy_campaigns [--seeds N]
 
-A model is trained on a game, and scores its last 90 days of installs. A campaign is a weighting of
-those users, so its true value is known exactly, and its installs are drawn by those weights.
+A model is trained on a game, and scores its users. A campaign is a weighting of those users, so its
+true value is known exactly, and its installs are drawn by those weights.
 """
 
 import argparse
-from collections.abc import Iterator
-from datetime import timedelta
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from benchmarks.tables import markdown
-from ltvtool import predict, read_events, train_ltv
+from ltvtool import read_events, train_ltv
 from ltvtool.economics.campaigns import CampaignTerms, value_campaigns
+from ltvtool.economics.cells import ROAS_AGES, SIZE_CLASS, curve_column, logged_column, size_class
 from ltvtool.features.costs import Costs, cost_column
 from ltvtool.features.table_plan import map_table
+from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.ltv.amounts import net_amounts
 from ltvtool.ltv.intervals import group_quantiles
 from ltvtool.ltv.prediction import prediction_table
-from ltvtool.simulation import Game, simulate_game
+from ltvtool.options.reading import ReadOptions
+from ltvtool.simulation import simulate_game
 
-HORIZON, RECENT, DRAWS = 180, 90, 5
+HORIZON, DRAWS = 180, 5
+AGES = {"past day 180": (180, 270), "of all ages": (0, 270), "under 90 days old": (0, 89)}
+LARGE_CHANNELS = ("search_ads", "social_ads", "video_ads")
 MOVED = 0.5  # Of a campaign's spend, up or down.
 FIRST_SEED = 201
 
@@ -34,12 +38,16 @@ def scored(model, table) -> pl.DataFrame:
     return rows.select("user_id").hstack(net_amounts(rows, table, 0.0))
 
 
-def population(game: Game, model, activity) -> pl.DataFrame:
-    """Each recent user as a cell of the campaign table, with what they truly brought."""
+def population(seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each user as a cell of the campaign table, with what they truly brought; and the costs."""
+    game = simulate_game(players=120_000, days=270, days_after=HORIZON, details=(), seed=seed)
+    activity = read_events(game.events, users=game.users, as_of=game.today)
+    model = train_ltv(activity, horizon=HORIZON).model
     pieces, _ = map_table(partial(scored, model), model.features, activity, (), None)
     truth = game.true_ltv(HORIZON).with_columns(pl.col("user_id").cast(pl.String))
     users = pl.concat(pieces).join(truth, on="user_id", maintain_order="left")
-    return users.filter(pl.col("install_date") > game.today - timedelta(RECENT))
+    age = (game.today - pl.col("install_date")).dt.total_days()
+    return users.drop("user_id").with_columns(age=age, users=1), game.costs
 
 
 def campaign_table(users: pl.DataFrame, weights: list, sizes, cpi=None) -> pl.DataFrame:
@@ -47,7 +55,7 @@ def campaign_table(users: pl.DataFrame, weights: list, sizes, cpi=None) -> pl.Da
     drawn = [random.choice(len(w), n, p=w) for w, n in zip(weights, sizes, strict=True)]
     names = pl.Series("campaign", [f"{number:03}" for number in range(len(sizes))])
     number = np.repeat(np.arange(len(sizes)), sizes)
-    cells = users.drop("user_id")[np.concatenate(drawn)].with_columns(names.gather(number), users=1)
+    cells = users[np.concatenate(drawn)].with_columns(names.gather(number))
     costs = None
     if cpi is not None:
         rows = cells.select(
@@ -67,9 +75,9 @@ def identical(users: pl.DataFrame, random: np.random.Generator) -> list[float]:
     return [table[name].std() / table[name].mean() for name in ("max_bid", "ltv_per_install")]
 
 
-def differing(users: pl.DataFrame, random: np.random.Generator, following: float) -> list[float]:
+def differing(users: pl.DataFrame, random: np.random.Generator, day_7_goal: float) -> list[float]:
     """Each campaign is in one channel, with its own mix of countries and devices and its own pull
-    on spenders. Its CPI goes as its true value to the power `following`, give or take 30%."""
+    on spenders. Its CPI goes as its true value to a power from 0.5 to 1, give or take 30%."""
     paid = users.filter(pl.col("channel") != "organic")
     ltv = paid["true_ltv"].to_numpy()
     channel, audience = (
@@ -83,6 +91,7 @@ def differing(users: pl.DataFrame, random: np.random.Generator, following: float
         weight *= channel == number % (channel.max() + 1)
         weights.append(weight / weight.sum())
     truth = np.array(weights) @ ltv
+    following = random.uniform(0.5, 1)
     cpi = truth.mean() * (truth / truth.mean()) ** following * random.lognormal(0, 0.3, 200)
     sizes = np.ceil(random.lognormal(np.log(400), 0.8, 200)).astype(int)
     table = campaign_table(paid, weights, sizes, cpi)
@@ -92,8 +101,7 @@ def differing(users: pl.DataFrame, random: np.random.Generator, following: float
     )
     profit = MOVED * spend * (truth / cpi - 1) / spend.sum()
     move = table["verdict"].replace_strict({"scale": 1, "cut": -1}, default=0).to_numpy()
-    # The rival is told the true share of LTV that comes by day 7.
-    by_day_7 = np.where(early >= paid["ltv_d7"].sum() / ltv.sum(), 1, -1)
+    by_day_7 = np.where(early >= day_7_goal, 1, -1)
     return [
         np.square(pooled - truth).sum() / np.square(raw - truth).sum(),
         ((lower <= truth) & (truth <= upper)).mean(),
@@ -104,62 +112,59 @@ def differing(users: pl.DataFrame, random: np.random.Generator, following: float
     ]
 
 
-def unattributed(game: Game, model, random: np.random.Generator) -> Iterator[list[str]]:
-    """Each paid channel's ROAS against the truth, with a quarter of paid installs unattributed."""
-    first, last = game.today - timedelta(RECENT - 1), game.today - timedelta(model.windows[0])
-    recent = game.true_ltv(HORIZON).filter(pl.col("install_date").is_between(first, last))
-    truth = recent.group_by("channel").agg(pl.sum("true_ltv"))
-    draw, is_paid = pl.Series(random.random(game.users.height)), pl.col("channel") != "organic"
-    is_ios = game.users["device"] != "android"
-    losses = {
-        "none": (pl.lit(False), None),
-        "at random, as organic": (draw < 0.25, "organic"),
-        "on iOS, as unknown": (is_ios & (draw < 0.25 / is_ios.mean()), None),
-    }
-    events = game.events.join(recent, on="user_id", how="semi")
-    for name, (is_lost, label) in losses.items():
-        channel = pl.when(is_paid & is_lost).then(pl.lit(label)).otherwise("channel")
-        users = game.users.with_columns(channel=channel).join(recent, on="user_id", how="semi")
-        result = predict(
-            model, events, users=users, costs=game.costs, by="channel", as_of=game.today
-        )
-        rows = result.tables["campaigns"].drop_nulls("roas").join(truth, on="channel")
-        errors = rows.sort("channel").select(
-            pl.col("roas") * pl.col("spend") / pl.col("true_ltv") - 1
-        )
-        yield [name, str(game.settings.seed), *(f"{error:+.0%}" for error in errors.to_series())]
+def unattributed(users: pl.DataFrame, costs: Costs, is_lost: pl.Series, label: str | None) -> list:
+    """Each large channel's error in ROAS. All revenue is known, so it is the imputation's alone."""
+    is_paid = pl.col("channel") != "organic"
+    cells = users.group_by(
+        "install_date",
+        "country",
+        pl.when(is_paid & is_lost).then(pl.lit(label)).otherwise("channel").alias("channel"),
+        pl.Series(SIZE_CLASS, size_class(users["true_ltv"].to_numpy())),
+        *map(logged_column, ROAS_AGES),
+        maintain_order=True,
+    ).agg(pl.sum("users", *map(curve_column, ROAS_AGES)), ltv=pl.sum("true_ltv"))
+    nothing = dict.fromkeys(
+        ("observed", "predicted_future", "future_variance", "shared_error"), 0.0
+    )
+    cells = cells.with_columns(to_date="ltv", **nothing)
+    terms = CampaignTerms(["channel"], costs)
+    rows = value_campaigns(cells, HORIZON, ["channel", "country"], terms, group_quantiles).table
+    rows = rows.join(users.group_by("channel").agg(pl.sum("true_ltv")), on="channel")
+    large = rows.filter(pl.col("channel").is_in(LARGE_CHANNELS))
+    return list(large["roas"] * large["spend"] / large["true_ltv"] - 1)
 
 
 def main(n_seeds: int) -> None:
-    spreads, campaigns, lost = [], {0.5: [], 1.0: []}, []
+    spreads, campaigns, errors = [], defaultdict(list), defaultdict(list)
     for seed in range(FIRST_SEED, FIRST_SEED + n_seeds):
-        game = simulate_game(players=120_000, days=270, days_after=HORIZON, details=(), seed=seed)
-        activity = read_events(game.events, users=game.users, as_of=game.today)
-        model = train_ltv(activity, horizon=HORIZON).model
-        users, random = population(game, model, activity), np.random.default_rng(seed)
+        (users, spent), random = population(seed), np.random.default_rng(seed)
+        costs, is_ios = read_costs(spent, ReadOptions()), users["device"] != "android"
+        mature = users.filter(pl.col("age") >= HORIZON)
+        day_7_goal = mature["ltv_d7"].sum() / mature["ltv"].sum()
         for _ in range(DRAWS):
             spreads.append(identical(users, random))
-            for following, found in campaigns.items():
-                found.append(differing(users, random, following))
-        lost += unattributed(game, model, random)
+            for name, ages in AGES.items():
+                aged = users.filter(pl.col("age").is_between(*ages))
+                campaigns[name].append(differing(aged, random, day_7_goal))
+            draw = pl.Series(random.random(users.height))
+            errors["at random, blank"] += unattributed(users, costs, draw < 0.25, None)
+            errors["at random, as organic"] += unattributed(users, costs, draw < 0.25, "organic")
+            on_ios = is_ios & (draw < 0.25 / is_ios.mean())
+            errors["on iOS, blank"] += unattributed(users, costs, on_ios, None)
     (bids, own), worst = np.mean(spreads, axis=0), np.max(spreads, axis=0)[0]
-    print(
-        f"30 identical sources: bids spread {bids:.1%} (at most {worst:.1%}), own LTV {own:.0%}\n"
-    )
-    header = [
-        "CPI as value to the power",
-        "squared error over raw",
-        "inside 80%",
-        "moved",
-        "rightly",
-    ]
+    print(f"30 identical sources: bids spread {bids:.1%} (at most {worst:.1%}), own LTV {own:.0%}")
+    header = ["installs", "squared error over own LTV's", "inside 80%", "moved", "rightly"]
     lines = [
-        [str(following), *(f"{figure:.1%}" for figure in np.mean(found, axis=0))]
-        for following, found in campaigns.items()
+        [name, *(f"{figure:.1%}" for figure in np.mean(found, axis=0))]
+        for name, found in campaigns.items()
     ]
     print(markdown([*header, "gain by verdict", "by day-7 ROAS"], lines), end="\n\n")
-    channels = sorted({*game.users["channel"]} - {"organic"})
-    print(markdown(["unattributed", "seed", *channels], sorted(lost)))
+    lines = [
+        [name, f"{np.mean(found):+.1%}", f"{size.mean():.1%}", f"{(size < 0.1).mean():.0%}"]
+        for name, found in errors.items()
+        for size in [np.abs(found)]
+    ]
+    print(markdown(["unattributed", "bias", "mean error", "within 10%"], lines))
 
 
 if __name__ == "__main__":

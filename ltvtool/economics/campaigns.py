@@ -242,10 +242,12 @@ def _bids(
         return np.asarray(group_sums(rows, column, groups.height) / users)
 
     ltv = (own.ltv * mean(evidence.cells, "users") + mean(imputed, "ltv")).clip(1e-300)
-    # The forecast's level errs alike for a group's next installs as for everyone's so far.
-    error, total = evidence.cells.select("shared_error", "ltv").sum().row(0)
-    shared = error / total if total > 0 else 0.0
-    forecast_variance = shared**2 + np.square(mean(imputed, "shared_error") / ltv)
+    # The forecast errs alike for a group's next installs as for everyone's so far.
+    error, noise, total = (
+        evidence.cells.select("shared_error", "future_variance", "ltv").sum().row(0)
+    )
+    shared = (error**2 + noise) / total**2 if total > 0 else 0.0
+    forecast_variance = shared + np.square(mean(imputed, "shared_error") / ltv)
     posterior = Posterior(ltv, own.variance, forecast_variance, own.install_variance)
     lower, upper = posterior.interval()
     early = curve_column(TARGET_AGE)

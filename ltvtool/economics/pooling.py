@@ -18,7 +18,7 @@ from ltvtool.fitting.special import log_gamma
 
 # Equally likely beforehand: from groups that are the same to groups that differ several times over.
 _SPREADS = np.geomspace(0.02, 1.5, 16)
-_SWEEPS = 4  # A fifth moves no estimate of the benchmark by a percent.
+_SWEEPS = 4  # Chosen: enough to fill an empty cell of a crossed table to within 5%.
 _NO_EVIDENCE = 1e-9
 
 

@@ -1,16 +1,15 @@
-"""How often `compare` finds what is not there, and whether it finds what is.
+"""How often `compare` finds what is not there.
 
-python -m benchmarks.accuracy_experiments aa|late [--log FILE]
+python -m benchmarks.accuracy_experiments [--log FILE]
 """
 
 import argparse
-from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
 from benchmarks.tables import markdown
-from ltvtool import compare, read_events
+from ltvtool import read_events
 from ltvtool.experiments.adjustment import Covariates, levels_of
 from ltvtool.experiments.inference import Difference
 from ltvtool.experiments.lifetime import Lifetime, bands_for
@@ -21,10 +20,9 @@ from ltvtool.simulation import simulate_game
 
 HORIZON = 180
 N_TESTS = 500
-LATE_FROM, LATE_LIFT = 14, 0.5
 
 
-def aa(log: str | None) -> None:
+def false_alarms(log: str | None) -> None:
     """The same users, split at random many times. No outcome depends on the arm, so each is
     worked out once, as `compare` does it, and only the comparison is repeated."""
     if log is None:
@@ -58,35 +56,7 @@ def aa(log: str | None) -> None:
     print(markdown(["share treated", "compare", "Welch's t test"], lines))
 
 
-def late(_: str | None) -> None:
-    """Purchases from day 14 on are raised in one arm. The log ends on day 60 of the test."""
-    lines = []
-    for seed in (102, 103, 104):
-        game = simulate_game(
-            players=60_000, days=60, days_after=HORIZON, details=(), payer_scale=3, seed=seed
-        )
-        is_b = np.random.default_rng(seed).random(game.users.height) < 0.5
-        users = game.users.with_columns(arm=pl.Series(np.where(is_b, "b", "a")))
-        age = pl.col("timestamp").dt.date() - pl.col("install_date")
-        is_late = (age >= timedelta(LATE_FROM)) & (pl.col("event") == "purchase")
-        events = game.events.join(users, on="user_id").filter(age <= timedelta(HORIZON))
-        plain, added = events.select("revenue", added=LATE_LIFT * is_late * pl.col("revenue")).sum()
-        events = events.select(
-            *game.events.drop("revenue").columns,
-            pl.col("revenue") * (1 + LATE_LIFT * (is_late & (pl.col("arm") == "b"))),
-        )
-        table = compare(events, users=users, by="arm", as_of=game.today).table.filter(group="b")
-        ltv, to_date = table.head(2).to_dicts()
-        interval = f"{ltv['lift_lower']:+.0%} to {ltv['lift_upper']:+.0%}"
-        truth = added[0] / plain[0]
-        lines.append([f"{truth:+.0%}", f"{ltv['lift']:+.0%}", interval, f"{to_date['lift']:+.0%}"])
-    print(markdown(["true lift in LTV", "found", "95% interval", "lift in revenue to date"], lines))
-
-
 if __name__ == "__main__":
-    studies = {"aa": aa, "late": late}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
-    parser.add_argument("--log", help="For aa: a Parquet log, in place of a simulated game.")
-    arguments = parser.parse_args()
-    studies[arguments.study](arguments.log)
+    parser.add_argument("--log", help="A Parquet log, in place of a simulated game.")
+    false_alarms(parser.parse_args().log)

@@ -52,6 +52,7 @@ _CANCELLATION = re.compile(
 )
 _USUAL_TRIAL_DAYS = 7  # Until one has converted.
 _SHORTEST_TRIAL = 3
+_BYTES_A_CHARGE = 400  # The peak was 313, on half a million.
 _RUSH = 1.5
 _ATTRIBUTES = pl.col("^attribute:.*$")
 
@@ -104,6 +105,8 @@ class BillingLog(Subscriptions):
 
     @classmethod
     def of(cls, activity: Activity, billing: Billing, burn_in: int | None = None) -> Self:
+        n_rows = float(activity.calendar["payers"].sum()) + activity.n_users
+        activity.check_fits(n_rows * _BYTES_A_CHARGE, "Finding the subscriptions in this log")
         as_of, read = activity.as_of, _stacked(list(activity.map(_rows)))
         charges = with_periods(read.charges, as_of, billing)
         recurring = chains.linked(_one_a_day(charges.filter(pl.col("period") > 0)))

@@ -197,8 +197,8 @@ def test_the_backtest_beats_carrying_churn_forward_where_loyalty_grows_with_tenu
 
 
 def test_a_flag_that_cannot_apply_is_refused():
-    with pytest.raises(UsageError, match=r"--window.*with subscriptions"):
-        ltvtool.train_ltv(as_log(steady_app(14, 300), 14), window=3)
+    with pytest.raises(UsageError, match=r"--loss.*with subscriptions"):
+        ltvtool.train_ltv(as_log(steady_app(14, 300), 14), loss="l2")
     game = ltvtool.simulate(players=300, days=60).table
     with pytest.raises(UsageError, match="--assume-renewal"):
         ltvtool.p_alive(game, assume_renewal=0.5)

@@ -74,7 +74,9 @@ class AgeOptions(WindowOptions):
 
 
 class LtvRecipe(Options):
-    loss: Loss = option(FITTING, "", "What the trees minimise; auto is a blend.", "auto")
+    loss: Loss = option(
+        FITTING, "", "What the trees minimise; auto corrects the value model.", "auto"
+    )
     immature: Immature = option(
         FITTING, "", "How to learn from users short of the horizon.", "auto"
     )

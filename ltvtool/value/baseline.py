@@ -273,7 +273,7 @@ class _Marginals:
         # No one user's excess counts for more than the next five together.
         over = np.sort(np.bincount(user, weight * (raw - amount), 6))[::-1]
         over[0] = min(over[0], over[1:6].sum())
-        excess = 1 + max(over.sum(), 0) / max(weight @ amount, 1.0)
+        excess = 1 + max(over.sum(), 0) / max(weight @ np.abs(amount), 1.0)
         rows = user, position[kept], position[kept] - cohort[user], weight, amount
         return cls(
             users,

@@ -168,6 +168,9 @@ class Histories:
         coverage = self.coverage._replace(as_of=day, outages=self.coverage.outages.cut(day))
         return replace(self._keep_days(self.day <= day), coverage=coverage).installed_by(day)
 
+    def through_age(self, age: int) -> Self:
+        return self._keep_days(self.age <= age)
+
     def chunks(self, n_users: int) -> Iterator[Self]:
         """The same users in runs, to bound the memory of what is worked out for each."""
         for first in range(0, max(len(self), 1), n_users):

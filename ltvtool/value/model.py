@@ -208,7 +208,8 @@ class _Origin:
 
     @classmethod
     def of(cls, split: Split[Histories], events: Sequence[CalendarEvent], seed: int) -> Self | None:
-        users, past, origin = split.data, split.past, split.origin
+        users, origin = split.data, split.origin
+        past = users.cut(origin)  # Not `split.past`, which would stay in memory.
         try:
             model = ValueModel._fit_once(past, events, seed, constants.REPLAY_SNAPSHOT_ROWS)
         except NotEnoughDataError:
@@ -231,7 +232,8 @@ class _Origin:
         day, user, revenue = users.day[rows] - origin - 1, users.user[rows], users.revenue[rows]
         actual = np.array([np.bincount(day, revenue * part[user], n_days) for part in parts], float)
         actual *= is_shown
-        return cls(model, past, rates, np.array(by_member), is_shown, actual[:-1], actual[-1])
+        first_days = past.through_age(0)  # All that `Newcomers` reads.
+        return cls(model, first_days, rates, np.array(by_member), is_shown, actual[:-1], actual[-1])
 
     def daily(self, by_tick: FloatArray) -> FloatArray:
         """From ticks to the days that the log shows, on the last axis."""

@@ -42,7 +42,7 @@ class Newcomers:
         say = users.weight * (0.5 ** (ago / _HALF_LIFE) + 1e-9)
         values = np.ones((len(users), len(model.edges) + 1))
         if (is_recent := (ago < _LOOKED_AT_DAYS) & ~users.is_veteran).any():
-            recent = users.keep_users(is_recent)
+            recent = users.keep_users(is_recent).through_age(0)
             outlook = Outlook.of(model, rates, recent, recent.install_day, weights)
             values[is_recent, 1] = outlook.snapshots.ratios[MONEY, :, LIFETIME]
             values[is_recent, 2:] = outlook.multiples

@@ -178,7 +178,7 @@ class TrainingSet:
         kept = np.minimum(total, usual + max(residuals[rank], 0))
         excess = np.sort((total - kept) * self.weight)[::-1]
         gross = 1 + (min(excess[0], excess[1:6].sum()) + excess[1:].sum()) / max(
-            float(self.weight @ kept), 1.0
+            float(self.weight @ np.abs(kept)), 1.0
         )
         return np.asarray(
             self.earned

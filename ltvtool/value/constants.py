@@ -87,7 +87,7 @@ TREE_PARAMS = {
 SAMPLE_USERS = 80_000
 SNAPSHOT_ROWS = 40_000
 REPLAY_SNAPSHOT_ROWS = 12_000  # At a past origin, which is judged on totals alone.
-USERS_AT_ONCE = 50_000  # Scored together. It bounds memory, and changes no figure.
+USERS_AT_ONCE = 25_000  # Scored together. It bounds memory, and changes no figure.
 
 # ---- Rolling origins ----
 

@@ -41,6 +41,7 @@ RESERVED_NAMES = {
 }
 
 _MOST_COHORTS = 7  # In the chart.
+_BYTES_PER_SAMPLE_DAY = 250  # At the peak of a fit, measured on a simulated game.
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class ForecastModel(Model):
                     hint="State it in the column effect, as +30%, or name it as an earlier event.",
                 )
         users = training_sample(activity, installs, seed)
+        activity.check_fits(_BYTES_PER_SAMPLE_DAY * len(users.day), "Fitting the value model")
         texts = tuple(column.name for column in users.attributes if not column.dtype.is_numeric())
         return cls(ValueModel.fit(users, events, seed, n_origins), texts, reading=activity.reading)
 

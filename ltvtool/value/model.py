@@ -43,6 +43,7 @@ MIN_PAYERS_APART = 10  # In each of purchases and ads, to model them apart.
 
 _SHORTEST_STEP = 7
 _LONGEST_REPLAY = 730
+_MOST_ROWS_SIDE_BY_SIDE = 300_000  # Each fit holds a copy of the sample, so large ones take turns.
 
 
 class Ticks(NamedTuple):
@@ -86,7 +87,8 @@ class ValueModel:
         splits = list(rolling_origins(totals_only, step, step, n_origins, earliest=earliest))
         model = cls._fit_once(users, events, seed, constants.SNAPSHOT_ROWS)
         tasks = [partial(_Origin.of, split, events, seed) for split in splits]
-        made = [one for one in side_by_side(tasks, "Replaying past dates", most=2) if one]
+        at_once = 1 if len(users.day) > _MOST_ROWS_SIDE_BY_SIDE else 2
+        made = [one for one in side_by_side(tasks, "Replaying past dates", at_once) if one]
         replays = tuple(origin.replay(_weights(made, origin.model.as_of)) for origin in made)
         return replace(model, weights=_weights(made, users.as_of), replays=replays)
 

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 from ltvtool import backtest, evaluate, forecast, load_model, predict
 from ltvtool.errors import InputError, ModelFileError, NotEnoughDataError
 from ltvtool.evaluation.regression import gini
+from tests.made_up import DAY, IS_AD, game
 
 
 @pytest.fixture(scope="module")
@@ -152,3 +153,17 @@ def test_a_log_without_revenue_or_an_unknown_group_is_refused(shop):
         forecast(shop.events.drop("revenue"))
     with pytest.raises(InputError, match="--by country"):
         shop.forecast(by="country")
+
+
+def test_a_sampled_fit_with_ads_apart_is_the_same_however_the_log_is_sharded(monkeypatch):
+    later = game(installs=30)
+    events = later.filter(DAY.max() - 30 >= DAY)
+    monkeypatch.setattr("ltvtool.value.histories.SAMPLE_USERS", 1_500)
+    monkeypatch.setattr("ltvtool.value.model.rolling_origins", lambda *_, **__: [])
+    whole = forecast(events, horizon="30d")
+    monkeypatch.setattr("ltvtool.ingest.engine.local.MOST_SHARD_ROWS", 10_000)
+    sharded = forecast(events, horizon="30d")
+    assert_frame_equal(sharded.table, whole.table)
+    assert_frame_equal(sharded.tables["per_user"], whole.tables["per_user"])
+    actual = later.filter(IS_AD, DAY.max() - 30 < DAY)["revenue"].sum()
+    assert total(whole, "ad_revenue") == pytest.approx(actual, rel=0.15)

@@ -722,7 +722,7 @@ def train_ltv(
         burn_in: Users first seen this early in the log are veterans. Default: detect.
         window: The last day of a user's life that is seen, or several: 1,3,7. Default: 7.
         horizon: Predict through this day of a user's life, or several: 30,90,180. Default: 180.
-        loss: What the trees minimise; auto is a blend. Default: auto.
+        loss: What the trees minimise; auto corrects the value model. Default: auto.
         immature: How to learn from users short of the horizon. Default: auto.
         features: snapshot leaves out the dynamic features. Default: all.
         huber_delta: Errors past this count linearly. Default: from the data.

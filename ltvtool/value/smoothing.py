@@ -9,9 +9,11 @@ as the data shows it to be, and near its prior where the data is short.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
 from ltvtool.value.constants import OUTLIER_Z, PRIOR_SPREAD
@@ -30,7 +32,7 @@ class Posterior:
     `noise` is the variance of each seen point's log ratio.
     """
 
-    height: float
+    height: Annotated[float, Field(ge=-100, le=100)]
     variances: SavedFloats
     dual: SavedFloats
     noise: SavedFloats

@@ -7,10 +7,11 @@ share. The credibility rule spreads each total over the bands.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, train
@@ -27,8 +28,8 @@ class TotalTrees:
     """`scale` makes the trees' total that of their labels. `level` is the calendar's at as-of."""
 
     booster: Booster
-    scale: float
-    level: float
+    scale: Annotated[float, Field(ge=0, le=1e30)]
+    level: Annotated[float, Field(ge=1e-30, le=1e30)]
 
     @classmethod
     def fit(cls, training: TrainingSet, rule: FloatArray, seed: int) -> Self | None:

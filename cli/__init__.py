@@ -1,0 +1,1 @@
+"""The command line: it parses flags, calls a job and prints its Result. Start at `main.py`."""

@@ -20,13 +20,15 @@ from .parameters import ProgramOptions, options_of
 
 def execute(command: Command, context: typer.Context, values: Mapping[str, Any]) -> None:
     paths = [each.name for each in context.command.params if names_a_path(each)]
-    values = {name: _at_home(value) if name in paths else value for name, value in values.items()}
+    values = {
+        name: _expand_tilde(value) if name in paths else value for name, value in values.items()
+    }
     from_config = _set_by_config(context)
     program = ProgramOptions.of(_for(ProgramOptions, values))
     model = options_of(command)
     options = model.of(_for(model, values), from_config)
     _limit_threads(program.threads)
-    # Without a home to write to, it advises on its font cache, which cron would mail every night.
+    # Without a writable home, matplotlib warns of its font cache, which cron would mail nightly.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
     # These load polars, which reads its thread count once.
@@ -62,10 +64,10 @@ def _limit_threads(threads: int | None) -> None:
         os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
-def _at_home(paths: Any) -> Any:
+def _expand_tilde(paths: Any) -> Any:
     """A shell leaves the tilde in `--output=~/ltv.csv`."""
     if isinstance(paths, list):
-        return [_at_home(path) for path in paths]
+        return [_expand_tilde(path) for path in paths]
     return os.path.expanduser(paths) if isinstance(paths, str) else paths  # noqa: PTH111
 
 

@@ -23,7 +23,7 @@ class Program(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in self.list_commands(ctx):
-            return built(cmd_name)
+            return build_command(cmd_name)
         # A near miss: typer suggests from `commands`.
         self.commands = dict.fromkeys(self.list_commands(ctx), self)
         return None
@@ -50,7 +50,7 @@ class Program(TyperGroup):
 
 
 @cache
-def built(name: str) -> GroupedCommand:
+def build_command(name: str) -> GroupedCommand:
     """The command as typer runs it, with the shared options added."""
     from .execution import execute
     from .parameters import parameters_of

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from .commands import COMMANDS
-from .main import built
+from .main import build_command
 
 _INTRODUCTION = """\
 # Commands
@@ -17,16 +17,17 @@ _INTRODUCTION = """\
 
 
 def reference() -> str:
-    contexts = {name: built(name).context_class(built(name)) for name in COMMANDS}
-    groups = {name: built(name).grouped_records(context) for name, context in contexts.items()}
+    built = {name: build_command(name) for name in COMMANDS}
+    contexts = {name: command.context_class(command) for name, command in built.items()}
+    groups = {name: built[name].grouped_records(context) for name, context in contexts.items()}
     uses = Counter((title, each) for own in groups.values() for title in own for each in own[title])
     shared = [key for key, count in uses.items() if count > 2 * len(groups) / 3]
 
     lines = [_INTRODUCTION, "| Command | What it does |", "|---|---|"]
     lines += [f"| [`{name}`](#{name}) | {command.summary} |" for name, command in COMMANDS.items()]
     for name, own in groups.items():
-        usage = " ".join(["ltvtool", name, *built(name).collect_usage_pieces(contexts[name])])
-        lines += ["", f"## {name}", "", f"`{usage}`", "", built(name).help or ""]
+        usage = " ".join(["ltvtool", name, *built[name].collect_usage_pieces(contexts[name])])
+        lines += ["", f"## {name}", "", f"`{usage}`", "", built[name].help or ""]
         lines += ["", "```sh", COMMANDS[name].example, "```", ""]
         lines += _table(each for title in own for each in own[title] if (title, each) not in shared)
     lines += ["", "## Shared options", ""]

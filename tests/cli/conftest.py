@@ -15,7 +15,7 @@ def stand_in(tmp_path, monkeypatch):
     """Runs the stand-in command in this process, from an empty folder."""
     monkeypatch.syspath_prepend(Path(STAND_IN).parent)
     monkeypatch.setitem(main.COMMANDS, "run", import_module("stand_in").COMMAND)
-    monkeypatch.setattr(main, "built", main.built.__wrapped__)
+    monkeypatch.setattr(main, "build_command", main.build_command.__wrapped__)
     monkeypatch.chdir(tmp_path)
     return lambda *words: CliRunner().invoke(main.app, ["run", *words], catch_exceptions=False)
 

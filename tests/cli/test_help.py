@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ltvtool.cli.main import COMMANDS, app, built
+from ltvtool.cli.main import COMMANDS, app, build_command
 from ltvtool.cli.reference import reference
 from typer.testing import CliRunner
 
@@ -19,7 +19,7 @@ def ltvtool(*words, **variables):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_help_explains_every_option_and_ends_in_an_example_that_parses(name):
-    command = built(name)
+    command = build_command(name)
     assert [each.name for each in command.params if not each.help] == []
     text, _, example = ltvtool(name, "--help").stdout.rpartition("\nExample:\n")
     assert max(map(len, text.splitlines())) <= 80
@@ -27,7 +27,7 @@ def test_help_explains_every_option_and_ends_in_an_example_that_parses(name):
     assert typed
     for line in typed:
         _, named, *words = shlex.split(line.replace("\\\n", " "), comments=True)
-        built(named).make_parser(command.context_class(command)).parse_args(words)
+        build_command(named).make_parser(command.context_class(command)).parse_args(words)
 
 
 def test_help_loads_nothing_heavy():

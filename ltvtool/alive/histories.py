@@ -43,9 +43,9 @@ class Histories:
         weight = users.get_column("weight", default=None)
         histories = cls.of(users["frequency"], users["recency"], users["age"], weight)
         histories = replace(histories, visit_ages=summary.visit_ages, gaps=summary.gaps)
-        return histories.without_lost(summary.periods)
+        return histories.without_outages(summary.periods)
 
-    def without_lost(self, periods: Periods | None, ago: IntArray | int = 0) -> "Histories":
+    def without_outages(self, periods: Periods | None, ago: IntArray | int = 0) -> "Histories":
         """With time stopped during outages. The histories end `ago` periods back."""
         if periods is None or not periods.has_lost:
             return self

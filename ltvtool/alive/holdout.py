@@ -1,4 +1,4 @@
-"""A holdout period: users as they stood before it, and what they did in it."""
+"""A holdout period of the stacking: users as they stood before it, and what they did in it."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -25,17 +25,17 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
         raise NotEnoughDataError(f"No user had been active by {source.as_of}.")
     histories, groups = source.grouped
     each = model.forecast(histories, horizon, source.as_of).rows(groups)
-    left = _left_after_outage(model, source, horizon)
+    lasting = _share_outlasting_outage(model, source, horizon)
     columns = {
-        "p_alive": each.p_alive * left,
-        "p_active": each.p_active * left,
-        "expected_active_days": each.expected * left,
+        "p_alive": each.p_alive * lasting,
+        "p_active": each.p_active * lasting,
+        "expected_active_days": each.expected * lasting,
     }
     if can_price(model, source):
         priced = _with_nothing_earned(users, missing_streams(model, source))
         per_visit = sum(stream.per_visit(priced) for stream in model.streams)
         discounts = model.discounts(histories, horizon, discount_rate)[groups]
-        columns["expected_revenue"] = each.expected * left * per_visit * discounts
+        columns["expected_revenue"] = each.expected * lasting * per_visit * discounts
     scores = rfm_scores(users)
     kept = [name for name in users.columns if name in ("user_id", "frequency", "recency", "age")]
     table = users.select(*kept, pl.col("^weight$"), **columns, **scores)
@@ -45,15 +45,15 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
     )
 
 
-def _left_after_outage(model: AliveModel, source: Visits, horizon: int) -> FloatArray:
+def _share_outlasting_outage(model: AliveModel, source: Visits, horizon: int) -> FloatArray:
     """The share of each user's expected visits that outlasts an outage at the log's end.
 
     Histories stop where it begins, but users went on leaving unseen.
     """
     users, periods = source.summary.users, source.summary.periods
-    left = np.ones(users.height)
+    lasting = np.ones(users.height)
     if periods is None or not periods.lost_at_end:
-        return left
+        return lasting
     histories, groups = source.grouped
     unseen = (users["age"] - users["recency"]).to_numpy().clip(max=periods.lost_at_end)
     whole = model.forecast(histories, horizon, as_of=None).expected.clip(1e-300)
@@ -61,8 +61,8 @@ def _left_after_outage(model: AliveModel, source: Visits, horizon: int) -> Float
         before, through = (
             model.forecast(histories, n_periods + it, as_of=None).expected for it in (0, horizon)
         )
-        left[unseen == n_periods] = ((through - before) / whole)[groups[unseen == n_periods]]
-    return left.clip(0, 1)
+        lasting[unseen == n_periods] = ((through - before) / whole)[groups[unseen == n_periods]]
+    return lasting.clip(0, 1)
 
 
 def with_groups_and_attributes(

@@ -6,7 +6,8 @@
 The members err in different ways: one follows waning interest, and the other knows that a day holds
 one visit at most. w maximises the Poisson likelihood of the held-out visits, and b is a ridge
 logistic regression of who returned. Each holdout period is forecast from what came before it alone.
-A specialist that suits the log then takes whatever share it earns by the same likelihood.
+A specialist (MBG/CNBD-k, where visits are regular) then takes the share that it earns by the same
+likelihood. Silence is age less recency, and `calendar.py` defines the pace.
 
 The constants below are round values, chosen with CDNOW and Dodge the Mud in view.
 """

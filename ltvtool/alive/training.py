@@ -20,6 +20,8 @@ from ltvtool.options.alive import VisitOptions
 
 @dataclass(frozen=True)
 class AliveRecipe:
+    """What to fit. `name` is the `--model`, and `horizon` counts periods."""
+
     name: str
     horizon: int
     discount_rate: float = 0.0
@@ -33,6 +35,8 @@ class AliveRecipe:
 
 @dataclass(frozen=True)
 class AliveFit:
+    """The model, with the evidence that the report shows and the model file leaves out."""
+
     model: AliveModel
     fits: Mapping[str, Fit]
     spend: Sequence[SpendFit]

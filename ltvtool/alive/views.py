@@ -56,7 +56,7 @@ def history_of_user(model: AliveModel, source: Visits, user: str, horizon: int) 
     frequency = np.cumsum(visited) - 1
     age = np.arange(len(ago))
     recency = np.maximum.accumulate(age * visited)
-    histories = Histories.of(frequency, recency, age).without_lost(periods, ago)
+    histories = Histories.of(frequency, recency, age).without_outages(periods, ago)
     forecast = model.forecast(histories, horizon, source.as_of)
     return pl.DataFrame(
         {

@@ -45,6 +45,7 @@ class Visits:
 
     @cached_property
     def grouped(self) -> tuple[Histories, IntArray]:
+        """The distinct histories, and each user's row among them."""
         return Histories.from_summary(self.summary).grouped()
 
     def log_for(self, flag: str) -> Activity:

@@ -1,7 +1,7 @@
 """The `p-alive` job: fit a model of visiting and leaving, and score every user with it."""
 
 from ltvtool.activity import Activity
-from ltvtool.alive.checking import held_out_predictions
+from ltvtool.alive.holdout_check import held_out_predictions
 from ltvtool.alive.model import parse_horizon
 from ltvtool.alive.training import AliveRecipe, counting_of, train
 from ltvtool.ingest.files.sources import Inputs

@@ -80,7 +80,10 @@ class Audit:
         self.unreadable = (self.unreadable + examples)[:_EXAMPLES]
 
     def played(self, part: str) -> set[str]:
-        """The columns that played this part in any file."""
+        """The names recorded under this part, in any file.
+
+        A part is mostly a column's role, such as "user". Others list presets, files or events.
+        """
         return {column for role, column in self.columns if role == part}
 
     def to_json(self) -> dict[str, Any]:

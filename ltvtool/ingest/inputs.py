@@ -78,7 +78,7 @@ def read_input(
     )
 
 
-def read_business(
+def read_log_or_subscriptions(
     source: Inputs | Activity | Subscriptions,
     options: ReadOptions,
     needs: Needs = EVERYTHING,
@@ -116,7 +116,7 @@ def read_subscriptions(
     return BillingLog.of(data, Billing.of(options.billing), burn_in)
 
 
-def read_only(source: Inputs, options: ReadOptions, table: TableReader[Table_co]) -> Table_co:
+def read_table_only(source: Inputs, options: ReadOptions, table: TableReader[Table_co]) -> Table_co:
     """For a command that takes no log. The reader says what an unknown table lacks."""
     source = as_list(source)
     kinds = kinds_of(source, options)

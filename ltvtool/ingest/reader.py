@@ -19,7 +19,7 @@ from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.checks.feeds import find_outages
 from ltvtool.ingest.checks.mailings import SAMPLE_ROWS, find_mailings
 from ltvtool.ingest.checks.span import find_span
-from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine, check_giants
+from ltvtool.ingest.engine.local import Budget, Engine, LocalEngine, check_heavy_users
 from ltvtool.ingest.engine.reduction import Rules, Tally
 from ltvtool.ingest.engine.runs import Sorted, split_run
 from ltvtool.ingest.files.sources import Inputs, as_list
@@ -36,6 +36,7 @@ EVERYTHING = Needs()
 
 
 def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[Activity, Audit]:
+    """A log or store as Activity, with the account of what was read and left out."""
     check_zone(options.timezone)
     engine = engine_for(options)
     with _opened(events, needs, options) as log:
@@ -64,12 +65,14 @@ def read_and_audit(events: Inputs, needs: Needs, options: ReadOptions) -> tuple[
 
 @dataclass(frozen=True)
 class _Reduced:
+    """The shards of one reading of the log, before the checks that need them all."""
+
     shards: Shards
     tallies: list[Tally]
     rules: Rules
     audit: Audit
     notes: list[Note]
-    log: Log  # As mended.
+    log: Log  # As last read: see `Log.revised`.
 
 
 def _reduced(
@@ -78,12 +81,13 @@ def _reduced(
     ignored_ids: tuple[str, ...],
     mailings: tuple[str, ...] = (),
 ) -> _Reduced:
+    """Split the rows by user, settle the rules that every shard must share, and sum the shards."""
     options, needs = log.options, log.needs
     result = engine.sort(log, ignored_ids)
-    while (mended := log.mended(result.audit)) is not None:
-        del result
-        log, result = mended, engine.sort(mended, ignored_ids)
-    check_giants(result, engine.budget)
+    while (revised := log.revised(result.audit)) is not None:
+        del result  # Free its rows before they are read again.
+        log, result = revised, engine.sort(revised, ignored_ids)
+    check_heavy_users(result, engine.budget)
     audit = result.audit
     checks.check_rows(audit, options, log.name)
     checks.check_anything_left(audit, len(result.blocks), log.name)

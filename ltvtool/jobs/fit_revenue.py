@@ -3,7 +3,7 @@
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.gates import failed_gates
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.ingest.inputs import read_only
+from ltvtool.ingest.inputs import read_table_only
 from ltvtool.ingest.tables.calendar import read_calendar
 from ltvtool.ingest.tables.revenue import RevenueReader
 from ltvtool.jobs.reference import read_reference
@@ -24,7 +24,7 @@ def fit_revenue(table: Inputs, *, options: FitRevenueOptions) -> Result:
     events = read_calendar(options.calendar, options.reading)
     reference = read_reference(options.reference)
     curve = reference.curve("revenue") if reference else None
-    data = read_only(table, options.reading, RevenueReader(options.columns, options.by))
+    data = read_table_only(table, options.reading, RevenueReader(options.columns, options.by))
     fit = TableFit.of(data, events, curve)
     value = TableValue.of(fit, options.horizon, options.net)
     by = options.by or data.coarsest_groups or ("install_month",)

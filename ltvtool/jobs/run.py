@@ -10,7 +10,7 @@ from ltvtool.activity import Activity, InMemory
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.ingest.inputs import read_business, read_input
+from ltvtool.ingest.inputs import read_input, read_log_or_subscriptions
 from ltvtool.ingest.tables.costs import read_costs
 from ltvtool.jobs.contractual import WITHOUT_SUBSCRIBERS
 from ltvtool.jobs.contractual import run as contractual
@@ -50,7 +50,7 @@ def run(
     for name in names:
         check_not_an_input(os.path.join(output, name), inputs)  # noqa: PTH118
 
-    activity = read_business(events, reading, burn_in=options.burn_in)
+    activity = read_log_or_subscriptions(events, reading, burn_in=options.burn_in)
     if isinstance(activity, Subscriptions):
         steps = for_subscribers
     else:

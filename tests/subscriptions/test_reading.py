@@ -11,13 +11,13 @@ from ltvtool.days import day_number
 from ltvtool.errors import InputError, UsageError
 from ltvtool.features.subscriptions.periods import MONTH, WEEK, YEAR, advanced, period_named
 from ltvtool.features.subscriptions.table import Subscriptions
-from ltvtool.ingest.inputs import read_business
+from ltvtool.ingest.inputs import read_log_or_subscriptions
 from ltvtool.options.reading import ReadOptions
 from tests.made_up_billing import START, as_log, as_table, charges, steady_app, subscribers
 
 
 def read(source, **options):
-    return read_business(source, ReadOptions.of(options))
+    return read_log_or_subscriptions(source, ReadOptions.of(options))
 
 
 def of(data, user, *columns):

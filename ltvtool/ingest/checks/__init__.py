@@ -1,1 +1,1 @@
-"""Step 4: what only the whole log can settle, such as its as-of day."""
+"""What only the whole log can settle: its span before the reduction, and its outages after."""

@@ -1,1 +1,1 @@
-"""Step 3: split the typed rows by user, and sum each range of users into a Shard."""
+"""Split the typed rows by user, and sum each range of users into a Shard."""

@@ -106,9 +106,9 @@ def sort_piece(piece: Log, ignored_ids: Sequence[str], holder: Holder, budget: B
     return result
 
 
-def check_giants(result: Sorted, budget: Budget) -> None:
+def check_heavy_users(result: Sorted, budget: Budget) -> None:
     """A user's rows are reduced together, so no split can bring them within the budget."""
-    for user_id, n_rows in result.giants.most_common(1):
+    for user_id, n_rows in result.heavy_users.most_common(1):
         if n_rows > budget.most_rows_of_user:
             needed = (_BASE_BYTES + n_rows * _REDUCING_BYTES_PER_ROW) / 1e9
             raise InputError(

@@ -50,18 +50,18 @@ class Sorted:
     blocks: list[Block] = field(default_factory=list)
     schemas: list[pl.Schema] = field(default_factory=list)
     audit: Audit = field(default_factory=Audit)
-    giants: Counter[str] = field(default_factory=Counter)  # The rows of ids that fill a block.
+    heavy_users: Counter[str] = field(default_factory=Counter)  # Rows of ids larger than a block.
 
     def add(self, other: "Sorted") -> None:
         self.blocks += other.blocks
         self.schemas += other.schemas
         self.audit.add(other.audit)
-        self.giants += other.giants
+        self.heavy_users += other.heavy_users
 
 
 @dataclass(frozen=True)
 class Run:
-    """Rows as they arrived, `user` being a position in `spellings`."""
+    """Rows as they arrived, `user` being a position in `spellings`: the ids, not yet tidied."""
 
     spellings: pl.Series
     batches: list[pl.DataFrame]
@@ -144,7 +144,7 @@ def split_run(
         result.blocks.append(Block(first, last, rows.height, *held, is_users_file))
     for at in np.flatnonzero(sizes > block_rows).tolist():
         if ids[at] is not None:
-            result.giants[ids[at]] += int(sizes[at])
+            result.heavy_users[ids[at]] += int(sizes[at])
     return result
 
 

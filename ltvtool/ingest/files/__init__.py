@@ -1,1 +1,1 @@
-"""Step 1: find the files, and stream each as batches under its own column names."""
+"""Find the files, and stream each as batches under its own column names."""

@@ -118,7 +118,7 @@ class _Shelved:
         return np.frombuffer(self.file.read((stop - start) * self.dtype.itemsize), self.dtype)
 
 
-class Run:
+class ShelvedColumns:
     """Columns of equal length, read back by slices of the top bits of the first."""
 
     def __init__(self, shelf: Shelf, columns: dict[str, Array], is_sorted: bool = False) -> None:
@@ -131,7 +131,7 @@ class Run:
     def load(self, low: int = 0, high: int = SLICES) -> dict[str, Array]:
         if (low, high) == (0, SLICES):
             return {name: values[:] for name, values in self._columns.items()}
-        if self._edges is None:  # Most runs are never asked for a slice, and so never sorted.
+        if self._edges is None:  # Most are never asked for a slice, and so never sorted.
             whole = self.load()
             leading = next(iter(whole.values()))
             order = np.argsort((leading >> _TOP).astype(np.uint16), kind="stable")
@@ -156,7 +156,7 @@ def slices(rows: int, most_rows: int) -> Iterator[tuple[int, int]]:
 class Stretch:
     """The marks of some rows of one delivery."""
 
-    marks: Run
+    marks: ShelvedColumns
     days: Array  # Those on which it has rows.
 
 
@@ -170,13 +170,13 @@ class Marks:
     def add(self, delivery: object, marks: dict[str, Array]) -> None:
         days = marks[SECOND] // DAY
         days = np.bincount(days - days.min()).nonzero()[0] + days.min()
-        self.stretches[delivery].append(Stretch(Run(self._shelf, marks), days))
+        self.stretches[delivery].append(Stretch(ShelvedColumns(self._shelf, marks), days))
 
     def rows(self, delivery: object) -> int:
         return sum(stretch.marks.rows for stretch in self.stretches[delivery])
 
 
-class Lines:
+class LineBitmap:
     """A set of a file's rows, at a bit each."""
 
     def __init__(self) -> None:

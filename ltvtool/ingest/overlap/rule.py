@@ -23,7 +23,7 @@ from ltvtool.ingest.overlap.marks import (
     SECOND,
     SLOT_SECONDS,
     Array,
-    Lines,
+    LineBitmap,
     Stretch,
     event_keys,
     slices,
@@ -43,8 +43,8 @@ class Losses:
     """The rows of one delivery that do not count."""
 
     is_draft: bool = False
-    repeated: Lines = field(default_factory=Lines)
-    withdrawn: Lines = field(default_factory=Lines)
+    repeated: LineBitmap = field(default_factory=LineBitmap)
+    withdrawn: LineBitmap = field(default_factory=LineBitmap)
 
     def reasons(self, lines: Array) -> dict[str, Array]:
         """Which of these rows each reason applies to. No row has two."""

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ltvtool.ingest.overlap.deliveries import DAY, HOUR, Delivery, Positions
-from ltvtool.ingest.overlap.marks import SECOND, Array, Run, Shelf, Stretch, event_keys, slices
+from ltvtool.ingest.overlap.marks import (
+    SECOND,
+    Array,
+    Shelf,
+    ShelvedColumns,
+    Stretch,
+    event_keys,
+    slices,
+)
 
 # A screened row is one number: a hash of its event, then its day, then its delivery. Days and
 # deliveries wrap round, and hashes collide, which can only cause a needless comparison.
@@ -68,7 +76,7 @@ def _counts(
             keys = event_keys(marks, grain) & ~np.uint64((1 << _DELIVERY_BITS + _DAY_BITS) - 1)
             keys |= (days << _DELIVERY_BITS | number).view(np.uint64)
             keys.sort()
-            runs.append(Run(shelf, {"key": keys}, is_sorted=True))
+            runs.append(ShelvedColumns(shelf, {"key": keys}, is_sorted=True))
     for low, high in slices(rows.total(), _ROWS_AT_ONCE) if runs else ():
         keys = np.concatenate([run.load(low, high)["key"] for run in runs])
         keys.sort()

@@ -1,1 +1,1 @@
-"""Step 2: give each column its role, and turn raw rows into typed ones."""
+"""Give each column its role, and turn raw rows into typed ones."""

@@ -39,6 +39,8 @@ class Overview:
 
 @dataclass(frozen=True)
 class Log:
+    """The files of a log and how to read them. It holds no rows: `batches` reads them anew."""
+
     name: str
     sources: tuple[Source, ...]
     options: ReadOptions
@@ -59,21 +61,25 @@ class Log:
     def batches(self, audit: Audit) -> Iterator[pl.DataFrame]:
         return track(self._batches(audit), "Reading events")
 
-    def mended(self, audit: Audit) -> Self | None:
-        """The log to read instead, given overlaps, known guests or wordy columns of numbers."""
+    def revised(self, audit: Audit) -> Self | None:
+        """The log to read instead, where this pass showed that another is needed.
+
+        That is when files overlap, guests turn out to be known users, or a column that was taken
+        for numbers holds text.
+        """
         found = self._find_overlaps(audit) if self.overlaps is None else {}
-        wordy = {
+        textual = {
             name
             for name in audit.played("numerics")
             if audit.numbers[name] < NUMERIC_SHARE * (audit.numbers[name] + audit.words[name] - 1)
             or name in audit.played("attributes")
         }
         guests = self.guests or guests_to_join(audit)
-        if not found and wordy <= self.as_text and guests == self.guests:
+        if not found and textual <= self.as_text and guests == self.guests:
             return None
         overlaps = found or self.overlaps or {}
         return replace(
-            self, as_text=self.as_text | wordy, guests=guests, overlaps=overlaps, survey=None
+            self, as_text=self.as_text | textual, guests=guests, overlaps=overlaps, survey=None
         )
 
     def pieces(self, rows: int) -> Iterator[Self]:

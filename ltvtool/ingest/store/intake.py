@@ -201,9 +201,9 @@ class Intake:
             seen = Audit()
             for staged in results.values():
                 seen.add(staged.audit)
-            if (mended := common.mended(seen)) is None:
+            if (revised := common.revised(seen)) is None:
                 break
-            common = mended
+            common = revised
             logs = {
                 number: self._log(common, number)
                 for number, it in results.items()

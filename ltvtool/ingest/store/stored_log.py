@@ -46,7 +46,7 @@ class StoredLog(Log):
     def most_rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
-    def mended(self, audit: Audit) -> None:
+    def revised(self, audit: Audit) -> None:
         return None
 
     def pieces(self, rows: int) -> Iterator[Self]:

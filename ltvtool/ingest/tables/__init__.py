@@ -1,1 +1,1 @@
-"""Every input that is not a log: users, costs, retention and summaries."""
+"""Every input that is not a log: users, costs, cohorts, summaries, subscriptions and the like."""

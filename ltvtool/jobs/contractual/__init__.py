@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from ltvtool.activity import Activity, Needs
 from ltvtool.exclusions import naming_exclusions
 from ltvtool.features.subscriptions.table import Subscriptions
-from ltvtool.ingest.inputs import read_business
+from ltvtool.ingest.inputs import read_log_or_subscriptions
 from ltvtool.ingest.reader import EVERYTHING
 from ltvtool.result import Result
 
@@ -43,11 +43,10 @@ def with_contractual_view(
             given, reading = options.flattened(), options.reading
             is_ordinary = any(given.get(it) not in (None, (), "auto") for it in ordinary_with)
             if events is not None and not is_ordinary:
-                source, events = (
-                    events,
-                    read_business(events, reading, needs(options), given.get("burn_in")),
-                )
+                source, burn_in = events, given.get("burn_in")
+                events = read_log_or_subscriptions(source, reading, needs(options), burn_in)
                 if isinstance(events, Activity) and not isinstance(source, Activity):
+                    # The reading options have had their effect, so the job must not refuse them.
                     options = options.model_copy(update={"reading": reading.as_ambient()})
             if not isinstance(events, Subscriptions):
                 options.renewals.refuse_all_but((), WITHOUT_SUBSCRIBERS)

@@ -31,19 +31,23 @@ _NO_KEY = (*NOBODY, *words("ids", "no_key"))
 
 
 @dataclass(frozen=True)
-class Lines:
+class OrderLines:
+    """How a table spreads an order over its rows."""
+
     are_baskets: bool = False  # One order or transaction can be several rows of one moment.
     repeat_total: bool = False
     repeat_refund: bool = False
     refund_on_unpriced: bool = False  # The total is on one line, and the refund on them all.
 
 
-def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: list[str]) -> Lines:
+def find_lines(
+    sample: Sample, roles: dict[str, str], amounts: Amounts, labels: list[str]
+) -> OrderLines:
     """`labels` are the columns of events and statuses: rows that differ there are not lines."""
     revenue, asked = roles["revenue"], sample.table.options.amount_per
     keys = [roles[it] for it in ("order", "transaction") if it in roles]
     if not keys and (asked or "item" not in roles or is_unit_price(revenue)):
-        return Lines(repeat_total=asked == "order")
+        return OrderLines(repeat_total=asked == "order")
     price = next(filter(is_unit_price, amounts.passed_over), None)
     compared = {part: roles.get(part) for part in ("revenue", "item", "refund")} | {"price": price}
     together = [roles["user"], *keys, roles["time"], *labels]
@@ -65,7 +69,7 @@ def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: 
         is_usual = orders.height >= _ENOUGH_ORDERS and orders["amount"].n_unique() > 2
         is_named = has(revenue, "of_order")
         is_total = are_equal and have_items and (is_named or is_usual)
-        return Lines(
+        return OrderLines(
             repeat_total=is_total
             or (is_named and has(revenue, "total") and have_items and n_equal > 0)
         )
@@ -89,7 +93,7 @@ def find_lines(sample: Sample, roles: dict[str, str], amounts: Amounts, labels: 
         )
     refunded = orders.filter(pl.col("is_refunded"), pl.col("revenue") > 1)
     unpriced = rows.filter(pl.col("amount") == 0, pl.col("is_refunded"))
-    return Lines(
+    return OrderLines(
         refund_on_unpriced=unpriced.join(priced, on=["order", "refund"], how="semi").height > 0,
         are_baskets=not is_total and (have_items or n_equal < orders.height or asked == "line"),
         repeat_total=is_total,

@@ -14,7 +14,7 @@ from ltvtool.ingest.rows.money.amounts import (
 )
 from ltvtool.ingest.rows.money.currencies import currency_column
 from ltvtool.ingest.rows.money.lines import (
-    Lines,
+    OrderLines,
     echoed_events,
     find_lines,
     item_column,
@@ -35,7 +35,7 @@ _LOWEST_PRICE = 0.99  # The app stores' usual one.
 class MoneyPlan:
     amounts: Amounts = field(default_factory=Amounts)
     statuses: list[Status] = field(default_factory=list)
-    lines: Lines = field(default_factory=Lines)
+    lines: OrderLines = field(default_factory=OrderLines)
     no_keys: frozenset[str] = frozenset()
     is_vague: bool = False  # `amount` or `price` may be coins, or a price merely seen.
     is_ad_report: bool = False

@@ -4,8 +4,11 @@ import re
 import textwrap
 from collections.abc import Callable
 from functools import wraps
+from importlib import import_module
 from inspect import Parameter, getdoc, signature
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from ltvtool.options.fields import Keyword, Options
 
@@ -19,7 +22,11 @@ def with_keywords(job: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(job)
     def call(*arguments: Any, **given: Any) -> Any:
         named = {name: given.pop(name) for name in own if name in given}
-        return job(*arguments, **named, options=model.of(given))
+        options = model.of(given)
+        # The matrices are small: with more threads a fit takes twice as long, and its sums vary.
+        import_module("scipy.linalg")  # It brings a BLAS of its own, which must be loaded by now.
+        with threadpool_limits(1, "blas"):
+            return job(*arguments, **named, options=options)
 
     keywords = model.keywords().values()
     flat = [Parameter(each.name, Parameter.KEYWORD_ONLY, default=each.default) for each in keywords]

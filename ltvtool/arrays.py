@@ -12,11 +12,15 @@ FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
 
+_LARGEST = 1e50  # Products and small powers of saved numbers stay finite.
+
 
 def _as_array(dtype: type[np.generic], given: Any) -> Any:
     numbers = np.asarray(given)  # Rows of unequal length are a ValueError.
     if not numbers.ndim or (numbers.size and not np.can_cast(numbers.dtype, dtype)):
         raise ValueError("it is not an array of numbers")
+    if numbers.size and np.abs(numbers).max() > _LARGEST:
+        raise ValueError("it holds a number that no fit gives")
     return numbers.astype(dtype)
 
 

@@ -25,7 +25,7 @@ from ltvtool.features.table_plan import TablePlan, training_table
 from ltvtool.groups import COHORT
 from ltvtool.ltv.metrics import ltv_metrics
 from ltvtool.ltv.recipe import Recipe
-from ltvtool.ltv.training.baselines import Predictor, fit_contenders
+from ltvtool.ltv.training.baselines import Predictor, fit_candidates
 from ltvtool.ltv.training.fit import train
 from ltvtool.options.ltv import AgeOptions
 from ltvtool.simulation import simulate_game
@@ -99,7 +99,7 @@ def shifts(seeds: int) -> None:
     for index, scenario in enumerate(SCENARIOS):
         for seed in range(FIRST_SEED + 100 * index, FIRST_SEED + 100 * index + seeds):
             known, test = game_tables(scenario, seed, 300_000, 450, 700_000)
-            rows = judged(fit_contenders(known), test, "channel")
+            rows = judged(fit_candidates(known), test, "channel")
             found += [{"scenario": scenario, **row} for row in rows]
     rows = pl.DataFrame(found).with_columns(size_of_bias=pl.col("bias").abs())
     for value, form in (
@@ -162,7 +162,7 @@ def real(folder: Path) -> None:
             test = TablePlan.of(log, known.spec, burn_in=0).build()
             last = min(day + test_days, log.as_of - HORIZON)
             test = test.keep_users(pl.col("install_day").is_between(day + 1, last))
-            models = fit_contenders(known)
+            models = fit_candidates(known)
             weekly = asdict(ltv_metrics(models["default"].predict(test)))["coverage"]
             found += [
                 {"as_of": text, **row, "weekly": weekly} for row in judged(models, test, None)

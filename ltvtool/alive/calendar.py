@@ -19,7 +19,7 @@ from ltvtool.features.rfm import Counting, daily_visits
 from ltvtool.value.age_curve import fit_age_curve, usual_curve
 from ltvtool.value.clock import Clock
 from ltvtool.value.constants import RETURNING_SDS, VISIT_AGE_SDS
-from ltvtool.value.series import Series, fit_series
+from ltvtool.value.series import CalendarSeries, fit_series
 
 # Both were chosen on nine real logs; docs/p-alive.md has the leave-one-log-out figure.
 _HALF_LIFE = 75  # In days, of the weights that say what "of late" is.
@@ -31,7 +31,7 @@ _MOST_PACE = 4.0  # Either way: a guard against a log of a few wild days.
 @dataclass(frozen=True)
 class VisitCalendar:
     first_day: int
-    rate: Series
+    rate: CalendarSeries
 
     @classmethod
     def fit(cls, activity: Activity, counting: Counting) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ltvtool.arrays import FloatArray, IntArray
-from ltvtool.features.rfm import Gaps, Periods, Summary
+from ltvtool.features.rfm import Gaps, Summary, VisitPeriods
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Histories:
         histories = replace(histories, visit_ages=summary.visit_ages, gaps=summary.gaps)
         return histories.without_outages(summary.periods)
 
-    def without_outages(self, periods: Periods | None, ago: IntArray | int = 0) -> "Histories":
+    def without_outages(self, periods: VisitPeriods | None, ago: IntArray | int = 0) -> "Histories":
         """With time stopped during outages. The histories end `ago` periods back."""
         if periods is None or not periods.has_lost:
             return self

@@ -20,7 +20,7 @@ from ltvtool.features.rfm import (
 
 
 @dataclass(frozen=True)
-class Holdout:
+class VisitHoldout:
     """`histories` are grouped; `groups` and `visits` have a value for each user."""
 
     histories: Histories
@@ -29,7 +29,7 @@ class Holdout:
     logged_periods: int
 
     @classmethod
-    def of(cls, split: Split[Activity], counting: Counting, periods: int) -> "Holdout":
+    def of(cls, split: Split[Activity], counting: Counting, periods: int) -> "VisitHoldout":
         activity, cut = split.data, split.origin
         summary = summarise(split.past, counting, with_money=False)
         later = visits_between(activity, counting, cut, periods)

@@ -25,7 +25,7 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
         raise NotEnoughDataError(f"No user had been active by {source.as_of}.")
     histories, groups = source.grouped
     each = model.forecast(histories, horizon, source.as_of).rows(groups)
-    lasting = _share_outlasting_outage(model, source, horizon)
+    lasting = share_outlasting_outage(model, source, horizon)
     columns = {
         "p_alive": each.p_alive * lasting,
         "p_active": each.p_active * lasting,
@@ -45,7 +45,7 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
     )
 
 
-def _share_outlasting_outage(model: AliveModel, source: Visits, horizon: int) -> FloatArray:
+def share_outlasting_outage(model: AliveModel, source: Visits, horizon: int) -> FloatArray:
     """The share of each user's expected visits that outlasts an outage at the log's end.
 
     Histories stop where it begins, but users went on leaving unseen.

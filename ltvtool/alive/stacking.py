@@ -29,11 +29,11 @@ from ltvtool.alive.blend import (
 )
 from ltvtool.alive.calendar import VisitCalendar
 from ltvtool.alive.histories import Histories, VisitForecast
-from ltvtool.alive.holdout import Holdout
+from ltvtool.alive.holdout import VisitHoldout
 from ltvtool.alive.visit_models.registry import MODELS, SEARCH_ROWS, SPECIALISTS, fit_model
 from ltvtool.arrays import FloatArray
 from ltvtool.evaluation.splits import rolling_origins
-from ltvtool.features.rfm import Counting, Periods
+from ltvtool.features.rfm import Counting, VisitPeriods
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.fitting.likelihood import Fit
 from ltvtool.fitting.special import sigmoid
@@ -64,7 +64,7 @@ _SEARCHED_SHIFT = 30.0
 class Fold:
     """The members' forecasts of one holdout period, and the pace that was expected of it."""
 
-    holdout: Holdout
+    holdout: VisitHoldout
     fitted: Mapping[str, FloatArray]
     forecasts: Mapping[str, VisitForecast]
     pace: float = 1.0
@@ -128,7 +128,7 @@ def rolling_folds(
     sample: Activity, counting: Counting, horizon: int, members: Sequence[str]
 ) -> list[Fold]:
     """Oldest first. Each has at least a third of the log before it."""
-    span = Periods.of(sample, counting).n_periods
+    span = VisitPeriods.of(sample, counting).n_periods
     length = min(horizon, span // 3)
     step = max(length, min(_MIN_STEP_PERIODS[counting.period], span // 6))
     if not length:
@@ -138,7 +138,7 @@ def rolling_folds(
     for split in rolling_origins(
         sample, length, step, _MAX_FOLDS, earliest=earliest, shift=counting.last_day
     ):
-        holdout = Holdout.of(split, counting, length)
+        holdout = VisitHoldout.of(split, counting, length)
         is_telling = holdout.visits.any() and holdout.logged_periods > 0
         if is_telling and holdout.histories.n_repeaters >= MIN_REPEATERS:
             pace = VisitCalendar.fit(split.past, counting).pace(split.origin, counting, length)
@@ -155,7 +155,7 @@ def fit_stacking(folds: Sequence[Fold], members: Sequence[str]) -> Stacking:
     holdouts = [fold.holdout for fold in folds]
     blends = [fold.blended(weights) for fold in folds]
 
-    def level(actual: Callable[[Holdout], FloatArray], predicted: list[FloatArray]) -> float:
+    def level(actual: Callable[[VisitHoldout], FloatArray], predicted: list[FloatArray]) -> float:
         totals = [each.histories.weight @ p for each, p in zip(holdouts, predicted, strict=True)]
         return lasting_error(np.array([actual(each).sum() for each in holdouts]), np.array(totals))
 
@@ -226,7 +226,7 @@ def _single_models(fold: Fold) -> dict[str, VisitForecast]:
 
 
 def _fold(
-    holdout: Holdout,
+    holdout: VisitHoldout,
     names: Sequence[str],
     starts: Mapping[str, FloatArray],
     with_prior: bool = True,
@@ -264,7 +264,7 @@ def _joined_by(weights: Mapping[str, float], name: str, share: float) -> dict[st
     return {member: round(weight, 4) for member, weight in joined.items() if weight}
 
 
-def _fit_shape(holdouts: Sequence[Holdout], blends: Sequence[VisitForecast]) -> FloatArray:
+def _fit_shape(holdouts: Sequence[VisitHoldout], blends: Sequence[VisitForecast]) -> FloatArray:
     """A logistic regression of who returned, pulled toward the uncorrected blend."""
     pairs = zip(blends, holdouts, strict=True)
     inputs = np.hstack([signals(blend, holdout.histories) for blend, holdout in pairs])

@@ -7,9 +7,10 @@ import polars as pl
 
 from ltvtool.alive.histories import Histories
 from ltvtool.alive.model import AliveModel
+from ltvtool.alive.scoring import share_outlasting_outage
 from ltvtool.alive.visits import Visits
 from ltvtool.errors import InputError
-from ltvtool.features.rfm import Periods, visit_days
+from ltvtool.features.rfm import VisitPeriods, visit_days
 
 _GRID_STEPS = 14
 
@@ -49,7 +50,7 @@ def history_of_user(model: AliveModel, source: Visits, user: str, horizon: int) 
         raise InputError(
             f"--user {user} has no activity by {source.as_of}.", f"Ids here look like {examples}."
         )
-    periods = Periods.of(activity, source.counting)
+    periods = VisitPeriods.of(activity, source.counting)
     ago = np.arange(found["age"][0], -1, -1)
     visited = np.isin(ago, periods.ago(visit_days(activity, source.counting, user)))
     visited[0] = True
@@ -58,6 +59,11 @@ def history_of_user(model: AliveModel, source: Visits, user: str, horizon: int) 
     recency = np.maximum.accumulate(age * visited)
     histories = Histories.of(frequency, recency, age).without_outages(periods, ago)
     forecast = model.forecast(histories, horizon, source.as_of)
+    # As in the main table, today's row allows for leaving unseen during an outage.
+    (own,) = share_outlasting_outage(model, source, horizon)[
+        source.summary.users["user_id"] == user
+    ]
+    lasting = np.where(ago == 0, own, 1.0)
     return pl.DataFrame(
         {
             "user_id": user,
@@ -66,7 +72,7 @@ def history_of_user(model: AliveModel, source: Visits, user: str, horizon: int) 
             "frequency": frequency,
             "recency": recency,
             "age": age,
-            "p_alive": forecast.p_alive,
-            "p_active": forecast.p_active,
+            "p_alive": forecast.p_alive * lasting,
+            "p_active": forecast.p_active * lasting,
         }
     )

@@ -14,11 +14,18 @@ from itertools import pairwise
 import numpy as np
 
 from ltvtool.arrays import FloatArray, IntArray
-from ltvtool.churn.linear import Design, LogisticModel, Product, Term, logistic_fit, plain_terms
+from ltvtool.churn.linear import (
+    DesignMatrix,
+    LinearTerm,
+    LogisticModel,
+    Product,
+    logistic_fit,
+    plain_terms,
+)
 from ltvtool.fitting.boosting import Matrix
 from ltvtool.fitting.special import sigmoid
 
-Group = Sequence[Term | Product]
+Group = Sequence[LinearTerm | Product]
 
 _KNOTS = (0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.999)
 _STRAIGHT = 100  # A log is nearly a line for values this far below its unit.
@@ -58,20 +65,20 @@ def fit_additive(matrix: Matrix, labels: FloatArray, weights: FloatArray) -> Log
     return _shrunk([*groups, *curves, *([each] for each in products)], matrix, labels, weights)
 
 
-def _line(log: Term, matrix: Matrix) -> Term:
+def _line(log: LinearTerm, matrix: Matrix) -> LinearTerm:
     line = replace(log, value=min(log.value * _STRAIGHT, 1e39))
     least, most = np.quantile(line.column(matrix), [1 - _KNOTS[-1], _KNOTS[-1]])
     return replace(line, least=least, most=most)
 
 
-def _pieces(log: Term, matrix: Matrix) -> list[Term]:
+def _pieces(log: LinearTerm, matrix: Matrix) -> list[LinearTerm]:
     """A ramp between each two quantiles. Together they can draw any curve."""
     knots = np.unique(np.quantile(log.column(matrix), _KNOTS, method="lower"))
     return [replace(log, least=low, most=high) for low, high in pairwise(knots.tolist())]
 
 
 def _bend(
-    pieces: Sequence[Term], matrix: Matrix, residuals: FloatArray, variances: FloatArray
+    pieces: Sequence[LinearTerm], matrix: Matrix, residuals: FloatArray, variances: FloatArray
 ) -> float:
     """How far the residuals differ between the pieces: a chi-square, in standard deviations."""
     whole = replace(pieces[0], most=pieces[-1].most).column(matrix)
@@ -82,11 +89,11 @@ def _bend(
 
 
 def _products(
-    factors: Sequence[Term], matrix: Matrix, residuals: FloatArray, variances: FloatArray
+    factors: Sequence[LinearTerm], matrix: Matrix, residuals: FloatArray, variances: FloatArray
 ) -> Iterator[Product]:
     """For the pairs of features that the residuals point to, the pair of terms that fits best."""
-    design = Design.of([factors], matrix)
-    terms = [term for term in design.terms if isinstance(term, Term)]
+    design = DesignMatrix.of([factors], matrix)
+    terms = [term for term in design.terms if isinstance(term, LinearTerm)]
     columns, squares = design.columns, design.columns**2
     spreads = (squares.T * variances) @ squares
     # The few rows in which two rare terms meet would make any z look large.
@@ -104,7 +111,7 @@ def _products(
 def _shrunk(
     groups: Sequence[Group], matrix: Matrix, labels: FloatArray, weights: FloatArray
 ) -> LogisticModel:
-    design = Design.of(groups, matrix)
+    design = DesignMatrix.of(groups, matrix)
     penalties = _penalties(design.columns, labels, weights, design.groups)
     return design.model(*logistic_fit(design.columns, labels, weights, penalties))
 

@@ -23,7 +23,7 @@ _INTERCEPT_PENALTY = 1e-6  # Keeps it finite where every label is the same.
 
 
 @dataclass(frozen=True)
-class Term:
+class LinearTerm:
     """A column of the regression: a feature's log, its being missing, or its being one level.
 
     `value` is the level's code, or the size that counts as 1 before the log is taken. The log is
@@ -51,7 +51,7 @@ class Term:
 class Product:
     """A column of the regression: two terms, each less its mean, multiplied."""
 
-    factors: tuple[Term, Term]
+    factors: tuple[LinearTerm, LinearTerm]
     means: tuple[Bounded, Bounded]
     weight: Bounded = 0.0
 
@@ -63,13 +63,13 @@ class Product:
 @dataclass(frozen=True)
 class LogisticModel:
     intercept: Bounded
-    terms: Annotated[tuple[Term, ...], Field(max_length=20_000)]
+    terms: Annotated[tuple[LinearTerm, ...], Field(max_length=20_000)]
     products: Annotated[tuple[Product, ...], Field(max_length=100)] = ()
 
     @staticmethod
     def fit(matrix: Matrix, labels: FloatArray, weights: FloatArray) -> "LogisticModel":
         rows = slice(None, None, 1 + len(matrix) // _MOST_ROWS)
-        design = Design.of(list(plain_terms(matrix[rows], _MOST_LEVELS)), matrix[rows])
+        design = DesignMatrix.of(list(plain_terms(matrix[rows], _MOST_LEVELS)), matrix[rows])
         return design.model(*logistic_fit(design.columns, labels[rows], weights[rows], _PENALTY))
 
     @property
@@ -79,30 +79,30 @@ class LogisticModel:
 
     def predict(self, matrix: Matrix) -> FloatArray:
         raw = np.full(len(matrix), self.intercept)
-        parts: list[Term | Product] = [*self.terms, *self.products]
+        parts: list[LinearTerm | Product] = [*self.terms, *self.products]
         for part in parts:
             raw += part.weight * part.column(matrix)
         return sigmoid(raw)
 
 
 @dataclass(frozen=True)
-class Design:
+class DesignMatrix:
     """The standardised columns of those terms that vary, and the group that each came from."""
 
-    terms: list[Term | Product]
+    terms: list[LinearTerm | Product]
     groups: IntArray
     columns: FloatArray
     means: FloatArray
     spreads: FloatArray
 
     @classmethod
-    def of(cls, grouped: Sequence[Sequence[Term | Product]], matrix: Matrix) -> Self:
+    def of(cls, grouped: Sequence[Sequence[LinearTerm | Product]], matrix: Matrix) -> Self:
         terms, groups, found = [], [], []
         for group, members in enumerate(grouped):
             for term in members:
                 column = term.column(matrix)
                 if (least := column.min()) < (most := column.max()):
-                    if isinstance(term, Term):
+                    if isinstance(term, LinearTerm):
                         term = replace(term, least=least, most=most)
                     terms.append(term)
                     groups.append(group)
@@ -117,7 +117,7 @@ class Design:
         parts = [replace(term, weight=it) for term, it in zip(self.terms, slopes, strict=True)]
         return LogisticModel(
             intercept - float((slopes * self.means).sum()),
-            tuple(part for part in parts if isinstance(part, Term)),
+            tuple(part for part in parts if isinstance(part, LinearTerm)),
             tuple(part for part in parts if isinstance(part, Product)),
         )
 
@@ -133,14 +133,14 @@ def logistic_fit(
     return float(fitted[0]), fitted[1:]
 
 
-def plain_terms(matrix: Matrix, most_levels: int) -> Iterator[list[Term]]:
+def plain_terms(matrix: Matrix, most_levels: int) -> Iterator[list[LinearTerm]]:
     """For each feature, its being missing, and then its log or its levels."""
     for index, name in enumerate(matrix.encoding.names):
-        yield [Term(index, "missing")]
+        yield [LinearTerm(index, "missing")]
         if name in matrix.encoding.levels:
             levels = matrix.encoding.levels[name][:most_levels]
-            yield [Term(index, "level", float(code)) for code in range(len(levels))]
+            yield [LinearTerm(index, "level", float(code)) for code in range(len(levels))]
             continue
         sizes = np.abs(matrix.values[:, index])
         if len(sizes := sizes[sizes > 0]):
-            yield [Term(index, "log", float(np.median(sizes)))]
+            yield [LinearTerm(index, "log", float(np.median(sizes)))]

@@ -26,7 +26,7 @@ from ltvtool.economics.next_install import Evidence
 from ltvtool.economics.returns import max_bid, payback_ages, roas
 from ltvtool.economics.spend import MatchedSpend, match_spend, shared_columns
 from ltvtool.economics.unattributed import imputed_cells, is_unattributed, is_unknown
-from ltvtool.economics.verdicts import MOST_CERTAIN, Posterior, verdicts
+from ltvtool.economics.verdicts import MOST_CERTAIN, ValuePosterior, verdicts
 from ltvtool.features.costs import Costs
 from ltvtool.groups import GROUP, numbered_groups, with_groups
 
@@ -232,7 +232,7 @@ def _ltv_columns(logged: pl.DataFrame, totals: _Totals) -> pl.DataFrame:
 
 def _bids(
     cells: pl.DataFrame, groups: pl.DataFrame, target_roas: float, cpi: FloatArray | None = None
-) -> tuple[pl.DataFrame, Posterior]:
+) -> tuple[pl.DataFrame, ValuePosterior]:
     """Only attributed installs are evidence. Imputed ones count by their share of the group."""
     evidence = Evidence.of(cells.filter(~pl.col(_IMPUTED)), groups)
     own, imputed = evidence.next_install(cpi), cells.filter(_IMPUTED)
@@ -248,7 +248,7 @@ def _bids(
     )
     shared = (error**2 + noise) / total**2 if total > 0 else 0.0
     forecast_variance = shared + np.square(mean(imputed, "shared_error") / ltv)
-    posterior = Posterior(ltv, own.variance, forecast_variance, own.install_variance)
+    posterior = ValuePosterior(ltv, own.variance, forecast_variance, own.install_variance)
     lower, upper = posterior.interval()
     early = curve_column(TARGET_AGE)
     multiplier = evidence.multiplier(early) if early in cells.columns else ltv * np.nan

@@ -22,7 +22,7 @@ _Z_INTERVAL = NormalDist().inv_cdf(0.9)
 _Z_DECISIVE = NormalDist().inv_cdf(DECISIVE)
 
 
-class Posterior(NamedTuple):
+class ValuePosterior(NamedTuple):
     """By group: the expected LTV of the next install, with variances over its square."""
 
     ltv: FloatArray
@@ -45,7 +45,7 @@ class Posterior(NamedTuple):
         return self.median / reach, np.maximum(self.median * reach, self.ltv)
 
 
-def verdicts(posterior: Posterior, required: FloatArray) -> pl.DataFrame:
+def verdicts(posterior: ValuePosterior, required: FloatArray) -> pl.DataFrame:
     """p_target, verdict and installs_needed, given the LTV that would just reach the target.
 
     `installs_needed` are those after which `wait` would end, if the estimate stayed where it is.

@@ -20,7 +20,7 @@ from ltvtool.economics.net_revenue import net_of_fee
 from ltvtool.experiments.enrolment import assignments
 from ltvtool.experiments.outcomes import Tracking, band_column
 from ltvtool.value import constants
-from ltvtool.value.histories import Histories, training_sample
+from ltvtool.value.histories import RevenueHistories, training_sample
 from ltvtool.value.model import ValueModel
 
 _BANDS = (0, 1, 3, 7, 14, 30, 60, 120, 240, 480)
@@ -70,7 +70,7 @@ class Lifetime:
         return cls(ltv, share, error, tracking.bands[last])
 
 
-def _blind(users: Histories) -> Histories:
+def _blind(users: RevenueHistories) -> RevenueHistories:
     """Without attributes: the arm is one, and others may be copies or effects of it."""
     return replace(users, attributes=pl.DataFrame())
 
@@ -81,7 +81,7 @@ def _to_come(model: ValueModel, tracking: Tracking, shard: Shard) -> FloatArray:
     The last band also has what the log lost of those who entered at install.
     """
     assigned = assignments(tracking.design, tracking.installs, shard)
-    everyone = _blind(Histories.of_shard(shard, tracking.installs))
+    everyone = _blind(RevenueHistories.of_shard(shard, tracking.installs))
     users = everyone.keep_users(assigned["is_in"].to_numpy())
     entries = assigned.filter("is_in")["entry"].to_numpy()
     ends = [*(first - 1 for first in tracking.bands[1:]), tracking.horizon]

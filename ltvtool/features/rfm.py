@@ -43,7 +43,7 @@ class Counting:
 
 
 @dataclass(frozen=True)
-class Periods:
+class VisitPeriods:
     """For each day of the log, how many periods ago it was.
 
     `logged_since[n]` is how many of the last n periods were observed, and so could show a visit.
@@ -54,7 +54,7 @@ class Periods:
     logged_since: IntArray
 
     @classmethod
-    def of(cls, activity: Activity, counting: Counting) -> "Periods":
+    def of(cls, activity: Activity, counting: Counting) -> "VisitPeriods":
         days = np.arange(activity.first_day, activity.as_of + 1)
         n_periods = int(len(days) / DAYS_PER_PERIOD[counting.period]) + 2
         ends = counting.last_days(activity.as_of, np.arange(1 - n_periods, 1))
@@ -130,13 +130,13 @@ class Summary:
 
     users: pl.DataFrame
     visit_ages: IntArray | None = None
-    periods: Periods | None = None
+    periods: VisitPeriods | None = None
     gaps: Callable[[], Gaps] | None = None
 
 
 def summarise(activity: Activity, counting: Counting, with_money: bool = True) -> Summary:
     """A user who installed and was never active counts as seen once, on that day."""
-    periods = Periods.of(activity, counting)
+    periods = VisitPeriods.of(activity, counting)
     streams = _streams_of(activity) if with_money else {}
     pieces = list(activity.map(partial(_summarised, counting, periods, streams)))
     users = pl.concat(users for users, _ in pieces)
@@ -144,7 +144,7 @@ def summarise(activity: Activity, counting: Counting, with_money: bool = True) -
     return Summary(users, np.sum([ages for _, ages in pieces], axis=0), periods, gaps)
 
 
-def _gaps(activity: Activity, counting: Counting, periods: Periods) -> Gaps:
+def _gaps(activity: Activity, counting: Counting, periods: VisitPeriods) -> Gaps:
     sums = np.sum(list(activity.map(partial(_gap_sums, counting, periods))), axis=0).round(6)
     shortfall, unevenness, by_chance = sums.tolist()
     # Under Gamma(k) the first of two gaps is a share of their sum with variance 1 / (8 k + 4).
@@ -153,7 +153,9 @@ def _gaps(activity: Activity, counting: Counting, periods: Periods) -> Gaps:
     return Gaps(shortfall, (3 / ratio - 1) / 2)
 
 
-def _gap_sums(counting: Counting, periods: Periods, shard: Shard) -> tuple[float, float, float]:
+def _gap_sums(
+    counting: Counting, periods: VisitPeriods, shard: Shard
+) -> tuple[float, float, float]:
     user, ago = _visits(counting, periods, shard)
     repeats = user[1:] == user[:-1]
     user, gaps = user[1:][repeats], (-np.diff(periods.logged_since[ago])[repeats]).clip(1)
@@ -256,7 +258,7 @@ def _opens_period(user: NDArray[np.integer], period: NDArray[np.integer]) -> NDA
 
 
 def _visits(
-    counting: Counting, periods: Periods, shard: Shard
+    counting: Counting, periods: VisitPeriods, shard: Shard
 ) -> tuple[IntArray, NDArray[np.int32]]:
     """Each visit's user, and how many periods ago it was, in order."""
     active = _active_days(counting, shard)
@@ -266,7 +268,7 @@ def _visits(
 
 
 def _summarised(
-    counting: Counting, periods: Periods, streams: Mapping[str, MissingDays], shard: Shard
+    counting: Counting, periods: VisitPeriods, streams: Mapping[str, MissingDays], shard: Shard
 ) -> tuple[pl.DataFrame, IntArray]:
     user, ago = _visits(counting, periods, shard)
     visits = np.bincount(user, minlength=shard.users.height)
@@ -295,7 +297,7 @@ def _summarised(
 
 
 def _money(
-    shard: Shard, periods: Periods, streams: Collection[str], first: NDArray[np.int32]
+    shard: Shard, periods: VisitPeriods, streams: Collection[str], first: NDArray[np.int32]
 ) -> dict[str, pl.Series]:
     def by_user(rows: pl.DataFrame, amount: pl.Expr) -> NDArray[np.float64]:
         amounts = rows.select(amount).to_series().to_numpy()

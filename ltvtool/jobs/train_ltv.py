@@ -1,6 +1,6 @@
 """The `train-ltv` job: a model of each user's revenue through the horizon, and its error."""
 
-from ltvtool.activity import Activity, Needs
+from ltvtool.activity import Activity
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.gates import failed_gates
 from ltvtool.exclusions import naming_exclusions
@@ -20,12 +20,7 @@ from ltvtool.report.pages.ltv.training import training_report
 from ltvtool.result import Result
 
 
-def _needs(options: TrainLtvOptions) -> Needs:
-    Recipe.of(options.recipe)  # A bad --param is named before any file is read.
-    return Needs()
-
-
-@with_contractual_view("ltv", _needs)
+@with_contractual_view("ltv")
 def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     """Train on events or a features table.
 

@@ -65,13 +65,13 @@ class _Trained(NamedTuple):
 def _train(
     windows: WindowOptions, seed: int, baselines: bool, activity: Activity, horizon: int
 ) -> dict[str, Candidate]:
-    from ltvtool.ltv.training.baselines import fit_contenders
+    from ltvtool.ltv.training.baselines import fit_candidates
     from ltvtool.ltv.training.fit import MAX_TRAINING_USERS
 
     ages = AgeOptions.of(windows.given() | {"horizon": horizon})
     plan = TablePlan.choose(activity, ages.settled(), ages.burn_in)
     with naming_exclusions(plan.notes):
-        models = fit_contenders(plan.build(MAX_TRAINING_USERS, seed), seed, baselines)
+        models = fit_candidates(plan.build(MAX_TRAINING_USERS, seed), seed, baselines)
     return {name: partial(_deployed, _Trained(plan.spec, model)) for name, model in models.items()}
 
 

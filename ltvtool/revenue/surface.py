@@ -22,7 +22,7 @@ from ltvtool.revenue import constants as tuned
 from ltvtool.value import constants
 from ltvtool.value.age_curve import AgeCurve, fit_age_curve, usual_curve
 from ltvtool.value.clock import Clock
-from ltvtool.value.series import Series, fit_series
+from ltvtool.value.series import CalendarSeries, fit_series
 from ltvtool.value.smoothing import random_walk, smooth, sums
 
 _CLOCK = Clock()
@@ -95,7 +95,7 @@ class Surface:
     first: FloatArray
     quality: FloatArray
     age: AgeCurve
-    calendar: Series | None = None
+    calendar: CalendarSeries | None = None
     dispersion: float = 1.0
 
     def calendar_factors(self, n_ages: int) -> FloatArray:
@@ -278,7 +278,7 @@ class _Cells:
         seasons: FloatArray,
         realised: FloatArray,
         events: Sequence[CalendarEvent],
-    ) -> Series:
+    ) -> CalendarSeries:
         expected = self.exposure * np.outer(realised, surface.age.rates(self.n_ages))
         tame = self.winsorised(
             expected * seasons, surface.dispersion, tuned.CALENDAR_WINSORISED_SDS
@@ -312,7 +312,7 @@ class _Cells:
         dispersion: float,
         sds: Sequence[float],
         events: Sequence[CalendarEvent],
-    ) -> Series:
+    ) -> CalendarSeries:
         known, as_of = slice(self.dates.today + 1), self.table.as_of
         return fit_series(
             actual[known], expected[known], dispersion, _CLOCK, as_of, sds, events, True

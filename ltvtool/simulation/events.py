@@ -36,7 +36,7 @@ def event_names(settings: GameSettings) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Visits:
+class SimulatedVisits:
     """The day's players and their sessions, which lie `gap` seconds apart."""
 
     players: Players
@@ -46,7 +46,7 @@ class Visits:
     gap: AnyFloats
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, players: Players, day: Day) -> "Visits":
+    def draw(cls, rng: np.random.Generator, players: Players, day: Day) -> "SimulatedVisits":
         engagement = players.intensity * logistic(players.interest) * (1.15 if day.weekend else 1)
         sessions = 1 + rng.poisson(0.95 * engagement)
         hour = (players.usual_hour + rng.normal(0.0, 2.5, len(players))) % 24
@@ -87,7 +87,7 @@ class EventSampler:
 
     def draw(self, day: Day, players: Players, played: AnyIntegers, pushed: AnyIntegers) -> Rows:
         """The day's events, unordered. Those who played move up their levels."""
-        visits = Visits.draw(self._rng["sessions"], players.take(played), day)
+        visits = SimulatedVisits.draw(self._rng["sessions"], players.take(played), day)
         visit, _, second = visits.spread(visits.sessions, pace=0)
         parts = [Rows.of(visits.players.number[visit], second, SESSION)]
         if "levels" in self._settings.details:
@@ -104,7 +104,7 @@ class EventSampler:
             parts.append(self._custom(visits))
         return Rows.stacked([*parts, *self._refunds_due.pop(day.number, [])])
 
-    def _add_levels(self, visits: Visits, parts: list[Rows]) -> AnyIntegers:
+    def _add_levels(self, visits: SimulatedVisits, parts: list[Rows]) -> AnyIntegers:
         players = visits.players
         boosters = np.where(players.purchase_rate > 0, 1.25, 1.0)
         per_session = boosters * 1.3 / (1 + players.level / 2) ** 0.6
@@ -114,13 +114,13 @@ class EventSampler:
         parts.append(Rows.of(players.number[visit], second, LEVEL, level=level))
         return gained
 
-    def _social(self, visits: Visits) -> Rows:
+    def _social(self, visits: SimulatedVisits) -> Rows:
         rng = self._rng["social"]
         visit, _, second = visits.spread(rng.poisson(visits.players.sociability), pace=40)
         kinds = _SOCIAL_MIX[rng.integers(len(_SOCIAL_MIX), size=len(visit))]
         return Rows.of(visits.players.number[visit], second, kinds)
 
-    def _purchases(self, visits: Visits) -> Iterator[Rows]:
+    def _purchases(self, visits: SimulatedVisits) -> Iterator[Rows]:
         rng, players, day = self._rng["purchases"], visits.players, visits.day
         starter_offers = 1 + 2.0 * np.exp((players.install_day - day.number) / 3)
         rate = (
@@ -140,7 +140,7 @@ class EventSampler:
             refunds = self._at_any_time("purchases", due, buyer[rows], REFUND, -price[rows])
             self._refunds_due[due].append(refunds)
 
-    def _ads(self, visits: Visits) -> Rows:
+    def _ads(self, visits: SimulatedVisits) -> Rows:
         rng, players = self._rng["ads"], visits.players
         if self._settings.revenue == "ads":
             # With nothing to sell, ads are not optional, and the scenario's shifts fall on them.
@@ -151,7 +151,7 @@ class EventSampler:
         earned = (players.ad_rate[visit] * rng.lognormal(0.0, 0.3, len(visit))).round(3)
         return Rows.of(players.number[visit], second, AD, np.maximum(earned, 0.001))
 
-    def _custom(self, visits: Visits) -> Rows:
+    def _custom(self, visits: SimulatedVisits) -> Rows:
         """About two per session, a few names common and most rare."""
         rng = self._rng["custom"]
         visit, _, second = visits.spread(rng.poisson(2.0 * visits.sessions), pace=25)

@@ -51,7 +51,7 @@ def _column(segments: tuple[Segment, ...], effect: str) -> NDArray[np.float64]:
 
 
 @dataclass(frozen=True)
-class Installs:
+class SimulatedInstalls:
     """Each new player's channel, country and device, as positions in the tables above."""
 
     channel: Codes
@@ -59,7 +59,9 @@ class Installs:
     device: Codes
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, count: int, moved_to_offerwall: float) -> "Installs":
+    def draw(
+        cls, rng: np.random.Generator, count: int, moved_to_offerwall: float
+    ) -> "SimulatedInstalls":
         shares = {name: _column(segments, "share") for name, segments in DIMENSIONS.items()}
         shares["channel"] *= 1 - moved_to_offerwall
         shares["channel"][-1] += moved_to_offerwall

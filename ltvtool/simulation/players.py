@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ltvtool.arrays import BoolArray
 from ltvtool.simulation.calendar import Day
-from ltvtool.simulation.market import Installs
+from ltvtool.simulation.market import SimulatedInstalls
 
 # Of any width: traits are single precision, to halve the memory.
 AnyFloats = NDArray[np.floating[Any]]
@@ -55,7 +55,11 @@ _TRAITS = [field.name for field in fields(Players)]
 
 
 def new_players(
-    rng: np.random.Generator, first_number: int, installs: Installs, day: Day, payer_scale: float
+    rng: np.random.Generator,
+    first_number: int,
+    installs: SimulatedInstalls,
+    day: Day,
+    payer_scale: float,
 ) -> Players:
     count = len(installs.channel)
     affinity = rng.standard_normal(count) + installs.effects("affinity").sum(axis=0)

@@ -10,7 +10,7 @@ from ltvtool.progress import track
 from ltvtool.simulation.calendar import Day, game_days
 from ltvtool.simulation.events import PURCHASE, EventSampler, event_names
 from ltvtool.simulation.ids import user_ids
-from ltvtool.simulation.market import DIMENSIONS, Installs, segment_names
+from ltvtool.simulation.market import DIMENSIONS, SimulatedInstalls, segment_names
 from ltvtool.simulation.players import AnyIntegers, Players, live_a_day, new_players
 from ltvtool.simulation.rows import Rows
 
@@ -81,7 +81,7 @@ class Simulation:
         ends = np.cumsum([day.installs for day in self._days])
         for index, (day, end) in enumerate(zip(self._days, ends, strict=True)):
             if day.logged:
-                installs = Installs(
+                installs = SimulatedInstalls(
                     *(each[end - day.installs : end] for each in self._codes.values())
                 )
                 cell_of = installs.channel * countries + installs.country
@@ -119,7 +119,7 @@ class Simulation:
                 yield rows.in_time_order()
 
     def _install(self, rng: np.random.Generator, day: Day, first_number: int) -> Players:
-        installs = Installs.draw(rng, day.installs, day.moved_to_offerwall)
+        installs = SimulatedInstalls.draw(rng, day.installs, day.moved_to_offerwall)
         for name, codes in self._codes.items():
             codes[first_number : first_number + day.installs] = getattr(installs, name)
         return new_players(rng, first_number, installs, day, self.settings.payer_scale)

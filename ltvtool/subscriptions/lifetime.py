@@ -35,7 +35,7 @@ def last_day_of(signup: IntArray | int, horizon: int) -> IntArray:
 
 
 @dataclass(frozen=True)
-class Extras:
+class ExtraRevenue:
     """The mean revenue of a user by each of `ages`, besides their first subscription.
 
     It is a chain ladder: each step of age adds the mean of those who have lived through it.
@@ -129,7 +129,7 @@ class LifetimeValue:
         worth = np.dstack([totals.expected[..., None], totals.draws]).reshape(plans.height, 2, -1)
         payers = _payers(rows, model, 2 * plans.height).reshape(worth.shape)
         n_trials = float(like["is_trial"].to_numpy().mean())
-        extras = Extras.of(data, users, horizon)
+        extras = ExtraRevenue.of(data, users, horizon)
         one_offs, win_backs = float(extras.one_offs[-1]), float(extras.win_backs[-1])
         return cls(
             horizon,

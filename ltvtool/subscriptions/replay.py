@@ -24,7 +24,7 @@ _SHORTEST = 7
 
 
 @dataclass(frozen=True)
-class Replay:
+class BillingReplay:
     """`carried_forward` is the usual recipe: everyone churns at the rate of the year before."""
 
     day: int
@@ -66,7 +66,7 @@ def replays(
     assumed: float | None,
     n: int = DATES,
     step: int | None = None,
-) -> list[Replay]:
+) -> list[BillingReplay]:
     """At the latest dates whose horizon is over. Without a `step`, both shrink to fit the data."""
     if step is None:
         span = data.as_of - data.first_day
@@ -75,11 +75,11 @@ def replays(
     made, data = [], data.sample()
     for split in rolling_origins(data, horizon, step, n, earliest=data.first_day + _SHORTEST):
         with suppress(NotEnoughDataError):
-            made.append(Replay.of(split, assumed))
+            made.append(BillingReplay.of(split, assumed))
     return made
 
 
-def metrics_of(record: Sequence[Replay]) -> Metrics:
+def metrics_of(record: Sequence[BillingReplay]) -> Metrics:
     """Over the dates: the mean error, and its mean size."""
     errors = np.array([replay.error for replay in record])
     return (
@@ -89,7 +89,7 @@ def metrics_of(record: Sequence[Replay]) -> Metrics:
     )
 
 
-def table_of(record: Sequence[Replay]) -> pl.DataFrame:
+def table_of(record: Sequence[BillingReplay]) -> pl.DataFrame:
     counts = dict.fromkeys(("day", "horizon", "subscribers"), pl.Int64)
     money = dict.fromkeys(("actual", "predicted", "lower", "upper", "carried_forward"), pl.Float64)
     return (

@@ -12,7 +12,7 @@ from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.economics.net_revenue import net_of_fee
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.subscriptions.book import Book
-from ltvtool.subscriptions.lifetime import Extras, last_day_of
+from ltvtool.subscriptions.lifetime import ExtraRevenue, last_day_of
 from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.newcomers import recent, signing_up, signups
 from ltvtool.subscriptions.totals import Totals, by_marks, in_one_span
@@ -69,9 +69,9 @@ class UserValues:
         return self._users["install_day"].to_numpy()
 
     @cached_property
-    def _extras(self) -> Extras:
+    def _extras(self) -> ExtraRevenue:
         users = self._users.filter(pl.col("install_day") >= self.data.first_day)
-        return Extras.of(self.data, users, self.horizon)
+        return ExtraRevenue.of(self.data, users, self.horizon)
 
     def _owners(self, rows: pl.DataFrame) -> IntArray:
         found = rows.select("user_id").join(self._users, on="user_id", maintain_order="left")

@@ -23,8 +23,8 @@ from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.value import constants
 from ltvtool.value.age_curve import AgeCurve, fit_age_curve, usual_curve
 from ltvtool.value.clock import Clock
-from ltvtool.value.histories import Coverage, Histories, Stream
-from ltvtool.value.series import Path, Series, fit_series
+from ltvtool.value.histories import Coverage, RevenueHistories, Stream
+from ltvtool.value.series import CalendarSeries, Path, fit_series
 from ltvtool.value.smoothing import Posterior, random_walk, smooth, sums
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -91,15 +91,15 @@ class Baseline:
     first_counts: tuple[float, float]
     paying_share: Annotated[float, Field(ge=0, le=1)]
     cohort: CohortQuality
-    calendar: Series
-    first_day: Series
+    calendar: CalendarSeries
+    first_day: CalendarSeries
     usual_level: Positive
 
     @property
     def clock(self) -> Clock:
         return self.calendar.clock
 
-    def amounts(self, users: Histories) -> FloatArray:
+    def amounts(self, users: RevenueHistories) -> FloatArray:
         return _in_units(users.amount(self.stream), self.unit).clip(-self.cap, self.cap)
 
     def rates(self, first_day: int, last_day: int) -> "Rates":
@@ -157,7 +157,7 @@ class Rates:
 
 
 def fit_baseline(
-    users: Histories, stream: Stream, clock: Clock, events: Sequence[CalendarEvent]
+    users: RevenueHistories, stream: Stream, clock: Clock, events: Sequence[CalendarEvent]
 ) -> Baseline:
     log = _Marginals.of(users, stream, clock)
     n_ticks, as_of = len(log.ticks), int(log.ticks[-1])
@@ -170,7 +170,7 @@ def fit_baseline(
 
     def fit_calendar(
         age: AgeCurve, realised: FloatArray, randomness: float, so_far: Path
-    ) -> Series:
+    ) -> CalendarSeries:
         # The cap rises with the calendar, or it would hide a week in which amounts were higher.
         tame = np.minimum(log.amount, cap * (so_far.mean / so_far.level).clip(1)[log.position])
         tame *= log.total(log.amount) / (log.total(tame) or 1)
@@ -221,7 +221,9 @@ def fit_baseline(
     )
 
 
-def fit_installs(users: Histories, clock: Clock, events: Sequence[CalendarEvent]) -> Series:
+def fit_installs(
+    users: RevenueHistories, clock: Clock, events: Sequence[CalendarEvent]
+) -> CalendarSeries:
     """Installs per tick. While veterans were turning up, real installs are unknown."""
     ticks = _ticks(users, clock)
     coverage = users.coverage
@@ -236,7 +238,7 @@ def fit_installs(users: Histories, clock: Clock, events: Sequence[CalendarEvent]
 class _Marginals:
     """One stream's observed days, ready to be summed by age, by tick or by cohort."""
 
-    users: Histories
+    users: RevenueHistories
     clock: Clock
     ticks: IntArray
     observed: FloatArray
@@ -253,7 +255,7 @@ class _Marginals:
     is_active: BoolArray
 
     @classmethod
-    def of(cls, users: Histories, stream: Stream, clock: Clock) -> Self:
+    def of(cls, users: RevenueHistories, stream: Stream, clock: Clock) -> Self:
         ticks = _ticks(users, clock)
         observed = _observed(clock, ticks, users.coverage, stream)
         position = clock.tick(users.day) - ticks[0]
@@ -391,7 +393,7 @@ class _Marginals:
         own[seen] += (1 - within / dispersion) * (actual.clip(0) / fitted - 1)
         return cohort, quality * own[bin_of_tick]
 
-    def first_days(self, events: Sequence[CalendarEvent], is_purchase: bool) -> Series:
+    def first_days(self, events: Sequence[CalendarEvent], is_purchase: bool) -> CalendarSeries:
         """Revenue per install on day 0."""
         weighted = self.weight * (self.age == 0) * self.amount
         exposure = self.installs * self.observed
@@ -421,17 +423,17 @@ def _cap(amounts: FloatArray, share: float) -> float:
     return float(np.partition(paid, -rank)[-rank] if len(paid) > 4 * rank else paid.max())
 
 
-def _ticks(users: Histories, clock: Clock) -> IntArray:
+def _ticks(users: RevenueHistories, clock: Clock) -> IntArray:
     first = min(users.coverage.first_day, users.installs["install_day"].to_numpy().min())
     return np.arange(int(clock.tick(first)), int(clock.tick(users.as_of)) + 1)
 
 
-def _installs(users: Histories, clock: Clock, ticks: IntArray) -> FloatArray:
+def _installs(users: RevenueHistories, clock: Clock, ticks: IntArray) -> FloatArray:
     days, counts = users.installs.to_numpy().T
     return sums(clock.tick(days) - ticks[0], counts, len(ticks))
 
 
-def _last_veteran(users: Histories, clock: Clock) -> int:
+def _last_veteran(users: RevenueHistories, clock: Clock) -> int:
     return int(clock.tick(users.install_day[users.is_veteran].max(initial=-100_000)))
 
 

@@ -14,7 +14,15 @@ import numpy as np
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
 from ltvtool.value import constants
-from ltvtool.value.snapshots import LIFETIME, MONEY, PAYMENTS, VISITS, Snapshots, TrainingSet, hats
+from ltvtool.value.snapshots import (
+    LIFETIME,
+    MONEY,
+    PAYMENTS,
+    VISITS,
+    TrainingSnapshots,
+    ValueSnapshots,
+    hats,
+)
 
 _N_TERMS = 12
 _POOLED_BANDS = 3  # The first bands lean on the fit of all bands as well.
@@ -37,7 +45,7 @@ class CredibilityRule:
             raise ValueError("the credibility rule's arrays do not match")
 
     @classmethod
-    def fit(cls, training: TrainingSet) -> Self:
+    def fit(cls, training: TrainingSnapshots) -> Self:
         snapshots, earned, exposure = training.snapshots, training.earned, training.exposure
         terms, by_age = _terms(snapshots), hats(snapshots.age)
         weight = training.recency(constants.RULE_HALF_LIFE)
@@ -66,16 +74,16 @@ class CredibilityRule:
         )
         return cls(coefficients, (actual.clip(0) + pseudo_count) / (fitted + pseudo_count))
 
-    def multiples(self, snapshots: Snapshots) -> FloatArray:
+    def multiples(self, snapshots: ValueSnapshots) -> FloatArray:
         """Rows by bands, before `recent`."""
         return _applied(self.coefficients, _terms(snapshots), hats(snapshots.age)).clip(1e-9)
 
-    def recent_factors(self, snapshots: Snapshots, edges: IntArray) -> FloatArray:
+    def recent_factors(self, snapshots: ValueSnapshots, edges: IntArray) -> FloatArray:
         age = snapshots.age[:, None] + (edges[:-1] + edges[1:]) // 2
         return np.asarray((hats(np.arange(age.max(initial=0) + 1)) @ self.recent)[age])
 
 
-def _terms(snapshots: Snapshots) -> FloatArray:
+def _terms(snapshots: ValueSnapshots) -> FloatArray:
     ratios = snapshots.ratios
     return np.column_stack(
         [

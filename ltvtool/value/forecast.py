@@ -24,7 +24,7 @@ from ltvtool.groups import (
 )
 from ltvtool.modelfile import Model
 from ltvtool.value import constants
-from ltvtool.value.histories import Histories, training_sample
+from ltvtool.value.histories import RevenueHistories, training_sample
 from ltvtool.value.model import Ticks, ValueModel
 from ltvtool.value.newcomers import Newcomers
 from ltvtool.value.periods import Periods, period_starts
@@ -161,7 +161,7 @@ class Forecaster:
         return net_of_fee(1 - ad_share, ad_share, self.terms.store_fee)
 
     def users(
-        self, users: Histories, group: IntArray, n_groups: int
+        self, users: RevenueHistories, group: IntArray, n_groups: int
     ) -> tuple[pl.DataFrame, FloatArray, FloatArray]:
         """Each user's figures; streams by groups by ticks; and cohorts by ticks, net."""
         model, periods = self.model, self.terms.periods
@@ -190,7 +190,7 @@ class Forecaster:
             first += len(chunk)
         return pl.concat(frames), existing, by_cohort
 
-    def history(self, users: Histories) -> FloatArray:
+    def history(self, users: RevenueHistories) -> FloatArray:
         n_days = users.as_of - self.installs.log_start + 1
         day = (users.day - self.installs.log_start).clip(0)
         cell = self._cohort(users.install_day)[users.user] * n_days + day
@@ -288,7 +288,7 @@ class Forecaster:
 
 def user_values(model: ValueModel, installs: Installs, terms: Terms, shard: Shard) -> pl.DataFrame:
     """A row for each of the shard's users: what they have brought, and will over the horizon."""
-    users = Histories.of_shard(shard, installs)
+    users = RevenueHistories.of_shard(shard, installs)
     figures = Forecaster(model, installs, terms).users(users, np.zeros(len(users), np.int64), 1)[0]
     return shard.users.select("user_id").hstack(figures)
 
@@ -309,7 +309,7 @@ def column_of(attribute: str) -> str:
 
 def _piece(forecaster: Forecaster, shard: Shard) -> tuple[pl.DataFrame, Sums]:
     model, terms = forecaster.model, forecaster.terms
-    users, described = Histories.of_shard(shard, forecaster.installs), described_users(shard)
+    users, described = RevenueHistories.of_shard(shard, forecaster.installs), described_users(shard)
     grouped = numbered_groups(with_groups(described, terms.by, described.columns[2:]), terms.by)
     group = grouped[GROUP].to_numpy().astype(np.int64)
     groups = grouped.select(*terms.by, GROUP).unique().sort(GROUP)

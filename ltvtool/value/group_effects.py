@@ -17,7 +17,7 @@ import polars as pl
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
 from ltvtool.fitting.boosting import Encoding
 from ltvtool.value import constants
-from ltvtool.value.snapshots import Snapshots, TrainingSet
+from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots
 
 _N_LOADINGS = 4
 _MOST_ATTRIBUTES = 12
@@ -39,7 +39,7 @@ class GroupEffects:
             raise ValueError("the attributes' effects do not match their levels")
 
     @classmethod
-    def fit(cls, training: TrainingSet, multiples: FloatArray) -> Self:
+    def fit(cls, training: TrainingSnapshots, multiples: FloatArray) -> Self:
         """What the attributes add to a member's `multiples` on the training set."""
         snapshots = training.snapshots
         levels = dict(list(Encoding.of(snapshots.attributes).levels.items())[:_MOST_ATTRIBUTES])
@@ -47,7 +47,7 @@ class GroupEffects:
             return cls({}, {})
         weight = training.recency(constants.RULE_HALF_LIFE)
         expected = multiples * training.exposure
-        earned, expected = training.tamed(expected) * weight, expected * weight
+        earned, expected = training.winsorised(expected) * weight, expected * weight
         loadings, effects = _loadings(snapshots, training.edges), {}
         for name, known in levels.items():
             group = _codes(snapshots, name, known)
@@ -56,7 +56,7 @@ class GroupEffects:
             )
         return cls(levels, effects)
 
-    def factors(self, snapshots: Snapshots, edges: IntArray) -> FloatArray:
+    def factors(self, snapshots: ValueSnapshots, edges: IntArray) -> FloatArray:
         if not self.levels:
             return np.ones((1, 1))
         own = np.sum(
@@ -93,14 +93,14 @@ def fit_effects(
     return effects, expected
 
 
-def _codes(snapshots: Snapshots, name: str, known: tuple[str, ...]) -> IntArray:
+def _codes(snapshots: ValueSnapshots, name: str, known: tuple[str, ...]) -> IntArray:
     if name not in snapshots.attributes.columns:
         return np.full(len(snapshots), len(known))
     codes = snapshots.attributes.get_column(name).cast(pl.String).cast(pl.Enum(known), strict=False)
     return codes.to_physical().cast(pl.Int64).fill_null(len(known)).to_numpy()
 
 
-def _loadings(snapshots: Snapshots, edges: IntArray) -> list[FloatArray]:
+def _loadings(snapshots: ValueSnapshots, edges: IntArray) -> list[FloatArray]:
     baseline, age = snapshots.rates.baseline, snapshots.age[:, None]
     oldest = baseline.age.oldest_age  # No tilt is carried past the data.
     logs = np.log((np.arange(oldest + 1) + 7) / 30) / 3

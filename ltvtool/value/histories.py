@@ -39,7 +39,7 @@ class Coverage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Histories:
+class RevenueHistories:
     """Some users, and their days sorted by `user`, which is a position in the per-user arrays.
 
     In a sample, `weight` is how many users each stands for. `installs` has everyone's
@@ -213,7 +213,7 @@ class Histories:
         return replace(self, weight=1 / chance, draw=self.draw / chance).keep_users(kept)
 
 
-def training_sample(activity: Activity, installs: Installs, seed: int = 0) -> Histories:
+def training_sample(activity: Activity, installs: Installs, seed: int = 0) -> RevenueHistories:
     """What the model is fitted to: everyone, or a weighted sample of a large log."""
     is_large = activity.n_users > SAMPLE_USERS
     totals = (
@@ -225,14 +225,16 @@ def training_sample(activity: Activity, installs: Installs, seed: int = 0) -> Hi
 
 
 def _totals(installs: Installs, shard: Shard) -> IntArray:
-    return Histories.of_shard(shard, installs).sign_totals()
+    return RevenueHistories.of_shard(shard, installs).sign_totals()
 
 
-def _sample(installs: Installs, totals: IntArray | None, seed: int, shard: Shard) -> Histories:
-    return Histories.of_shard(shard, installs, seed).sample(totals)
+def _sample(
+    installs: Installs, totals: IntArray | None, seed: int, shard: Shard
+) -> RevenueHistories:
+    return RevenueHistories.of_shard(shard, installs, seed).sample(totals)
 
 
-def _stacked(parts: Sequence[Histories]) -> Histories:
+def _stacked(parts: Sequence[RevenueHistories]) -> RevenueHistories:
     offsets = np.cumsum([0, *map(len, parts[:-1])])
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])

@@ -21,11 +21,11 @@ from ltvtool.threads import side_by_side
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates, fit_installs
 from ltvtool.value.clock import Clock
-from ltvtool.value.histories import Histories, Stream
+from ltvtool.value.histories import RevenueHistories, Stream
 from ltvtool.value.newcomers import Newcomers
 from ltvtool.value.outlook import Outlook
 from ltvtool.value.reference import ReferenceCurves
-from ltvtool.value.series import Series
+from ltvtool.value.series import CalendarSeries
 from ltvtool.value.snapshots import hats
 from ltvtool.value.stream import MEMBERS, StreamModel
 from ltvtool.value.track_record import (
@@ -61,7 +61,7 @@ class ValueModel:
     first_day: int
     as_of: int
     streams: Annotated[tuple[StreamModel, ...], Field(min_length=1, max_length=2)]
-    installs: Series
+    installs: CalendarSeries
     weights: SavedFloats
     replays: tuple[Replay, ...] = ()
 
@@ -72,7 +72,7 @@ class ValueModel:
     @classmethod
     def fit(
         cls,
-        users: Histories,
+        users: RevenueHistories,
         events: Sequence[CalendarEvent] = (),
         seed: int = 0,
         n_origins: int = constants.ORIGINS,
@@ -94,7 +94,7 @@ class ValueModel:
 
     @classmethod
     def _fit_once(
-        cls, users: Histories, events: Sequence[CalendarEvent], seed: int, n_rows: int
+        cls, users: RevenueHistories, events: Sequence[CalendarEvent], seed: int, n_rows: int
     ) -> Self:
         streams = streams_of(users)
         is_repeat = (users.age > 0) & (users.amount("purchases") > 0)
@@ -130,13 +130,13 @@ class ValueModel:
         """Past this age, the curve is extrapolated."""
         return min(stream.baseline.age.oldest_age for stream in self.streams)
 
-    def rates(self, users: Histories, last_day: int) -> list[Rates]:
+    def rates(self, users: RevenueHistories, last_day: int) -> list[Rates]:
         """Each stream's baseline, from the first day of these users through `last_day`."""
         first_day = int(users.install_day.min(initial=users.coverage.first_day))
         return [one.baseline.rates(first_day, max(last_day, users.as_of)) for one in self.streams]
 
     def outlooks(
-        self, rates: Sequence[Rates], users: Histories, seen_on: IntArray | int
+        self, rates: Sequence[Rates], users: RevenueHistories, seen_on: IntArray | int
     ) -> list[Outlook]:
         """For each stream: what the users will bring, from what was known of each on `seen_on`."""
         pairs = zip(self.streams, rates, strict=True)
@@ -201,7 +201,7 @@ class _Origin:
     """A model fitted at a past date. `by_member` is streams by members by ages by ticks ahead."""
 
     model: ValueModel
-    past: Histories
+    past: RevenueHistories
     rates: list[Rates]
     by_member: FloatArray
     is_shown: BoolArray
@@ -209,7 +209,9 @@ class _Origin:
     actual_new: FloatArray
 
     @classmethod
-    def of(cls, split: Split[Histories], events: Sequence[CalendarEvent], seed: int) -> Self | None:
+    def of(
+        cls, split: Split[RevenueHistories], events: Sequence[CalendarEvent], seed: int
+    ) -> Self | None:
         users, origin = split.data, split.origin
         past = users.cut(origin)  # Not `split.past`, which would stay in memory.
         try:
@@ -286,7 +288,7 @@ def _weights(origins: Sequence[_Origin], known_by: int) -> FloatArray:
     )
 
 
-def streams_of(users: Histories) -> tuple[Stream, ...]:
+def streams_of(users: RevenueHistories) -> tuple[Stream, ...]:
     """Purchases and ads apart, where each can stand alone; otherwise all revenue as one."""
 
     def payers(stream: Stream) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.economics.active_users import from_installs
 from ltvtool.value.baseline import Rates
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.outlook import Outlook, open_ended
 from ltvtool.value.snapshots import LIFETIME, MONEY
 from ltvtool.value.stream import StreamModel
@@ -33,7 +33,7 @@ class Newcomers:
         cls,
         model: StreamModel,
         rates: Rates,
-        users: Histories,
+        users: RevenueHistories,
         weights: FloatArray,
         group: IntArray,
         n_groups: int,

@@ -9,8 +9,8 @@ import numpy as np
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
-from ltvtool.value.histories import Histories
-from ltvtool.value.snapshots import LIFETIME, MONEY, Snapshots, hats
+from ltvtool.value.histories import RevenueHistories
+from ltvtool.value.snapshots import LIFETIME, MONEY, ValueSnapshots, hats
 from ltvtool.value.stream import StreamModel
 
 _NO_END = 10**6
@@ -21,15 +21,15 @@ class Outlook:
     """`multiples` is users by bands of lead, from the day on which each user was seen."""
 
     model: StreamModel
-    snapshots: Snapshots
+    snapshots: ValueSnapshots
     multiples: FloatArray
 
     @classmethod
     def by_member(
-        cls, model: StreamModel, rates: Rates, users: Histories, seen_on: IntArray | int
+        cls, model: StreamModel, rates: Rates, users: RevenueHistories, seen_on: IntArray | int
     ) -> list[Self]:
         seen = np.broadcast_to(rates.position(seen_on), len(users))
-        snapshots = Snapshots.of(users, rates, np.arange(len(users)), seen)
+        snapshots = ValueSnapshots.of(users, rates, np.arange(len(users)), seen)
         return [cls(model, snapshots, multiples) for multiples in model.members(snapshots)]
 
     @classmethod
@@ -37,7 +37,7 @@ class Outlook:
         cls,
         model: StreamModel,
         rates: Rates,
-        users: Histories,
+        users: RevenueHistories,
         seen_on: IntArray | int,
         weights: FloatArray,
     ) -> Self:
@@ -79,7 +79,7 @@ class Outlook:
         totals = [np.einsum("ub,ub->u", self.multiples, own[nth]) for own in sums.swapaxes(0, 1)]
         return np.asarray(np.column_stack(totals) * self._money[:, None])
 
-    def missed(self, users: Histories, ages: Sequence[int]) -> FloatArray:
+    def missed(self, users: RevenueHistories, ages: Sequence[int]) -> FloatArray:
         """Users by ages: what each probably brought on lost days, beyond what the log shows."""
         rates, snapshots = self.rates, self.snapshots
         stream = rates.baseline.stream

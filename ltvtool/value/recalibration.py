@@ -20,11 +20,11 @@ from ltvtool.arrays import FloatArray, IntArray, SavedInts
 from ltvtool.value import constants
 from ltvtool.value.clock import Clock
 from ltvtool.value.group_effects import GroupEffects
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.outlook import Outlook
 from ltvtool.value.series import time_kernels
 from ltvtool.value.smoothing import Posterior, smooth, sums
-from ltvtool.value.snapshots import TrainingSet
+from ltvtool.value.snapshots import TrainingSnapshots
 
 _COHORT_BINS = 40
 _BAND_LIKENESS = 0.7  # Of neighbouring bands' offsets: later ones rest on ever older cohorts.
@@ -51,12 +51,12 @@ class Recalibration:
             raise ValueError("its recalibration is not whole")
 
     @classmethod
-    def fit(cls, users: Histories, outlook: Outlook) -> Self:
+    def fit(cls, users: RevenueHistories, outlook: Outlook) -> Self:
         """`outlook` has every user at the same age."""
         snapshots, rates = outlook.snapshots, outlook.rates
-        training = TrainingSet.following(users, snapshots, outlook.model.edges)
+        training = TrainingSnapshots.following(users, snapshots, outlook.model.edges)
         expected = outlook.multiples * training.exposure
-        earned, n_bands = training.tamed(expected), expected.shape[1]
+        earned, n_bands = training.winsorised(expected), expected.shape[1]
         width = max(7, int(np.ptp(snapshots.cohort)) // _COHORT_BINS)
         cohort = (snapshots.cohort.max() - snapshots.cohort) // width
         cell = (cohort[:, None] * n_bands + np.arange(n_bands)).ravel()

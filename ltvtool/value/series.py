@@ -36,7 +36,7 @@ class Path(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Series:
+class CalendarSeries:
     """`ticks` are the middles of the weeks that were seen; a week is split where an event is.
 
     `spikes` is the extra variance of each week that was an outlier.
@@ -138,7 +138,7 @@ def fit_series(
     sds: Sequence[float],
     events: Sequence[CalendarEvent] = (),
     is_revenue: bool = False,
-) -> Series:
+) -> CalendarSeries:
     """The rate of `actual` per `expected`, which end on the tick `as_of`.
 
     A tick on which nothing is expected is unknown. Events' stated effects hold where `is_revenue`.
@@ -170,7 +170,7 @@ def fit_series(
     shocks = logs[_SHOCK].sum(axis=0) + spikes * posterior.dual
     steady = totals[1] * np.exp(logs.sum(axis=0) - logs[_SHOCK].sum(axis=0))
     smearing = float(steady @ np.exp(shocks) / steady.sum())
-    return Series(
+    return CalendarSeries(
         clock, as_of, middles, posterior, spikes, cycle, tuple(events), prior, keys[1:], smearing
     )
 

@@ -14,7 +14,7 @@ import polars as pl
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -30,7 +30,7 @@ _GOLDEN_RATIO = 0.6180339887498949
 
 
 @dataclass(frozen=True)
-class Snapshots:
+class ValueSnapshots:
     """A row per user and day seen, with days as positions in `rates`.
 
     `sums` and `ratios` are MONEY, PAYMENTS and VISITS by rows by half-lives.
@@ -45,7 +45,7 @@ class Snapshots:
     attributes: pl.DataFrame
 
     @classmethod
-    def of(cls, users: Histories, rates: Rates, user: IntArray, seen: IntArray) -> Self:
+    def of(cls, users: RevenueHistories, rates: Rates, user: IntArray, seen: IntArray) -> Self:
         """Each `user`, as they were at the end of the position `seen`."""
         baseline, n_ticks = rates.baseline, len(rates.ticks)
         cohort = rates.position(users.install_day)[user]
@@ -101,14 +101,14 @@ class Snapshots:
 
 
 @dataclass(frozen=True)
-class TrainingSet:
+class TrainingSnapshots:
     """Snapshots at every age, with what followed each in the bands between `edges` of lead.
 
     `earned`, `payments` and `exposure` are rows by bands, over the days that the log shows.
     `exposure` is what an average user of the cohort would have brought on them.
     """
 
-    snapshots: Snapshots
+    snapshots: ValueSnapshots
     edges: IntArray
     user: IntArray
     weight: FloatArray
@@ -120,7 +120,7 @@ class TrainingSet:
     exposure: FloatArray
 
     @classmethod
-    def of(cls, users: Histories, rates: Rates, n_rows: int) -> Self:
+    def of(cls, users: RevenueHistories, rates: Rates, n_rows: int) -> Self:
         n_ticks, observed = len(rates.ticks), rates.observed(users.coverage)
         reach = min(0.75 * observed.sum(), users.coverage.last_age or n_ticks)
         edges = np.array(constants.LEAD_EDGES)
@@ -129,12 +129,16 @@ class TrainingSet:
         user, seen, weight, draw = _chosen(
             users, rates, first, _last_known(users, rates) - 1, n_rows
         )
-        made = cls.following(users, Snapshots.of(users, rates, user, seen), edges, user)
+        made = cls.following(users, ValueSnapshots.of(users, rates, user, seen), edges, user)
         return replace(made, weight=weight, draw=draw)
 
     @classmethod
     def following(
-        cls, users: Histories, snapshots: Snapshots, edges: IntArray, user: IntArray | None = None
+        cls,
+        users: RevenueHistories,
+        snapshots: ValueSnapshots,
+        edges: IntArray,
+        user: IntArray | None = None,
     ) -> Self:
         """What followed these snapshots, which are of `user`, or else one of each user."""
         user = np.arange(len(users)) if user is None else user
@@ -163,7 +167,7 @@ class TrainingSet:
             exposure=exposure * rates.cohort[snapshots.cohort, None],
         )
 
-    def tamed(self, expected: FloatArray) -> FloatArray:
+    def winsorised(self, expected: FloatArray) -> FloatArray:
         """`earned` with the largest residuals winsorised, and their excess spread over everyone.
 
         Whales are real revenue, but which week or channel they fall in is chance.
@@ -213,7 +217,9 @@ def hats(age: IntArray, knots: tuple[int, ...] = constants.AGE_KNOTS) -> FloatAr
 class _Days:
     """The days of each snapshot's user, as sparse rows. Column len(ticks) is the day seen."""
 
-    def __init__(self, users: Histories, rates: Rates, user: IntArray, seen: IntArray) -> None:
+    def __init__(
+        self, users: RevenueHistories, rates: Rates, user: IntArray, seen: IntArray
+    ) -> None:
         lengths = np.diff(users.starts)[user]
         self.position = rates.position(users.day)
         self.starts = np.append(0, lengths.cumsum())
@@ -229,7 +235,7 @@ class _Days:
         return csr_array((values[self.rows], self.columns, self.starts), shape=self.shape)
 
 
-def _last_known(users: Histories, rates: Rates) -> IntArray:
+def _last_known(users: RevenueHistories, rates: Rates) -> IntArray:
     last_listed = users.install_day + (users.coverage.last_age or 10**6)
     return rates.position(np.minimum(last_listed, users.as_of))
 
@@ -272,7 +278,7 @@ def _observed_share(observed: FloatArray, cohort: IntArray, seen: IntArray) -> F
 
 
 def _chosen(
-    users: Histories, rates: Rates, first: IntArray, last: IntArray, n_rows: int
+    users: RevenueHistories, rates: Rates, first: IntArray, last: IntArray, n_rows: int
 ) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
     """Snapshots from each user's `first` position to their `last`: user, position, weight, draw.
 

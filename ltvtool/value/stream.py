@@ -26,8 +26,8 @@ from ltvtool.value.baseline import Baseline, fit_baseline
 from ltvtool.value.clock import Clock
 from ltvtool.value.credibility import CredibilityRule
 from ltvtool.value.group_effects import GroupEffects
-from ltvtool.value.histories import Histories, Stream
-from ltvtool.value.snapshots import LIFETIME, MONEY, PAYMENTS, Snapshots, TrainingSet
+from ltvtool.value.histories import RevenueHistories, Stream
+from ltvtool.value.snapshots import LIFETIME, MONEY, PAYMENTS, TrainingSnapshots, ValueSnapshots
 from ltvtool.value.trees import TotalTrees
 
 MEMBERS = tuple(constants.PRIOR_WEIGHTS)
@@ -64,7 +64,7 @@ class StreamModel:
     @classmethod
     def fit(
         cls,
-        users: Histories,
+        users: RevenueHistories,
         stream: Stream,
         clock: Clock,
         events: Sequence[CalendarEvent],
@@ -73,7 +73,7 @@ class StreamModel:
     ) -> Self:
         baseline = fit_baseline(users, stream, clock, events)
         first_day = min(users.coverage.first_day, int(users.install_day.min()))
-        training = TrainingSet.of(users, baseline.rates(first_day, users.as_of), n_rows)
+        training = TrainingSnapshots.of(users, baseline.rates(first_day, users.as_of), n_rows)
         snapshots, edges = training.snapshots, training.edges
         rule = CredibilityRule.fit(training)
         multiples = rule.multiples(snapshots)
@@ -96,7 +96,7 @@ class StreamModel:
             float(np.clip(ad_share, 0, 1) if stream == "revenue" else stream == "ads"),
         )
 
-    def members(self, snapshots: Snapshots) -> list[FloatArray]:
+    def members(self, snapshots: ValueSnapshots) -> list[FloatArray]:
         """Each of MEMBERS' multiples, as rows by bands. Without trees, the rule stands in."""
         by_group = self.rule_effects.factors(snapshots, self.edges)
         rule = self.rule.multiples(snapshots) * by_group
@@ -110,13 +110,13 @@ class StreamModel:
             for one in (by_group, to_date * by_group, credibility, trees)
         ]
 
-    def chance_of_paying(self, snapshots: Snapshots, expected: FloatArray) -> FloatArray:
+    def chance_of_paying(self, snapshots: ValueSnapshots, expected: FloatArray) -> FloatArray:
         """Of any payment in a span from which this much money is expected."""
         terms = _chance_terms(snapshots, expected / self.baseline.unit / self.baseline.excess)
         return np.asarray(sigmoid(terms @ self.chance) * (expected > 0))
 
 
-def _chance_terms(snapshots: Snapshots, expected: FloatArray) -> FloatArray:
+def _chance_terms(snapshots: ValueSnapshots, expected: FloatArray) -> FloatArray:
     """Three pieces of the log of the payments expected; then what shifts the odds."""
     payments, amount = snapshots.sums[PAYMENTS], snapshots.mean_payment
     count = np.log((expected / amount).clip(1e-12))
@@ -126,7 +126,7 @@ def _chance_terms(snapshots: Snapshots, expected: FloatArray) -> FloatArray:
     return np.column_stack([few * has_paid, few * ~has_paid, many, has_paid, ~has_paid, *shifts])
 
 
-def _fit_chance(training: TrainingSet, multiples: FloatArray) -> FloatArray:
+def _fit_chance(training: TrainingSnapshots, multiples: FloatArray) -> FloatArray:
     """Each snapshot is followed through one of its bands, drawn at random."""
     n_rows, n_bands = training.earned.shape
     through = np.arange(n_rows), (training.draw * n_bands).astype(np.int64)

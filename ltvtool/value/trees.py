@@ -16,7 +16,7 @@ from pydantic import Field
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.fitting.boosting import Booster, Examples, Matrix, train
 from ltvtool.value import constants
-from ltvtool.value.snapshots import LIFETIME, PAYMENTS, Snapshots, TrainingSet
+from ltvtool.value.snapshots import LIFETIME, PAYMENTS, TrainingSnapshots, ValueSnapshots
 
 _LEAST_SHARE = 0.02  # Of its total, that a snapshot must have lived to be learned from.
 _FEWEST_LABELS = 100  # With any revenue.
@@ -32,7 +32,7 @@ class TotalTrees:
     level: Annotated[float, Field(ge=1e-30, le=1e30)]
 
     @classmethod
-    def fit(cls, training: TrainingSet, rule: FloatArray, seed: int) -> Self | None:
+    def fit(cls, training: TrainingSnapshots, rule: FloatArray, seed: int) -> Self | None:
         """None where too few snapshots were followed by revenue. `rule` is its multiples."""
         snapshots, rates = training.snapshots, training.snapshots.rates
         net_of_level = rates.calendar.mean / rates.calendar.level
@@ -52,7 +52,7 @@ class TotalTrees:
         scale = max(weight @ labels, 0) / (weight @ booster.predict(features))
         return cls(booster, float(scale), float(rates.calendar.level[-1]))
 
-    def multiples(self, snapshots: Snapshots, edges: IntArray, rule: FloatArray) -> FloatArray:
+    def multiples(self, snapshots: ValueSnapshots, edges: IntArray, rule: FloatArray) -> FloatArray:
         features = _features(snapshots)
         unknown = [name for name in self.booster.encoding.names if name not in features.columns]
         totals = self.booster.predict(
@@ -64,7 +64,7 @@ class TotalTrees:
         return np.asarray(rule * (totals * self.scale / of_rule)[:, None])
 
 
-def _whole(snapshots: Snapshots, edges: IntArray, rule: FloatArray) -> FloatArray:
+def _whole(snapshots: ValueSnapshots, edges: IntArray, rule: FloatArray) -> FloatArray:
     """The rule's total through TREE_DAYS, with no cohort or calendar factor."""
     edges = edges[edges <= constants.TREE_DAYS]
     running = snapshots.rates.baseline.age.rates(len(snapshots.rates.ticks) + edges[-1]).cumsum()
@@ -72,7 +72,7 @@ def _whole(snapshots: Snapshots, edges: IntArray, rule: FloatArray) -> FloatArra
     return np.asarray((rule[:, : len(edges) - 1] * by_band).sum(axis=1).clip(1e-300))
 
 
-def _features(snapshots: Snapshots) -> pl.DataFrame:
+def _features(snapshots: ValueSnapshots) -> pl.DataFrame:
     payments = snapshots.sums[PAYMENTS]
     lifetime = payments[:, LIFETIME] + 1e-9
     columns = {

@@ -131,6 +131,15 @@ def test_an_outage_is_not_churn(crowd, fitted):
     assert without["p_alive"] < 0.3 < 0.8 < with_outage["p_alive"]
 
 
+def test_one_users_chance_ends_where_the_table_has_it_after_an_outage(among_crowd, fitted):
+    log = among_crowd(x=free(30, 29, 28, 10))
+    late = {"as_of": date(2025, 1, 10)}
+    in_table = row(predict(fitted.model, log, **late), "x")["p_alive"]
+    assert in_table < row(predict(fitted.model, log), "x")["p_alive"]
+    path = predict(fitted.model, log, user="x", **late).table
+    assert path["p_alive"][-1] == pytest.approx(in_table)
+
+
 def test_one_users_chance_falls_in_silence_and_rises_with_a_visit(among_crowd, fitted):
     log = among_crowd(x=free(30, 29, 28, 10))
     result = predict(fitted.model, log, user="x")

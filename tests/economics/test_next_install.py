@@ -7,7 +7,7 @@ import pytest
 from ltvtool.economics.cells import size_class
 from ltvtool.economics.next_install import Evidence
 from ltvtool.economics.pooling import pooled_ratios
-from ltvtool.economics.verdicts import Posterior, verdicts
+from ltvtool.economics.verdicts import ValuePosterior, verdicts
 from ltvtool.groups import GROUP
 
 
@@ -25,7 +25,7 @@ def sources(random, installs, paying, channel=None):
 
 def posterior_of(evidence):
     ltv, variance, install_variance = evidence.next_install()
-    return Posterior(ltv, variance, np.zeros(len(ltv)), install_variance)
+    return ValuePosterior(ltv, variance, np.zeros(len(ltv)), install_variance)
 
 
 def test_identical_sources_get_nearly_the_same_bid():
@@ -80,7 +80,9 @@ def test_ample_evidence_is_not_pooled_and_crossed_factors_fill_a_gap():
 
 def test_each_verdict_follows_from_its_probability():
     noise = np.array([0.01, 0.01, 0.002, 0.2, 0.2])
-    posterior = Posterior(np.array([1.5, 0.6, 1.0, 1.3, 1.3]), noise, np.zeros(5), np.full(5, 100))
+    posterior = ValuePosterior(
+        np.array([1.5, 0.6, 1.0, 1.3, 1.3]), noise, np.zeros(5), np.full(5, 100)
+    )
     table = verdicts(posterior, np.array([1, 1, 1, 1, np.nan]))
     assert table["verdict"].to_list() == ["scale", "cut", "hold", "wait", None]
     assert table["p_target"].to_list()[:3] == pytest.approx([0.99, 0.01, 0.5], abs=0.01)

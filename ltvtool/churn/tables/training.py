@@ -32,7 +32,7 @@ _LEAST_OF_EACH = 2 * FOLDS
 
 
 @dataclass(frozen=True)
-class TableFit:
+class LabelledFit:
     """`table` holds the rows learnt from, and `predictions` each one's out-of-fold score.
 
     `clocks` are the columns that the model of remaining life was not shown.
@@ -52,7 +52,7 @@ class TableFit:
         return drivers(trees, table.values, table.churned, table.spec)
 
 
-def train_on_table(given: LabelledTable, recipe: ChurnRecipe, selection: Selection) -> TableFit:
+def train_on_table(given: LabelledTable, recipe: ChurnRecipe, selection: Selection) -> LabelledFit:
     table, suspects = _without_leaks(_labelled_sample(given, recipe.seed))
     features, labels = table.values.select(list(table.spec.columns)), table.churned.to_numpy()
     # Where few rows are alike, those that are must be copies: one customer, whatever their ids.
@@ -84,7 +84,7 @@ def train_on_table(given: LabelledTable, recipe: ChurnRecipe, selection: Selecti
     )
     predictions = listed_rows(table, chances[kind], selection)
     predictions = predictions.with_columns(model_id=pl.lit(model.model_id), in_sample=False)
-    return TableFit(model, table, in_column_order(predictions), cards, suspects, unseen, tuned)
+    return LabelledFit(model, table, in_column_order(predictions), cards, suspects, unseen, tuned)
 
 
 def _labelled_sample(table: LabelledTable, seed: int) -> LabelledTable:

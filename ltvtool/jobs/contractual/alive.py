@@ -18,7 +18,7 @@ from ltvtool.report.pages.subscriptions.alive import standing_page
 from ltvtool.result import Result
 from ltvtool.subscriptions.book import Book
 from ltvtool.subscriptions.model import Renewals
-from ltvtool.subscriptions.replay import Replay, replays
+from ltvtool.subscriptions.replay import BillingReplay, replays
 from ltvtool.subscriptions.saved import SubscriptionModel
 from ltvtool.subscriptions.standing import of_everyone, standings
 from ltvtool.value.forecast import Terms
@@ -56,7 +56,7 @@ def _scored(
     model: SubscriptionModel,
     data: Subscriptions,
     options: PredictAliveOptions,
-    held_out: list[Replay] | None,
+    held_out: list[BillingReplay] | None,
     seed: int,
 ) -> Result:
     horizon = parse_days(options.horizon or model.horizon, "--horizon", most=MAX_HORIZON)

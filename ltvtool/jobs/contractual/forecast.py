@@ -18,7 +18,7 @@ from ltvtool.subscriptions.billing import BillingForecast
 from ltvtool.subscriptions.book import Book
 from ltvtool.subscriptions.grouping import with_attributes_of_users
 from ltvtool.subscriptions.model import Renewals
-from ltvtool.subscriptions.replay import Replay, metrics_of, replays
+from ltvtool.subscriptions.replay import BillingReplay, metrics_of, replays
 from ltvtool.subscriptions.saved import SubscriptionModel
 from ltvtool.subscriptions.standing import of_everyone, standings
 from ltvtool.value.forecast import Terms
@@ -46,7 +46,7 @@ def _forecast(
     model: SubscriptionModel,
     data: Subscriptions,
     asked: OutlookOptions,
-    record: Sequence[Replay] | None,
+    record: Sequence[BillingReplay] | None,
     seed: int,
 ) -> Result:
     periods, rate = Periods.of(data.as_of, asked.horizon, asked.period), asked.discount_rate or 0.0

@@ -26,7 +26,7 @@ from ltvtool.ltv.correction.labels import Labels
 from ltvtool.ltv.correction.learners import Learner, WindowExamples, plain_scale
 from ltvtool.ltv.correction.noise import SamplingNoise
 from ltvtool.ltv.recipe import Recipe
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.outlook import Outlook
 from ltvtool.value.recalibration import Recalibration
 
@@ -116,7 +116,7 @@ class _Progress(NamedTuple):
     earned: FloatArray
 
     @classmethod
-    def of(cls, users: Histories, seen: Outlook, horizon: int) -> Self:
+    def of(cls, users: RevenueHistories, seen: Outlook, horizon: int) -> Self:
         forecast = seen.by_age(users.install_day, [horizon])[:, 0].clip(1e-300)
         observed, position = seen.rates.observed(users.coverage), seen.rates.position(users.day)
         lived = seen.by_age(users.install_day, [horizon], observed)[:, 0]
@@ -129,7 +129,7 @@ class _Progress(NamedTuple):
 
 
 def fit_scorer(
-    users: Histories,
+    users: RevenueHistories,
     rows: pl.DataFrame,
     spec: FeatureSpec,
     recipe: Recipe,
@@ -161,7 +161,7 @@ def fit_scorer(
 
 
 def _labels(
-    users: Histories,
+    users: RevenueHistories,
     seen: Outlook,
     today: Outlook | None,
     progress: _Progress,
@@ -179,7 +179,7 @@ def _labels(
 
 def _with_learner(
     scorer: Scorer,
-    users: Histories,
+    users: RevenueHistories,
     rows: pl.DataFrame,
     spec: FeatureSpec,
     recipe: Recipe,
@@ -189,10 +189,10 @@ def _with_learner(
 ) -> Scorer:
     ago = users.install_day.max() - users.install_day
     weight = users.weight * (0.5 ** (ago / (recipe.half_life or np.inf))).clip(1e-6)
-    is_tamed = recipe.calibrate and recipe.loss != "l2"
+    is_winsorised = recipe.calibrate and recipe.loss != "l2"
     features = in_units(rows.select(feature_names(spec, recipe)), spec.money_columns, scorer.unit)
     examples = WindowExamples(
-        features, labels.winsorised() if is_tamed else labels, weight, users.draw, scorer.unit
+        features, labels.winsorised() if is_winsorised else labels, weight, users.draw, scorer.unit
     )
     start = forecast / scorer.unit if recipe.loss == "auto" else None
     learner, scores = Learner.fit(examples, recipe, start)

@@ -25,7 +25,7 @@ from ltvtool.ltv.models.explain import reasons
 from ltvtool.ltv.models.windowed import Future, TierBounds, WindowedModel
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.value.constants import USERS_AT_ONCE
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.model import ValueModel
 from ltvtool.value.outlook import Outlook
 from ltvtool.value.recalibration import Recalibration
@@ -173,11 +173,13 @@ class LtvModel(WindowedModel):
 
     def _outlooks(
         self, table: FeatureTable, rows: pl.DataFrame, window: int | None
-    ) -> Iterator[tuple[Histories, pl.DataFrame, list[Outlook]]]:
+    ) -> Iterator[tuple[RevenueHistories, pl.DataFrame, list[Outlook]]]:
         """The users of `rows` in runs, as seen at the end of the window or, with None, today."""
         is_wanted = np.zeros(table.users.height, dtype=np.bool_)
         is_wanted[rows["user"].to_numpy()] = True
-        users = Histories.of_table(table.keep_users(pl.Series(is_wanted)), through_age=window)
+        users = RevenueHistories.of_table(
+            table.keep_users(pl.Series(is_wanted)), through_age=window
+        )
         rates = self.value.rates(users, int(users.install_day.max()) + self.horizons[-1])
         for chunk, own in zip(
             users.chunks(USERS_AT_ONCE), rows.iter_slices(USERS_AT_ONCE), strict=True

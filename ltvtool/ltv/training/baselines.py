@@ -19,7 +19,7 @@ from ltvtool.ltv.models.windowed import as_predictions, longest_windows
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.training.fit import MIN_MATURE_USERS, train
 from ltvtool.options.ltv import FeatureSet, Loss
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.model import streams_of
 
 LABELS = {
@@ -40,7 +40,7 @@ class Predictor(Protocol):
 
 
 @dataclass(frozen=True)
-class Baseline:
+class BaselineRecipe:
     """For each window, a rule from its features to the revenue still to come."""
 
     by_window: Mapping[int, Callable[[pl.DataFrame], FloatArray]]
@@ -74,11 +74,11 @@ def fit_baselines(table: FeatureTable, names: Sequence[str], seed: int) -> dict[
         with suppress(NotEnoughDataError):
             fit = _multiplier if name == "multiplier" else partial(_trees, name, seed)
             rules = {window: fit(mature, window) for window in mature.spec.windows}
-            fitted[name] = Baseline(rules, table.as_of - table.spec.horizon)
+            fitted[name] = BaselineRecipe(rules, table.as_of - table.spec.horizon)
     return fitted
 
 
-def fit_contenders(
+def fit_candidates(
     table: FeatureTable, seed: int = 0, baselines: bool = True
 ) -> dict[str, Predictor]:
     """The model that `train-ltv` makes by default, and every baseline, for a backtest."""
@@ -92,7 +92,7 @@ def _trees(
     """LightGBM under one loss, with no calibration. A hurdle takes purchases and ads apart."""
     loss, features = _TREES[name]
     recipe, spec = Recipe(loss, "off", features, calibrate=False, seed=seed), mature.spec
-    users, rows = Histories.of_table(mature, seed).sample(), mature.features[window]
+    users, rows = RevenueHistories.of_table(mature, seed).sample(), mature.features[window]
     users = users.keep_users(np.isin(users.number, rows["user"].to_numpy()))
     rows = rows[np.searchsorted(rows["user"].to_numpy(), users.number)].select(
         feature_names(spec, recipe)

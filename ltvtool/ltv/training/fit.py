@@ -14,7 +14,7 @@ from ltvtool.ltv.models.current import LtvModel, WindowModel, WindowStream
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.value import model as value_model
 from ltvtool.value.constants import LTV_ORIGINS
-from ltvtool.value.histories import Histories
+from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.model import ValueModel
 from ltvtool.value.recalibration import Recalibration
 from ltvtool.value.reference import ReferenceCurves
@@ -51,7 +51,7 @@ def train(
     oldest_ages = _supported_windows(whole, recipe)
     if recipe.immature == "off":
         table = table.keep_users(pl.col("install_day") + horizon <= table.as_of)
-    users = Histories.of_table(table, recipe.seed).sample()
+    users = RevenueHistories.of_table(table, recipe.seed).sample()
     value = ValueModel.fit(users, seed=recipe.seed, n_origins=n_origins)
     value = value.borrowing(reference) if reference else value
     least_age = horizon if recipe.immature == "off" else table.spec.windows[0]
@@ -92,7 +92,7 @@ def later_buyers(table: FeatureTable, window: int) -> int:
 
 
 def _streams(
-    table: FeatureTable, users: Histories, value: ValueModel, window: int, recipe: Recipe
+    table: FeatureTable, users: RevenueHistories, value: ValueModel, window: int, recipe: Recipe
 ) -> tuple[WindowStream, ...]:
     rows, horizon = table.features[window], table.spec.horizon
     is_whole = ~table.in_outage(window, rows["user"])

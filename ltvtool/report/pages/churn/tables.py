@@ -8,7 +8,7 @@ import polars as pl
 from ltvtool.churn.metrics import churn_metrics
 from ltvtool.churn.selection import Selection
 from ltvtool.churn.tables.model import TableChurnModel
-from ltvtool.churn.tables.training import FOLDS, TableFit
+from ltvtool.churn.tables.training import FOLDS, LabelledFit
 from ltvtool.features.labelled_table import LabelledTable
 from ltvtool.names import listed
 from ltvtool.notes import Note
@@ -22,7 +22,7 @@ from ltvtool.wording import counted, shown
 _LEAST_ROWS_JUDGED = 30
 
 
-def table_training_page(fit: TableFit, given: LabelledTable, recipe: ChurnRecipe) -> Report:
+def table_training_page(fit: LabelledFit, given: LabelledTable, recipe: ChurnRecipe) -> Report:
     model, rows, life = fit.model, fit.predictions, fit.model.remaining_life
     errors = details(rows, labelled_cards(fit.scorecards, model.method, recipe))
     setting = [
@@ -55,7 +55,7 @@ def table_training_page(fit: TableFit, given: LabelledTable, recipe: ChurnRecipe
     )
 
 
-def _leak_notes(fit: TableFit) -> Iterator[Note]:
+def _leak_notes(fit: LabelledFit) -> Iterator[Note]:
     for suspect in fit.suspects:
         name, share = suspect.column, shown(suspect.explained, "percent")
         if not suspect.is_leak:
@@ -72,7 +72,7 @@ def _leak_notes(fit: TableFit) -> Iterator[Note]:
         yield Note(text, problem=True)
 
 
-def _training_notes(fit: TableFit, given: LabelledTable) -> Iterator[Note]:
+def _training_notes(fit: LabelledFit, given: LabelledTable) -> Iterator[Note]:
     if blanks := given.churned.null_count():
         yield Note(f"Left out {counted(blanks, 'customer')} whose label is blank.")
     if (labelled := given.churned.count()) > fit.predictions.height:

@@ -10,7 +10,7 @@ from ltvtool.notes import Note
 from ltvtool.report.content import Block, Column, Figure, Headline, Report, Table
 from ltvtool.report.pages.subscriptions.plans import page
 from ltvtool.report.pages.subscriptions.record import record_section
-from ltvtool.subscriptions.replay import Replay
+from ltvtool.subscriptions.replay import BillingReplay
 from ltvtool.subscriptions.saved import SubscriptionModel
 from ltvtool.wording import counted, shown
 
@@ -27,7 +27,7 @@ def standing_page(
     data: Subscriptions,
     rows: pl.DataFrame,
     by: Sequence[str],
-    held_out: Sequence[Replay] | None,
+    held_out: Sequence[BillingReplay] | None,
     notes: Sequence[Note],
 ) -> Report:
     total, horizon = rows.select(**_SUMS).row(0, named=True), rows["horizon"][0]

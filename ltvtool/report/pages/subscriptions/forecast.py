@@ -15,7 +15,7 @@ from ltvtool.report.pages.subscriptions.plans import MOST_ROWS, base_today, page
 from ltvtool.report.pages.subscriptions.record import record_section
 from ltvtool.report.sections import revenue_basis, with_interval
 from ltvtool.subscriptions.billing import BillingForecast
-from ltvtool.subscriptions.replay import Replay
+from ltvtool.subscriptions.replay import BillingReplay
 from ltvtool.subscriptions.saved import SubscriptionModel
 from ltvtool.value.forecast import Terms
 from ltvtool.wording import counted, shown
@@ -33,7 +33,7 @@ def billing_page(
     data: Subscriptions,
     forecast: BillingForecast,
     terms: Terms,
-    record: Sequence[Replay] | None,
+    record: Sequence[BillingReplay] | None,
     notes: Sequence[Note],
 ) -> Report:
     total, last = forecast.total.row(0, named=True), forecast.overall.row(-1, named=True)

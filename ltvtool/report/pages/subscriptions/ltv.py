@@ -9,7 +9,7 @@ from ltvtool.report.pages.subscriptions.plans import page
 from ltvtool.report.pages.subscriptions.record import record_section
 from ltvtool.report.sections import with_interval
 from ltvtool.subscriptions.lifetime import LifetimeValue
-from ltvtool.subscriptions.replay import Replay
+from ltvtool.subscriptions.replay import BillingReplay
 from ltvtool.subscriptions.saved import SubscriptionModel
 from ltvtool.wording import Unit, counted, shown
 
@@ -21,7 +21,7 @@ def lifetime_page(
     model: SubscriptionModel,
     data: Subscriptions,
     values: Sequence[LifetimeValue],
-    record: Sequence[Replay],
+    record: Sequence[BillingReplay],
 ) -> Report:
     value = values[-1]
     per_user, lower, upper = value.per_user.tolist()

@@ -10,12 +10,12 @@ from ltvtool.report.content import Column, Figure, Headline, Report, Table
 from ltvtool.report.pages.metrics import Label, MetricPages
 from ltvtool.report.sections import joined
 from ltvtool.subscriptions.family import OUTCOME, PREDICTED
-from ltvtool.subscriptions.replay import Replay, metrics_of, table_of
+from ltvtool.subscriptions.replay import BillingReplay, metrics_of, table_of
 from ltvtool.subscriptions.saved import MARK
 from ltvtool.wording import counted, shown
 
 
-def record_section(record: Sequence[Replay]) -> Report:
+def record_section(record: Sequence[BillingReplay]) -> Report:
     metrics = metrics_of(record)
     values = {"bias": metrics.bias, "mape": metrics.mape}
     if not record:
@@ -42,7 +42,7 @@ def record_section(record: Sequence[Replay]) -> Report:
     return Report("", None, [answer], [table], values=values, headline=Headline(error=[answer]))
 
 
-def backtest_page(data: Subscriptions, record: Sequence[Replay]) -> Report:
+def backtest_page(data: Subscriptions, record: Sequence[BillingReplay]) -> Report:
     held = sum(replay.lower <= replay.actual <= replay.upper for replay in record)
     coverage = Figure("coverage", "Within the 80% interval", held / len(record), "percent")
     values = {"contractual": True, "horizon": record[0].horizon}

@@ -166,6 +166,19 @@ def test_regular_shoppers_are_not_subscribers(gaps):
     assert not isinstance(read(log), Subscriptions)
 
 
+@pytest.mark.parametrize("unit", ["w", "mo"])
+@pytest.mark.parametrize(("skips", "is_contract"), [(0.3, False), (0.02, True)])
+def test_dates_cut_to_a_period_do_not_make_a_habit_a_contract(unit, skips, is_contract):
+    random = np.random.default_rng(0)
+    steps = random.geometric(1 - skips, (200, 10)).cumsum(axis=1) + random.integers(0, 9, (200, 1))
+    log = pl.DataFrame({"user_id": np.arange(2_000) // 10 + 1, "step": steps.ravel()}).select(
+        "user_id",
+        timestamp=pl.date(2021, 1, 1).dt.offset_by(pl.format("{}" + unit, "step")),
+        revenue=15.0,
+    )
+    assert isinstance(read(log), Subscriptions) == is_contract
+
+
 def test_billing_none_gives_the_ordinary_job_also_on_a_log_that_is_already_read():
     log = as_log(steady_app(14, 300), 14)
     assert "frequency" in ltvtool.p_alive(ltvtool.read_events(log, billing="none")).table.columns

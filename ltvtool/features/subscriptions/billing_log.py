@@ -23,7 +23,12 @@ from ltvtool.features.subscriptions.periods import (
     names_of,
     periods_between,
 )
-from ltvtool.features.subscriptions.price_points import ASSUMED, punctual_amount, with_periods
+from ltvtool.features.subscriptions.price_points import (
+    ASSUMED,
+    is_habit_in_coarse_dates,
+    punctual_amount,
+    with_periods,
+)
 from ltvtool.features.subscriptions.table import (
     FROM_TRIAL,
     NEW,
@@ -75,7 +80,9 @@ def is_contractual(activity: Activity, billing: Billing) -> bool:
     days = next(activity.map(_first_days, ("days",)))
     charges = _charges(days)
     gross = float(charges["amount"].sum()) + float(days["ad_revenue"].sum()) / MONEY_SCALE
-    if not charges["stated"].count() and punctual_amount(charges) <= _PUNCTUAL_REVENUE * gross:
+    if not charges["stated"].count() and (
+        punctual_amount(charges) <= _PUNCTUAL_REVENUE * gross or is_habit_in_coarse_dates(charges)
+    ):
         return False
     renewing = with_periods(charges, activity.as_of, billing).filter(pl.col("period") > 0)
     proven = renewing.filter(pl.col("known_from") != ASSUMED)

@@ -30,6 +30,7 @@ _LOOKED_AHEAD = 8
 # Billing logs have over 0.85 of their gaps on time, and the most regular service seen has 0.3.
 # Retries and win-backs need the room between.
 _ON_TIME = 0.65
+_ON_TIME_BY_CONTRACT = 0.85
 _SECOND_PERIOD = 0.15  # One price may be both a large monthly plan's and a small annual one's.
 _LATEST = 3  # Days by which a renewal on time can seem late.
 _FEWEST_GAPS, _MANY_GAPS = 3, 20
@@ -67,6 +68,18 @@ def punctual_amount(charges: pl.DataFrame) -> float:
     gaps = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other], _PRICE_RISE))
     sums = gaps.filter(pl.col("ahead") > 0).group_by("ahead").agg(pl.sum("amount"))
     return float(sums["amount"].to_numpy().max(initial=0))
+
+
+def is_habit_in_coarse_dates(charges: pl.DataFrame) -> bool:
+    """Dates cut to the week or month make any habit punctual. But a contract seldom skips."""
+    dates = charges["day"].cast(pl.Date).dt
+    if dates.weekday().n_unique() > 1 and dates.day().n_unique() > 1:
+        return False
+    amount = charges["amount"].to_numpy()
+    gaps = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other]))["ahead"]
+    on_time = gaps.filter(gaps > 0).unique_counts().to_numpy().max(initial=0)
+    n_repeats = charges.filter(pl.col("day") < pl.col("day").max().over("user")).height
+    return bool(on_time < _ON_TIME_BY_CONTRACT * n_repeats)
 
 
 def is_like(one: FloatArray, other: FloatArray, within: float = _LIKE) -> BoolArray:

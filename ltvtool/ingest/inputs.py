@@ -9,7 +9,8 @@ from ltvtool.errors import InputError, UsageError
 from ltvtool.features.cohorts import Cohorts, cohort_needs, cohorts_of
 from ltvtool.features.installs import find_installs
 from ltvtool.features.leaks import without_leaks
-from ltvtool.features.subscriptions.billing_log import BillingLog, is_contractual
+from ltvtool.features.subscriptions.billing_log import BillingLog
+from ltvtool.features.subscriptions.charges import is_contractual
 from ltvtool.features.subscriptions.periods import Billing
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources

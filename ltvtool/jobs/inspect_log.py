@@ -12,7 +12,8 @@ from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
 from ltvtool.alive.stacking import MIN_REPEATERS
 from ltvtool.days import date_of
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.features.subscriptions.billing_log import BillingLog, is_contractual
+from ltvtool.features.subscriptions.billing_log import BillingLog
+from ltvtool.features.subscriptions.charges import is_contractual
 from ltvtool.features.subscriptions.periods import Billing
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Input, identity

@@ -19,7 +19,8 @@ from ltvtool.evaluation.splits import Split, rolling_origins
 from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.threads import side_by_side
 from ltvtool.value import constants
-from ltvtool.value.baseline import Rates, fit_installs
+from ltvtool.value.baseline import Rates
+from ltvtool.value.baseline_fit import fit_installs
 from ltvtool.value.clock import Clock
 from ltvtool.value.histories import RevenueHistories, Stream
 from ltvtool.value.newcomers import Newcomers

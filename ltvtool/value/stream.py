@@ -22,7 +22,8 @@ from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.fitting.special import sigmoid
 from ltvtool.value import constants
-from ltvtool.value.baseline import Baseline, fit_baseline
+from ltvtool.value.baseline import Baseline
+from ltvtool.value.baseline_fit import fit_baseline
 from ltvtool.value.clock import Clock
 from ltvtool.value.credibility import CredibilityRule
 from ltvtool.value.group_effects import GroupEffects

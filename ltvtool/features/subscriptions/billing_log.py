@@ -13,9 +13,9 @@ from ltvtool.activity import MONEY_SCALE, Activity, Shard, Shards, T, Tables
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.subscriptions import chains
+from ltvtool.features.subscriptions.charges import FEWEST_SUBSCRIBERS, charges_of
 from ltvtool.features.subscriptions.periods import (
     MONTH,
-    STATED,
     YEAR,
     Billing,
     advanced,
@@ -25,8 +25,6 @@ from ltvtool.features.subscriptions.periods import (
 )
 from ltvtool.features.subscriptions.price_points import (
     ASSUMED,
-    is_habit_in_coarse_dates,
-    punctual_amount,
     with_periods,
 )
 from ltvtool.features.subscriptions.table import (
@@ -42,13 +40,6 @@ from ltvtool.features.subscriptions.table import (
 from ltvtool.names import snake_case
 from ltvtool.notes import Note
 from ltvtool.wording import counted, shown
-
-_DAYS_JUDGED = 200_000  # Rows of user and day, so that asking costs the same on any log.
-_CHARGES_JUDGED = 10_000
-_MOST_REVENUE = 0.5
-_PROVEN_REVENUE = 0.1  # What is only assumed to renew cannot make a log contractual by itself.
-_PUNCTUAL_REVENUE = 0.03  # With less, that cannot be reached, and most logs need no closer look.
-_FEWEST_SUBSCRIBERS = 10
 
 _TRIAL = re.compile(r"(?!.*(cancel|conver|expir|end|view|click|offer)).*trial.*")
 _CANCELLATION = re.compile(
@@ -69,28 +60,6 @@ class _Rows(NamedTuple):
     charges: pl.DataFrame
     money: pl.DataFrame
     events: pl.DataFrame
-
-
-def is_contractual(activity: Activity, billing: Billing) -> bool:
-    """Whether most of the revenue renews, going by the log's first users."""
-    if billing.is_off or not activity.has_revenue:
-        return False
-    if billing.insists:
-        return True
-    days = next(activity.map(_first_days, ("days",)))
-    charges = _charges(days)
-    gross = float(charges["amount"].sum()) + float(days["ad_revenue"].sum()) / MONEY_SCALE
-    if not charges["stated"].count() and (
-        punctual_amount(charges) <= _PUNCTUAL_REVENUE * gross or is_habit_in_coarse_dates(charges)
-    ):
-        return False
-    renewing = with_periods(charges, activity.as_of, billing).filter(pl.col("period") > 0)
-    proven = renewing.filter(pl.col("known_from") != ASSUMED)
-    return (
-        proven["user"].n_unique() >= _FEWEST_SUBSCRIBERS
-        and float(proven["amount"].sum()) >= _PROVEN_REVENUE * gross
-        and float(renewing["amount"].sum()) >= _MOST_REVENUE * gross
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -240,26 +209,6 @@ def _with_only(
     return work(replace(shard, users=users, days=days.drop("rest")))
 
 
-def _first_days(shard: Shard) -> pl.DataFrame:
-    days = shard.days.head(_DAYS_JUDGED)
-    return days.filter(pl.col("revenue") > 0, (pl.col("purchases") > 0).cum_sum() < _CHARGES_JUDGED)
-
-
-def _charges(days: pl.DataFrame) -> pl.DataFrame:
-    """A day's largest purchase, and its others as one."""
-    gross = pl.col("revenue") - pl.col("ad_revenue") - pl.col("refunds")
-    largest = pl.col("largest_purchase") if "largest_purchase" in days.columns else gross
-    is_stated = f"max:{STATED}" in days.columns
-    stated = (pl.col(f"max:{STATED}") if is_stated else pl.lit(None)).cast(pl.Float64)
-    keys = pl.col("user", "day").cast(pl.Int64)
-    paid = days.filter(pl.col("purchases") > 0)
-    parts = [
-        paid.select(keys, amount=largest / MONEY_SCALE, stated=stated),
-        paid.select(keys, amount=(gross - largest) / MONEY_SCALE, stated=pl.lit(None, pl.Float64)),
-    ]
-    return pl.concat(parts).filter(pl.col("amount") >= 0.01).sort("user", "day", "amount")
-
-
 def _rows(shard: Shard) -> _Rows:
     names = pl.Series(shard.event_counts["event"].unique().cast(pl.String))
     trials, cancellations = (
@@ -271,7 +220,7 @@ def _rows(shard: Shard) -> _Rows:
         shard.users.select(
             "user_id", pl.col("install_day", "first_day").cast(pl.Int64), _ATTRIBUTES
         ),
-        _charges(shard.days),
+        charges_of(shard.days),
         shard.days.filter((pl.col("revenue") != 0) | (pl.col("refunds") != 0)).select(
             keys, pl.col("revenue", "ad_revenue", "refunds") / MONEY_SCALE
         ),
@@ -401,7 +350,7 @@ def _opens_with_a_rush(opening: pl.Expr) -> pl.Expr:
     """Older subscribers all show up in a log's first period, and renew better than new ones do."""
     first, second = (opening // pl.col("period") == number for number in (0, 1))
     renewed = pl.col("payments") > 1
-    is_rush = (first.sum() > _RUSH * second.sum()) & (second.sum() >= _FEWEST_SUBSCRIBERS)
+    is_rush = (first.sum() > _RUSH * second.sum()) & (second.sum() >= FEWEST_SUBSCRIBERS)
     is_seen = opening.max() >= 2 * pl.col("period").first()
     renews_better = renewed.filter(first).mean() > renewed.filter(second).mean()
     return (is_rush & is_seen & renews_better).over("period").fill_null(False)

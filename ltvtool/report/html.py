@@ -21,7 +21,9 @@ _MOST_ROWS_BESIDE_A_CHART = 14
 # A drawing is scaled to its card, so one that fills a row is drawn again for phones.
 _WIDTHS = {"narrow": 400, "wide": 900}
 
-_MARKED = re.compile(r"(`[^`]+`|\b\d{4}-\d\d-\d\d|[+-]?\b\d[\d,]*(?:\.\d+[%x]?|%(?! range)))")
+_MARKED = re.compile(
+    r"(`[^`]+`|\b\d{4}-\d\d-\d\d|[+-]?\b\d[\d,]*(?:\.\d+[%x]?|%(?! range| interval)))"
+)
 _INTERVAL = re.compile("range|interval")
 
 

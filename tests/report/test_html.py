@@ -114,6 +114,7 @@ def test_the_stressed_figure_is_never_the_end_of_a_range():
     answers = [
         "On 2024-01-02, day 30 was -2.5% off, or 1.25.",
         "Worth 1,125 (80% range 921.50 on).",
+        "Worth 1,125 (80% interval 921.50 on).",
     ]
     assert re.findall("<strong>(.*?)<", as_html(Report("Title", None, answers))) == ["-2.5%"]
 

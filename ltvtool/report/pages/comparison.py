@@ -165,7 +165,7 @@ def _figures(comparison: Comparison, nouns: Nouns) -> list[Block]:
     first, last = date_of(int(entry.min())), date_of(int(entry.max()))
     when = f"entered on {first}" if first == last else f"entered from {first} to {last}"
     if not comparison.options.design.has_existing_users:
-        when = f"each from their {nouns.install} day, {first} to {last}"
+        when = f"each from their first day, {first} to {last}"
     figures: list[Block] = [
         Figure("users", f"{nouns.user.capitalize()}s compared", len(entry), "count", when),
         Figure("sample_ratio_p", "Sample ratio p-value", comparison.sample_ratio_p, "score"),

@@ -9,7 +9,7 @@ demo: $(VENV)/.has-run
 		--costs sample_data/costs.csv -o out/demo
 
 test: lint
-	POLARS_MAX_THREADS=1 $(BIN)/pytest -q -n auto
+	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

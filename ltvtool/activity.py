@@ -28,6 +28,11 @@ _PROCESS_BYTES = 250_000_000
 _PURCHASES_PER_VISIT_IN_A_SHOP = 0.8
 
 
+def as_amount(millionths: pl.Expr) -> pl.Expr:
+    """Rounded, as polars' division can differ in the last bit with how a column is chunked."""
+    return (millionths.cast(pl.Float64) / MONEY_SCALE).round(6)
+
+
 @dataclass(frozen=True)
 class Needs:
     """What a job uses of a log; the rest is not read.

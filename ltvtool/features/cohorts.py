@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard
+from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shard, as_amount
 from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.features.installs import Installs
 from ltvtool.groups import UNKNOWN_GROUP, check_group_count, check_group_names, install_period
@@ -97,7 +97,7 @@ def count_cells(
     pieces = list(activity.map(partial(_count_shard, installs, calendar, labels)))
     counted = pl.concat(pieces).group_by(*names, "period").sum().sort(*names, "period")
     return counted.with_columns(
-        pl.col(MONEY) / MONEY_SCALE,
+        as_amount(pl.col(MONEY)),
         pl.col("users", "active", *(f"{name}_active" for name in MONEY)).cast(pl.Float64),
         pl.col("squared_purchases").cast(pl.Float64) / MONEY_SCALE**2,
     ).drop([] if by else names)

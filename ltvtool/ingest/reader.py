@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE, Activity, Needs, Shards
+from ltvtool.activity import Activity, Needs, Shards, as_amount
 from ltvtool.errors import InputError
 from ltvtool.ingest import personal
 from ltvtool.ingest.audit import MAILING, Audit
@@ -229,6 +229,6 @@ def _calendar(tallies: list[Tally]) -> pl.DataFrame:
         days.group_by("day")
         .sum()
         .filter((pl.col("events") > 0) | (pl.col("revenue") != 0))
-        .with_columns(money.cast(pl.Float64) / MONEY_SCALE)
+        .with_columns(as_amount(money))
         .sort("day")
     )

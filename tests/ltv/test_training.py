@@ -116,7 +116,7 @@ def test_options_reach_the_trees(steady):
 
 def test_thinning_the_non_payers_leaves_the_total_alone(steady, steady_model, monkeypatch):
     monkeypatch.setattr(histories, "SAMPLE_USERS", 4_000)
-    assert len(histories.Histories.of_table(steady.known).sample()) < 3_500
+    assert len(histories.RevenueHistories.of_table(steady.known).sample()) < 3_500
     assert steady.bias(train(steady.known)) == pytest.approx(steady.bias(steady_model), abs=0.04)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE, Activity, Shard, Shards, T, Tables
+from ltvtool.activity import MONEY_SCALE, Activity, Shard, Shards, T, Tables, as_amount
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.subscriptions import chains
@@ -222,7 +222,7 @@ def _rows(shard: Shard) -> _Rows:
         ),
         charges_of(shard.days),
         shard.days.filter((pl.col("revenue") != 0) | (pl.col("refunds") != 0)).select(
-            keys, pl.col("revenue", "ad_revenue", "refunds") / MONEY_SCALE
+            keys, as_amount(pl.col("revenue", "ad_revenue", "refunds"))
         ),
         shard.event_counts.filter(pl.col("event").is_in([*trials, *cancellations])).select(
             keys, is_trial=pl.col("event").is_in(trials)

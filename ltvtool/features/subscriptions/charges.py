@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE, Activity, Shard
+from ltvtool.activity import MONEY_SCALE, Activity, Shard, as_amount
 from ltvtool.features.subscriptions.periods import (
     STATED,
     Billing,
@@ -58,7 +58,7 @@ def charges_of(days: pl.DataFrame) -> pl.DataFrame:
     keys = pl.col("user", "day").cast(pl.Int64)
     paid = days.filter(pl.col("purchases") > 0)
     parts = [
-        paid.select(keys, amount=largest / MONEY_SCALE, stated=stated),
-        paid.select(keys, amount=(gross - largest) / MONEY_SCALE, stated=pl.lit(None, pl.Float64)),
+        paid.select(keys, amount=as_amount(largest), stated=stated),
+        paid.select(keys, amount=as_amount(gross - largest), stated=pl.lit(None, pl.Float64)),
     ]
     return pl.concat(parts).filter(pl.col("amount") >= 0.01).sort("user", "day", "amount")

@@ -6,7 +6,7 @@ from typing import Self
 
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE
+from ltvtool.activity import as_amount
 from ltvtool.errors import UsageError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells.columns import Cells
@@ -77,7 +77,7 @@ def _is_exact(test: RowTest, column: str, options: ReadOptions) -> bool:
 
 def _as_written(cells: pl.Series) -> pl.Series:
     if cells.name in _MONEY:
-        return cells / MONEY_SCALE
+        return pl.select(as_amount(pl.lit(cells))).to_series()
     if cells.name in ("day", "install"):
         return cells.cast(pl.Date)
     # Through text, since 4.99 in 32 bits is not the 4.99 that was written.

@@ -12,7 +12,7 @@ from itertools import chain
 
 import polars as pl
 
-from ltvtool.activity import MONEY_SCALE
+from ltvtool.activity import as_amount
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
 from ltvtool.ingest.overlap.marks import SECOND, SLOT_SECONDS
 from ltvtool.ingest.store.folder import Folder
@@ -49,7 +49,7 @@ def calendar_of(folder: Folder, manifest: Manifest, first: int, last: int) -> pl
         folder.table(manifest.calendar)
         .filter(pl.col("day").is_between(first, last))
         .filter((pl.col("events") > 0) | (pl.col("revenue") != 0))
-        .with_columns(money.cast(pl.Float64) / MONEY_SCALE)
+        .with_columns(as_amount(money))
     )
 
 

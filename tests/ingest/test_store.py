@@ -28,6 +28,8 @@ def logs(log, tmp_path):
     (tmp_path / "logs").mkdir()
     for index, part in enumerate(log.iter_slices(500)):
         part.write_csv(tmp_path / "logs" / f"day{index}.csv")
+        # Long ago, or a test's own rewrite could pass for part of the same copy.
+        os.utime(tmp_path / "logs" / f"day{index}.csv", (1_700_000_000, 1_700_000_000))
     return tmp_path / "logs"
 
 

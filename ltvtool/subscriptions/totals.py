@@ -82,7 +82,7 @@ def _drawn(book: Book, shape: tuple[int, int], booking: Booking, with_noise: boo
 
     group, rows = book.rows["group"].to_numpy(), book.rows
     stands_for = (rows["weight"] / rows["taken"]).to_numpy()
-    luck = np.random.default_rng(1).random((rows.height, 1 + DRAWS))
+    uniforms = np.random.default_rng(1).random((rows.height, 1 + DRAWS))
     sums = np.zeros((shape[0] * shape[1], 1 + DRAWS))
     for payment in book.payments(rows["last_day"].to_numpy(), with_draws=True):
         span, worth = booking(book, payment)
@@ -91,7 +91,7 @@ def _drawn(book: Book, shape: tuple[int, int], booking: Booking, with_noise: boo
         if (
             with_noise
         ):  # That of so many independent subscribers grows with the root of their number.
-            noise = np.sqrt(count) * ((luck[payment.rows] < payment.chance) - payment.chance)
+            noise = np.sqrt(count) * ((uniforms[payment.rows] < payment.chance) - payment.chance)
             paying[:, 1:] += noise[:, 1:]
         cells, places = np.unique(group[payment.rows] * shape[1] + span, return_inverse=True)
         sums[cells] += csr_array((worth, (places, np.arange(len(worth))))) @ paying

@@ -202,7 +202,7 @@ class _Marginals:
         return sums(self.position, self._later_weight * values, len(self.ticks))
 
     def dispersion(self, values: FloatArray | BoolArray) -> float:
-        """Of a compound Poisson sum. One imagined payment keeps it defined where none was made."""
+        """Of a compound Poisson sum. A pseudo-count of one keeps it defined where nobody paid."""
         weighted = self._later_weight * values
         return float((weighted @ weighted + 1) / (np.abs(weighted).sum() + 1))
 

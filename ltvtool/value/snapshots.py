@@ -88,7 +88,7 @@ class ValueSnapshots:
 
     @property
     def mean_payment(self) -> FloatArray:
-        """Pulled toward everyone's, which is 1, by one imagined payment."""
+        """Pulled toward everyone's, which is 1, by a pseudo-count of one payment."""
         return np.asarray(
             (self.sums[MONEY, :, LIFETIME] + 1) / (self.sums[PAYMENTS, :, LIFETIME] + 1)
         )

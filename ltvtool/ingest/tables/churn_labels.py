@@ -80,14 +80,14 @@ def speaks_of_leaving(text: str) -> bool | None:
 def headings_of_labels(columns: Iterable[str]) -> list[str]:
     """Those that may say who churned, likeliest first."""
 
-    def doubt(column: str) -> int | None:
+    def rank(column: str) -> int | None:
         words = [it for it in snake_case(column).split("_") if not re.fullmatch(_FILLERS, it)]
         if (leaving := speaks_of_leaving(column)) is not None:
             return 2 * (not leaving) + (len(words) > 1)
         return 4 if not words and snake_case(column).endswith(_OUTCOMES) else None
 
-    doubts = {name: 4 if squeezed(name) in _OUTCOMES else doubt(name) for name in columns}
-    known = {name: found for name, found in doubts.items() if found is not None}
+    ranks = {name: 4 if squeezed(name) in _OUTCOMES else rank(name) for name in columns}
+    known = {name: found for name, found in ranks.items() if found is not None}
     return sorted(known, key=known.__getitem__)
 
 

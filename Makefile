@@ -5,8 +5,9 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.has-run
-	$(BIN)/ltvtool run sample_data/events.csv.gz --users sample_data/users.csv \
-		--costs sample_data/costs.csv -o out/demo
+	$(BIN)/ltvtool run sample_data/events.csv.gz sample_data/ad_revenue.csv.gz \
+		--users sample_data/users.csv --costs sample_data/costs.csv \
+		--calendar sample_data/calendar.csv --by channel,campaign -o out/demo
 
 test: lint
 	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto

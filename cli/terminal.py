@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ltvtool.report.content import Chart, Column, Figure, Report, Table
+from ltvtool.report.content import Block, Chart, Column, Figure, Report, Table
 from ltvtool.report.points import is_drawable
 from ltvtool.wording import printable, shown
 
@@ -43,9 +43,17 @@ def rendered(report: Report, stream: TextIO) -> str:
 def _pieces(report: Report, width: int) -> Iterator[RenderableType]:
     as_of = f", as of {report.as_of}" if report.as_of else ""
     yield Text.assemble((printable(report.title), "bold cyan"), (as_of, "cyan"))
-    if report.answers:
-        yield _answers(report.answers)
-    for are_figures, blocks in groupby(report.blocks, lambda block: isinstance(block, Figure)):
+    for topic in report.topics:
+        yield Text(printable(topic.title).upper(), "bold cyan")
+        yield _answers([*topic.answers, *topic.error])
+        yield from _blocks(topic.blocks, width)
+    if report.other_answers:
+        yield _answers(report.other_answers)
+    yield from _blocks(report.other_blocks, width)
+
+
+def _blocks(every: Sequence[Block], width: int) -> Iterator[RenderableType]:
+    for are_figures, blocks in groupby(every, lambda block: isinstance(block, Figure)):
         if are_figures:
             yield _figures([block for block in blocks if isinstance(block, Figure)])
             continue

@@ -7,7 +7,10 @@ from typing import Literal
 
 # Renderers round by unit. Values stay unrounded, and rates are fractions.
 # "change" is a signed rate such as a bias; "score" is an index such as AUC; "times" is 2.4x.
-Unit = Literal["text", "count", "number", "money", "percent", "change", "score", "times", "days"]
+# "chance" is a probability, in whole percent.
+Unit = Literal[
+    "text", "count", "number", "money", "percent", "chance", "change", "score", "times", "days"
+]
 Value = str | int | float | bool | date | None
 
 UNKNOWN = "-"
@@ -48,6 +51,8 @@ def _number(value: float, unit: Unit) -> str:
             return f"{value:z,.{0 if size >= 1000 else 3 if 0 < size < 0.1 else 2}f}"
         case "percent":
             return f"{value:z,.{0 if size >= 10 else 2 if 0 < size < 0.01 else 1}%}"
+        case "chance":
+            return f"{value:z.0%}"
         case "change":
             return f"{value:+z,.{0 if size >= 10 else 1}%}"
         case "score":

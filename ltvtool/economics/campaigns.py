@@ -7,7 +7,7 @@ Bids and verdicts rest on the next install, for which a group's own past is only
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ from ltvtool.economics.cells import (
     group_sums,
     logged_column,
 )
-from ltvtool.economics.next_install import Evidence
+from ltvtool.economics.next_install import Evidence, NextInstall
 from ltvtool.economics.returns import max_bid, payback_ages, roas
 from ltvtool.economics.spend import MatchedSpend, match_spend, shared_columns
 from ltvtool.economics.unattributed import imputed_cells, is_unattributed, is_unknown
@@ -68,6 +68,12 @@ class CampaignTerms:
         return replace(self, by=by, costs=costs)
 
 
+class Estimate(NamedTuple):
+    value: float
+    lower: float
+    upper: float
+
+
 @dataclass(frozen=True)
 class SpendFigures:
     """`spend` is all that was matched to installs, and `unmatched` the rest, by source and reason.
@@ -80,7 +86,7 @@ class SpendFigures:
 
     spend: float
     accounted_spend: float
-    roas: float | None
+    roas: Estimate | None
     blended_spend: float
     blended_roas: float | None
     unmatched: pl.DataFrame
@@ -180,26 +186,33 @@ def value_campaigns(
     attributes: Sequence[str],
     terms: CampaignTerms,
     quantiles: Quantiles,
+    earlier: pl.DataFrame | None = None,
 ) -> Campaigns:
-    """`logged` are cells, with the `attributes` that `by` and the costs name."""
+    """`logged` are cells, with the `attributes` that `by` and the costs name.
+
+    `earlier` are cells of older installs, which are only evidence about the next one.
+    """
     cells = _with_imputed(logged, terms, attributes)
     groups = cells.select(GROUP, *terms.by).unique(GROUP).sort(GROUP)
     logged = cells.filter(~pl.col(_IMPUTED))
     totals = _Totals.of(logged, groups.height, horizon, quantiles)
     rows = groups.hstack(_ltv_columns(logged, totals))
     if terms.costs is None:
-        rows = rows.hstack(_bids(cells, groups, terms.target_roas)[0])
+        evidence = _evidence(cells, groups, earlier, ())
+        rows = rows.hstack(_bids(cells, evidence, groups.height, terms.target_roas)[0])
         return Campaigns(terms, horizon, rows, _curves(totals))
     matched = match_spend(terms.costs, cells, terms.by, attributes)
     bought = cells.filter(matched.has_cost)
     paid = _Totals.of(bought, groups.height, horizon, quantiles, _PERCENTILES)
     returns = _returns(matched, bought, paid, _logged_days(logged))
     cpi = returns.select(pl.when(~IS_SHORT).then("cpi")).to_series().to_numpy()
-    bids, posterior = _bids(cells.filter(matched.is_like_bought), groups, terms.target_roas, cpi)
+    alike = cells.filter(matched.is_like_bought)
+    evidence = _evidence(alike, groups, earlier, shared_columns(terms.costs, attributes))
+    bids, posterior = _bids(alike, evidence, groups.height, terms.target_roas, cpi)
     is_source = not matched.is_blended and pl.Date not in groups.dtypes
     required = np.where(is_source & (cpi > 0), cpi * terms.target_roas, np.nan)
     rows = rows.hstack(bids).hstack(returns).hstack(verdicts(posterior, required))
-    spending = _spending(rows, matched, logged, terms.costs, attributes)
+    spending = _spending(rows, matched, logged, bought, terms.costs, attributes, quantiles)
     return Campaigns(terms, horizon, rows, _curves(totals), spending)
 
 
@@ -230,28 +243,45 @@ def _ltv_columns(logged: pl.DataFrame, totals: _Totals) -> pl.DataFrame:
     return pl.DataFrame({"installs": installs, **per_install}, nan_to_null=True)
 
 
-def _bids(
-    cells: pl.DataFrame, groups: pl.DataFrame, target_roas: float, cpi: FloatArray | None = None
-) -> tuple[pl.DataFrame, ValuePosterior]:
-    """Only attributed installs are evidence. Imputed ones count by their share of the group."""
+def _evidence(
+    cells: pl.DataFrame, groups: pl.DataFrame, earlier: pl.DataFrame | None, sources: Sequence[str]
+) -> Evidence:
+    """Only attributed installs, and of earlier ones those from the sources that are in use now."""
     evidence = Evidence.of(cells.filter(~pl.col(_IMPUTED)), groups)
-    own, imputed = evidence.next_install(cpi), cells.filter(_IMPUTED)
+    by = groups.drop(GROUP).columns
+    if earlier is None or evidence.cells.is_empty() or not by or pl.Date in groups.dtypes:
+        return evidence
+    keys = list(dict.fromkeys([*by, *sources]))
+    in_use = evidence.cells.select(GROUP, *keys).unique()
+    return evidence.with_earlier(
+        earlier.join(in_use, keys, nulls_equal=True, maintain_order="left")
+    )
+
+
+def _bids(
+    cells: pl.DataFrame,
+    evidence: Evidence,
+    n_groups: int,
+    target_roas: float,
+    cpi: FloatArray | None = None,
+) -> tuple[pl.DataFrame, ValuePosterior]:
+    """Imputed installs count by their share of the group."""
+    own = NextInstall(*(part[:n_groups] for part in evidence.next_install(cpi)))
+    attributed, imputed = cells.filter(~pl.col(_IMPUTED)), cells.filter(_IMPUTED)
 
     def mean(rows: pl.DataFrame, column: str) -> FloatArray:
-        users = group_sums(cells, "users", groups.height).clip(1e-9)
-        return np.asarray(group_sums(rows, column, groups.height) / users)
+        users = group_sums(cells, "users", n_groups).clip(1e-9)
+        return np.asarray(group_sums(rows, column, n_groups) / users)
 
-    ltv = (own.ltv * mean(evidence.cells, "users") + mean(imputed, "ltv")).clip(1e-300)
+    ltv = (own.ltv * mean(attributed, "users") + mean(imputed, "ltv")).clip(1e-300)
     # The forecast errs alike for a group's next installs as for everyone's so far.
-    error, noise, total = (
-        evidence.cells.select("shared_error", "future_variance", "ltv").sum().row(0)
-    )
+    error, noise, total = attributed.select("shared_error", "future_variance", "ltv").sum().row(0)
     shared = (error**2 + noise) / total**2 if total > 0 else 0.0
     forecast_variance = shared + np.square(mean(imputed, "shared_error") / ltv)
     posterior = ValuePosterior(ltv, own.variance, forecast_variance, own.install_variance)
     lower, upper = posterior.interval()
     early = curve_column(TARGET_AGE)
-    multiplier = evidence.multiplier(early) if early in cells.columns else ltv * np.nan
+    multiplier = evidence.multiplier(early)[:n_groups] if early in cells.columns else ltv * np.nan
     bids = {
         "next_ltv": ltv.round(9),
         "next_lower": lower.round(9),
@@ -317,11 +347,17 @@ def _spending(
     rows: pl.DataFrame,
     matched: MatchedSpend,
     logged: pl.DataFrame,
+    bought: pl.DataFrame,
     costs: Costs,
     attributes: Sequence[str],
+    quantiles: Quantiles,
 ) -> SpendFigures:
     accounted = rows.filter(pl.col("spend") > 0, ~IS_SHORT)
-    spend, revenue = accounted.select("spend", pl.col("roas") * pl.col("spend")).sum().row(0)
+    spend, overall = float(accounted["spend"].sum()), None
+    if spend:
+        together = bought.join(accounted, GROUP, "semi").with_columns(pl.lit(0).alias(GROUP))
+        totals = _Totals.of(together, 1, 0, quantiles)
+        overall = Estimate(*roas([totals.total[0], *totals.interval[0]], spend).tolist())
     days = costs.rows.rename({"date": "install_date"}).join(logged, "install_date", "semi")
     everyone = logged.join(days, "install_date", "semi")
     blended_spend = round(float(days["spend"].sum()), 6)
@@ -329,7 +365,7 @@ def _spending(
     return SpendFigures(
         spend=float(rows["spend"].sum()),
         accounted_spend=spend,
-        roas=revenue / spend if spend else None,
+        roas=overall,
         blended_spend=blended_spend,
         blended_roas=float(everyone["ltv"].sum()) / blended_spend if blended_spend > 0 else None,
         unmatched=matched.unmatched,

@@ -7,6 +7,7 @@ only whales do. Each layer is pooled by itself, as a ratio to the layer below:
     next LTV = first * (1 + second / first * (1 + third / second))
 
 A source thus soon earns credit for how many of its users pay, and only slowly for its whales.
+Its earlier installs count too, as far as sources are seen to keep their standing between periods.
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ from ltvtool.groups import GROUP, INSTALL_PERIODS
 _CAMPAIGNS = ("ad_group", "adgroup", "ad_set", "adset", "campaign", "campaign_name", "campaign_id")
 _TOPMOST = ("channel", "network", "media_source", "source", "country", "platform")
 _NESTED_SHARE = 0.9  # Of installs in their group's main level. Attribution always has some strays.
+
+_REMEMBERED_DAYS = 365  # Chosen: few campaigns keep their audience and creatives for longer.
 
 _LAYER_SHARES = (0.15, 0.5)  # Of all revenue, below each cut.
 # Of the layers' errors: 0 if sources differ in who pays, 1 if in how much. Chosen between the two.
@@ -73,6 +76,26 @@ class Evidence:
         levels = [one.rank("dense").fill_null(0).to_numpy().astype(np.int64) for one in factors]
         return cls(cells, levels, groups.height)
 
+    def with_earlier(self, earlier: pl.DataFrame) -> Self:
+        """Each group in each earlier period becomes a further group, after the present ones.
+
+        Going back, every period is as long as all that follow it.
+        """
+        first, last = (self.cells.select(end("install_date")).item() for end in (pl.min, pl.max))
+        ago = (last - pl.col("install_date")).dt.total_days()
+        period = (ago / ((last - first).days + 1)).log(2).floor().cast(pl.UInt32) + 1
+        earlier = earlier.filter(pl.col("install_date") < first, ago < _REMEMBERED_DAYS)
+        if earlier.is_empty():
+            return self
+        n_periods = earlier.select(period.max()).item() + 1
+        earlier = earlier.with_columns(pl.col(GROUP) + period * self.n_groups)
+        factors = [np.tile(one, n_periods) for one in (*self.factors, np.arange(self.n_groups))]
+        return type(self)(
+            pl.concat([self.cells, earlier], how="diagonal_relaxed"),
+            [*factors, np.repeat(np.arange(n_periods), self.n_groups)],
+            n_periods * self.n_groups,
+        )
+
     def next_install(self, cpi: FloatArray | None = None) -> NextInstall:
         """A price is evidence too, as far as dearer sources are seen to bring better users.
 
@@ -80,6 +103,7 @@ class Evidence:
         """
         quality = np.zeros(self.n_groups)
         if cpi is not None and (cpi > 0).any():
+            cpi = np.resize(cpi, self.n_groups)
             quality[cpi > 0] = np.log(cpi[cpi > 0] / np.median(cpi[cpi > 0]))
         each = self._per_user("ltv")
         cuts = _cuts(each, self.cells["users"].to_numpy())

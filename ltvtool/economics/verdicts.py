@@ -12,7 +12,6 @@ import polars as pl
 
 from ltvtool.arrays import FloatArray
 
-VERDICTS = ("scale", "hold", "cut", "wait")
 DECISIVE = 0.8  # Four to one. Budgets are revisited weekly, so a wrong move is soon undone.
 KNOWN_WITHIN = 0.1  # Sampling noise that moves the 80% interval less than this is not waited out.
 # No model of a few months' data earns more certainty than this about what has yet to happen.
@@ -54,17 +53,17 @@ def verdicts(posterior: ValuePosterior, required: FloatArray) -> pl.DataFrame:
     from scipy.special import ndtr
 
     margin = np.log(posterior.median.clip(1e-300) / required)
-    chance = ndtr(margin / posterior.log_sd).clip(1 - MOST_CERTAIN, MOST_CERTAIN)
+    chance = ndtr(margin / posterior.log_sd).clip(1 - MOST_CERTAIN, MOST_CERTAIN).round(2)
     known = (KNOWN_WITHIN / _Z_INTERVAL) ** 2
     enough = np.maximum((margin / _Z_DECISIVE) ** 2 - posterior.forecast_variance, known)
     noise = posterior.sampling_variance.clip(1e-300)
     needed = (posterior.install_variance * (1 / enough - 1 / noise)).clip(1)
-    scale, hold, cut, wait = map(pl.lit, VERDICTS)
+    scale, hold, cut, wait = map(pl.lit, ("scale", "hold", "cut", "wait"))
     p_target = pl.col("p_target")
     verdict = (
         pl.when(p_target >= DECISIVE)
         .then(scale)
-        .when(1 - p_target >= DECISIVE)
+        .when(p_target <= round(1 - DECISIVE, 2))
         .then(cut)
         .when(p_target.is_not_null())
         .then(pl.when(pl.Series(noise <= known)).then(hold).otherwise(wait))

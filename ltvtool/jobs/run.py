@@ -11,8 +11,9 @@ from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input, read_log_or_subscriptions
+from ltvtool.ingest.tables.calendar import read_calendar
 from ltvtool.ingest.tables.costs import read_costs
-from ltvtool.jobs.contractual import WITHOUT_SUBSCRIBERS
+from ltvtool.jobs.contractual import WITH_SUBSCRIBERS, WITHOUT_SUBSCRIBERS
 from ltvtool.jobs.contractual import run as contractual
 from ltvtool.jobs.run_steps import STEPS, Step
 from ltvtool.modelfile import Model
@@ -42,8 +43,10 @@ def run(
     """
     format, reading = options.format, options.reading
     steps, for_subscribers = _chosen(options.skip)
+    # Read first: a slip that showed only after training would waste the run.
     cost_columns = _cost_columns(options)
-    inputs = list(_paths([events, reading.users, options.campaigns.costs]))
+    read_calendar(options.calendar, reading)
+    inputs = list(_paths([events, reading.users, options.campaigns.costs, options.calendar]))
     files = dict.fromkeys(file for step in (*steps, *for_subscribers) for file in step.files)
     names = [PAGE, DOCUMENT, *(_named(file, format) for file in files)]
     check_folder(output, names)
@@ -53,6 +56,7 @@ def run(
     activity = read_log_or_subscriptions(events, reading, burn_in=options.burn_in)
     if isinstance(activity, Subscriptions):
         steps = for_subscribers
+        options.refuse_all_but({*options.given()} - {"calendar"}, WITH_SUBSCRIBERS)
     else:
         options.renewals.refuse_all_but((), WITHOUT_SUBSCRIBERS)
         if not isinstance(activity, Activity):
@@ -71,7 +75,6 @@ def run(
 
 
 def _cost_columns(options: RunOptions) -> tuple[str, ...]:
-    """The costs are read first: a slip that showed only after training would waste the run."""
     asked = options.campaigns
     if asked.costs is None:
         return ("channel",)

@@ -86,7 +86,7 @@ def with_campaigns(
 
 def _forecast(options: RunOptions, activity: Activity) -> Made:
     _require_revenue(activity)
-    own = options.picked("burn_in", "seed") | options.campaigns.picked("store_fee")
+    own = options.picked("burn_in", "seed", "calendar") | options.campaigns.picked("store_fee")
     made = forecast(activity, options=ForecastOptions.of(own))
     return {"forecast": made.report}, {
         "forecast": made.table,

@@ -12,7 +12,8 @@ from ltvtool.output.files import Destination, Outputs
 from ltvtool.report.content import Column, Figure, Report, Table
 from ltvtool.result import Result
 from ltvtool.simulation import Simulation
-from ltvtool.simulation.files import write_pieces
+from ltvtool.simulation.calendar import sales
+from ltvtool.simulation.files import without_ads, write_pieces
 from ltvtool.simulation.scenarios import scenario_of
 from ltvtool.simulation.subscription_app import SETTINGS, SubscriptionApp
 from ltvtool.wording import counted
@@ -22,29 +23,30 @@ def simulate(output: Destination | None = None, *, options: SimulateOptions) -> 
     """Simulate an app into the folder `output`, or without one into the Result's `tables`."""
     totals = _Totals()
     simulation: Simulation | SubscriptionApp
+    others: dict[str, Iterable[pl.DataFrame]] = {}
     if options.app == "game":
         simulation = Simulation(options.game)
-        others, report = {}, partial(_report, simulation)
+        report = partial(_report, simulation)
+        if options.game.sale_every:
+            others["calendar"] = [sales(options.game)]
     else:
-        options.game.refuse_all_but(SETTINGS, "with --app subscriptions")
+        options.refuse_anywhere_but({*SETTINGS, "app", "format"}, "with --app subscriptions")
         simulation = SubscriptionApp(options.game)
-        others, report = (
-            {"subscriptions": simulation.subscriptions()},
-            partial(_app_report, simulation),
-        )
+        report = partial(_app_report, simulation)
+        others["subscriptions"] = simulation.subscriptions()
+    events = totals.counting(simulation.events())
+    if options.ad_file:
+        ads: list[pl.DataFrame] = []
+        events, others["ad_revenue"] = without_ads(events, ads), ads
     # Each is a generator, so users and costs are made only once the events have been.
-    pieces = {
-        "events": totals.counting(simulation.events()),
-        "users": simulation.users(),
-        "costs": simulation.costs(),
-        **others,
-    }
+    pieces = {"events": events, "users": simulation.users(), "costs": simulation.costs(), **others}
     if output is None:
         tables = {name: pl.concat(list(frames)) for name, frames in pieces.items()}
         return Result(report(totals), table=tables["events"], tables=tables)
     with Outputs() as outputs:
         for name, frames in pieces.items():
-            kind = options.format if name == "events" else options.format.removesuffix(".gz")
+            is_log = name in ("events", "ad_revenue")
+            kind = options.format if is_log else options.format.removesuffix(".gz")
             outputs.write(Path(output) / f"{name}.{kind}", partial(write_pieces, frames, kind))
     return Result(report(totals))
 

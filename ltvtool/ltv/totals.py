@@ -68,8 +68,10 @@ class LtvSummary:
         installs = cells.filter(~pl.col("veteran"))
         if installs.is_empty():
             raise NotEnoughDataError("Every scored user counts as a veteran.", "Pass --burn-in 0.")
+        earlier = None
         if recent_days is not None:
             since = installs["install_date"][-1] - timedelta(recent_days - 1)
+            earlier = installs.filter(pl.col("install_date") < since)
             installs = installs.filter(pl.col("install_date") >= since)
         terms = terms.for_installs(attributes, since)
         check_group_names(["install_date", *attributes, *_GROUPABLE], terms.by, attributes)
@@ -82,7 +84,7 @@ class LtvSummary:
             first_install=installs["install_date"][0],
             last_install=installs["install_date"][-1],
             whole=value((), replace(terms, by=(), costs=None)),
-            campaigns=value(attributes, terms),
+            campaigns=value(attributes, terms, earlier=earlier),
         )
 
 

@@ -1,6 +1,6 @@
 """The options of `run`."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -30,6 +30,7 @@ class RunOptions(BurnIn):
         OWN, "KIND", "Tables as csv, csv.gz, parquet, jsonl or xlsx.", "csv"
     )
     recent: Days = option(OWN, "DAYS", "Report on the installs of so many latest days.", 90)
+    calendar: Any = option(OWN, "FILE", "Sales and price changes, for the revenue forecast.")
     campaigns: CampaignOptions
     seed: int = seed_option()
     renewals: RenewalOptions

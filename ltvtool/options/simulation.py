@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from ltvtool.errors import UsageError
 from ltvtool.options.fields import Options, option
-from ltvtool.options.values import Date, Listed, parse_days, parsed_by, seed_option
+from ltvtool.options.values import Date, Listed, Share, parse_days, parsed_by, seed_option
 
 # Sessions and money are always logged; a player behaves the same whichever of these are.
 DETAILS = ("levels", "social", "pushes")
@@ -15,6 +15,8 @@ DETAILS = ("levels", "social", "pushes")
 MAX_PLAYERS = 200_000_000
 MAX_DAILY_INSTALLS = 250_000  # All who have not yet left are held in memory.
 MAX_DAYS = 3_650
+MAX_CAMPAIGNS = 50
+SALE_DAYS = 5
 
 GAME = "The game"
 TIME = "Before and after"
@@ -39,6 +41,12 @@ class GameSettings(Options):
     )
     revenue: Literal["purchases", "ads", "both"] = option(GAME, "", "What earns money.", "both")
     payer_scale: float = option(GAME, "X", "Multiply the share who would pay.", 1.0, gt=0, le=10)
+    campaigns: int = option(
+        GAME, "N", "Give each paid channel so many campaigns.", 0, ge=0, le=MAX_CAMPAIGNS
+    )
+    sale_every: _MoreDays = option(
+        GAME, "DAYS", f"Hold a {SALE_DAYS}-day sale this often, and write a calendar.", 0
+    )
     days_before: _MoreDays = option(TIME, "DAYS", "The game's age as its log starts.", 0)
     days_after: _MoreDays = option(TIME, "DAYS", "Log on past today.", 0)
     install_days_after: _MoreDays = option(
@@ -49,6 +57,9 @@ class GameSettings(Options):
         LOG, "LIST", "What to log besides sessions and money, or none.", DETAILS
     )
     custom_events: int = option(LOG, "N", "Add so many event types.", 0, ge=0, le=5_000)
+    unattributed: Share = option(
+        LOG, "RATE", "The share of paid installs whose source is blank, as in 25%.", 0
+    )
     ids: Literal["short", "uuid"] = option(LOG, "", "The form of user ids.", "short")
     seed: int = seed_option()
 
@@ -69,6 +80,8 @@ class GameSettings(Options):
                 "day.",
                 hint="Raise --days.",
             )
+        if 0 < self.sale_every <= SALE_DAYS:
+            raise UsageError(f"--sale-every {self.sale_every}: a sale lasts {SALE_DAYS} days.")
         if not 1990 <= self.start.year <= 2100:
             raise UsageError(f"--start {self.start} is not in the years 1990 to 2100.")
         if unknown := set(self.details) - {*DETAILS, "none"}:
@@ -96,4 +109,5 @@ class SimulateOptions(Options):
         GAME, "", "A free-to-play game, or an app with a trial and two plans.", "game"
     )
     game: GameSettings
+    ad_file: bool = option(LOG, "", "Sum ads by user and day, in a file of their own.", False)
     format: Literal["csv", "csv.gz", "parquet"] = option(LOG, "", "The files' format.", "csv.gz")

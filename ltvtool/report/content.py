@@ -25,6 +25,7 @@ class Column:
     key: str
     label: str
     unit: Unit = "number"
+    is_verdict: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,22 @@ class Headline:
 
 
 @dataclass(frozen=True)
+class Topic:
+    """One decision: its answers, what supports them, and how wrong they have been."""
+
+    title: str
+    answers: Sequence[str]
+    blocks: Sequence[Block] = ()
+    error: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Report:
     """What a job found.
 
     `answers` are plain sentences that open the report. In JSON, each Figure's key and each entry
     of `values` is a top-level key. `parts` holds the reports of the jobs that `run` chained.
+    People are shown `topics`, where there are any, in place of the answers and blocks in them.
     """
 
     title: str
@@ -115,3 +127,14 @@ class Report:
     values: Mapping[str, Any] = field(default_factory=dict)
     parts: Mapping[str, "Report"] = field(default_factory=dict)
     headline: Headline = Headline()
+    topics: Sequence[Topic] = ()
+
+    @property
+    def other_answers(self) -> list[str]:
+        told = {answer for topic in self.topics for answer in (*topic.answers, *topic.error)}
+        return [answer for answer in self.answers if answer not in told]
+
+    @property
+    def other_blocks(self) -> list[Block]:
+        shown = [block for topic in self.topics for block in topic.blocks]
+        return [block for block in self.blocks if block not in shown]

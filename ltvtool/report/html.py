@@ -22,7 +22,8 @@ _MOST_ROWS_BESIDE_A_CHART = 14
 _WIDTHS = {"narrow": 400, "wide": 900}
 
 _MARKED = re.compile(
-    r"(`[^`]+`|\b\d{4}-\d\d-\d\d|[+-]?\b\d[\d,]*(?:\.\d+[%x]?|%(?! range| interval)))"
+    r"(`[^`]+`|\b\d{4}-\d\d-\d\d"
+    r"|[+-]?\b\d[\d,]*(?:\.\d+[%x]?|%(?! range| interval)|(?= \(\d+% interval)))"
 )
 _INTERVAL = re.compile("range|interval")
 
@@ -95,7 +96,7 @@ def _data_section(report: Report) -> Iterator[_Section]:
     notes = [note for note in report.notes if not note.problem and note not in quoted]
     blocks = [
         block
-        for block in report.blocks
+        for block in report.other_blocks
         if report.parts and block not in quoted and not isinstance(block, Figure)
     ]
     if notes or blocks:

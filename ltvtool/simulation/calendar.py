@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from ltvtool.days import date_of, day_number
-from ltvtool.options.simulation import GameSettings
+from ltvtool.options.simulation import SALE_DAYS, GameSettings
 from ltvtool.simulation.scenarios import scenario_of
 
 LIVE_EVENT_DAYS = 3
 LIVE_EVENT_CYCLE = 21
+SALE_LIFT = 2.5
+_PLANNED_DAYS = 365
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def game_days(settings: GameSettings) -> Iterator[Day]:
         live_event = _has_live_event(settings.seed, number)
         season = shifts.season(date_of(number).timetuple().tm_yday)
         seasonality = season * (1.5 if live_event else 1.0) * (1.1 if _is_weekend(number) else 1.0)
+        seasonality *= SALE_LIFT if _has_sale(settings.sale_every, offset) else 1.0
         yield Day(
             number=number,
             logged=offset >= 0,
@@ -61,6 +65,20 @@ def game_days(settings: GameSettings) -> Iterator[Day]:
             spending_of_installs=shifted if shifts.by_install_date else Spending(),
             install_price=_weekly_swing(settings.seed + 1, number),
         )
+
+
+def sales(settings: GameSettings) -> pl.DataFrame:
+    """As `--calendar` takes them: those of the log, and those planned for a year after it."""
+    every, n_days = settings.sale_every, settings.days + settings.days_after + _PLANNED_DAYS
+    starts = day_number(settings.start) + np.array(
+        range(every, n_days, every) if every else [], int
+    )
+    dates = {"start": starts, "end": starts + SALE_DAYS - 1}
+    return pl.DataFrame(dates).select(pl.lit("sale").alias("name"), pl.all().cast(pl.Date))
+
+
+def _has_sale(every: int, since_start: int) -> bool:
+    return 0 < every <= since_start and since_start % every < SALE_DAYS
 
 
 def _daily_installs(settings: GameSettings) -> list[int]:

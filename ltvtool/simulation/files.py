@@ -1,10 +1,20 @@
-"""Writing a table that comes in pieces, holding one piece at a time."""
+"""The files of a log that comes in pieces."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO
 
 import polars as pl
+
+
+def without_ads(pieces: Iterable[pl.DataFrame], ads: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Each piece's ads go to `ads`, a row per user and day, as a mediator reports them."""
+    is_ad = pl.col("event") == "ad_impression"
+    for piece in pieces:
+        days = piece.filter(is_ad).group_by(pl.col("timestamp").dt.date().alias("date"), "user_id")
+        sums = days.agg(impressions=pl.len(), ad_revenue=pl.sum("revenue").round(3))
+        ads.append(sums.sort("date", "user_id"))
+        yield piece.filter(~is_ad)
 
 
 def write_pieces(pieces: Iterable[pl.DataFrame], file_format: str, file: IO[bytes]) -> None:

@@ -15,8 +15,8 @@ class Game:
     """A simulated game's tables, through its last day.
 
     events: user_id, timestamp, event, revenue, level.
-    users: user_id, install_date, channel, country, device.
-    costs: date, channel, country, spend, installs.
+    users: user_id, install_date, channel, any campaign, country, device.
+    costs: date, channel, any campaign, country, spend, installs; with `unattributed`, device too.
     """
 
     events: pl.DataFrame

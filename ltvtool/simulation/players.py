@@ -61,7 +61,7 @@ def new_players(
     day: Day,
     payer_scale: float,
 ) -> Players:
-    count = len(installs.channel)
+    count = len(installs)
     affinity = rng.standard_normal(count) + installs.effects("affinity").sum(axis=0)
     wealth = rng.standard_normal(count)
 
@@ -92,7 +92,7 @@ def new_players(
         ),
         budget=_single(1.2 + 0.6 * wealth),
         ad_habit=_single((rng.random(count) < 0.55) * 0.55 * np.exp(noise(0.6))),
-        ad_rate=_single(0.02 * installs.effects("price")[1:].prod(axis=0)),
+        ad_rate=_single(0.02 * installs.effects("price", ["country", "device"]).prod(axis=0)),
         usual_hour=_single(17 + noise(4.0) - installs.effects("utc_offset").sum(axis=0)),
     )
 

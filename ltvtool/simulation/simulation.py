@@ -10,7 +10,7 @@ from ltvtool.progress import track
 from ltvtool.simulation.calendar import Day, game_days
 from ltvtool.simulation.events import PURCHASE, EventSampler, event_names
 from ltvtool.simulation.ids import user_ids
-from ltvtool.simulation.market import DIMENSIONS, SimulatedInstalls, segment_names
+from ltvtool.simulation.market import Market, SimulatedInstalls
 from ltvtool.simulation.players import AnyIntegers, Players, live_a_day, new_players
 from ltvtool.simulation.rows import Rows
 
@@ -27,8 +27,10 @@ class Simulation:
         self.settings = settings
         self._days = list(game_days(settings))
         everyone = sum(day.installs for day in self._days)
-        self._in_log, self._paid = np.zeros((2, everyone), dtype=np.bool_)
-        self._codes = {name: np.zeros(everyone, dtype=np.uint8) for name in DIMENSIONS}
+        self._in_log, self._paid, self._is_lost = np.zeros((3, everyone), dtype=np.bool_)
+        *self._streams, market = np.random.default_rng(settings.seed).spawn(4)
+        self._market = Market(settings, market)
+        self._codes = {name: np.zeros(everyone, dtype=np.uint8) for name in self._market.segments}
 
     @property
     def n_users(self) -> int:
@@ -69,40 +71,40 @@ class Simulation:
                 [
                     user_ids(numbers, self.settings),
                     pl.Series("install_date", install_day[numbers]).cast(pl.Date),
-                    *self._attributes(numbers, tuple(DIMENSIONS)),
+                    *self._attributes(numbers, tuple(self._codes)),
                 ]
             )
 
     def costs(self) -> Iterator[pl.DataFrame]:
-        """Spend and installs by date, channel and country. Organic installs cost 0."""
-        countries = len(DIMENSIONS["country"])
-        cells = len(DIMENSIONS["channel"]) * countries
-        counts, spend = np.zeros((2, len(self._days), cells))
-        ends = np.cumsum([day.installs for day in self._days])
-        for index, (day, end) in enumerate(zip(self._days, ends, strict=True)):
+        """Spend and installs by date and source, as the networks count them. Organic costs 0."""
+        market, names = self._market, self._market.cost_dimensions
+        shape = [len(market.segments[name]) for name in names]
+        ends, days = np.cumsum([day.installs for day in self._days]), []
+        for day, end in zip(self._days, ends, strict=True):
             if day.logged:
-                installs = SimulatedInstalls(
-                    *(each[end - day.installs : end] for each in self._codes.values())
-                )
-                cell_of = installs.channel * countries + installs.country
-                price = day.install_price * installs.effects("price").prod(axis=0)
-                counts[index] = np.bincount(cell_of, minlength=cells)
-                spend[index] = np.bincount(cell_of, weights=price, minlength=cells)
+                codes = {name: each[end - day.installs : end] for name, each in self._codes.items()}
+                price = SimulatedInstalls(market.segments, codes).effects("price").prod(axis=0)
+                cell_of = np.ravel_multi_index([codes[name] for name in names], shape)
+                counts = np.bincount(cell_of)
+                cells = np.flatnonzero(counts)
+                paid = np.bincount(cell_of, day.install_price * price)
+                days.append((np.full(len(cells), day.number), cells, paid[cells], counts[cells]))
+        date, cell, spend, installs = map(np.concatenate, zip(*days, strict=True))
         # A game that earns more per install outbids others for them.
         spend *= 0.3 if self.settings.revenue == "ads" else self.settings.payer_scale
-        offset, cell = np.nonzero(counts)
-        yield pl.DataFrame(
+        sources = zip(names, np.array(np.unravel_index(cell, shape), np.uint8), strict=True)
+        rows = pl.DataFrame(
             [
-                pl.Series("date", offset + self._days[0].number).cast(pl.Date),
-                segment_names("channel", (cell // countries).astype(np.uint8)),
-                segment_names("country", (cell % countries).astype(np.uint8)),
-                pl.Series("spend", spend[offset, cell].round(2)),
-                pl.Series("installs", counts[offset, cell].astype(np.int64)),
+                pl.Series("date", date).cast(pl.Date),
+                *(market.names(name, codes) for name, codes in sources),
+                pl.Series("spend", spend.round(2)),
+                pl.Series("installs", installs),
             ]
         )
+        yield rows.group_by("date", *names, maintain_order=True).sum()
 
     def _daily_rows(self) -> Iterator[Rows]:
-        arrivals, behaviour, events = np.random.default_rng(self.settings.seed).spawn(3)
+        arrivals, behaviour, events = self._streams
         sampler = EventSampler(self.settings, events)
         players: Players | None = None
         installed = 0
@@ -119,13 +121,16 @@ class Simulation:
                 yield rows.in_time_order()
 
     def _install(self, rng: np.random.Generator, day: Day, first_number: int) -> Players:
-        installs = SimulatedInstalls.draw(rng, day.installs, day.moved_to_offerwall)
+        installs = self._market.draw(rng, day.installs, day.moved_to_offerwall)
+        numbers = slice(first_number, first_number + day.installs)
         for name, codes in self._codes.items():
-            codes[first_number : first_number + day.installs] = getattr(installs, name)
+            codes[numbers] = installs.codes[name]
+        self._is_lost[numbers] = self._market.lose_track(installs)
         return new_players(rng, first_number, installs, day, self.settings.payer_scale)
 
     def _attributes(self, numbers: AnyIntegers, names: Sequence[str]) -> list[pl.Series]:
-        return [segment_names(name, self._codes[name][numbers]) for name in names]
+        is_lost = self._is_lost[numbers]
+        return [self._market.names(name, self._codes[name][numbers], is_lost) for name in names]
 
     def _frame(self, rows: Rows, attributes: Sequence[str]) -> pl.DataFrame:
         frame = pl.DataFrame(

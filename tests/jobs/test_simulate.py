@@ -86,3 +86,36 @@ def test_the_help_names_every_scenario():
 def test_the_sample_is_small_and_labelled_as_simulated():
     assert sum(path.stat().st_size for path in SAMPLE.iterdir()) < 5_000_000
     assert "simulated" in (SAMPLE / "README.md").read_text().splitlines()[0]
+
+
+def test_the_hard_parts_of_marketing_add_up_to_the_same_game():
+    game = {"players": 4000, "days": 40, "campaigns": 3, "details": "none"}
+    plain = simulate(**game).tables
+    hard = simulate(**game, unattributed="25%", ad_file=True).tables
+    lost = plain["users"].filter(hard["users"]["channel"].is_null())
+    assert lost.height / plain["users"]["campaign"].count() == pytest.approx(0.25, abs=0.03)
+    assert set(lost["device"]) == {"iphone", "ipad"}
+    assert "organic" not in lost["channel"]
+    counted = hard["costs"].group_by("channel", "campaign").agg(pl.sum("installs"))
+    installed = plain["users"].group_by("channel", "campaign").len("installs")
+    assert_frame_equal(counted, installed, check_row_order=False, check_dtypes=False)
+    assert installed.height == 1 + 4 * 3
+
+    ads = plain["events"].filter(event="ad_impression")
+    assert hard["events"].height == plain["events"].height - ads.height
+    assert hard["ad_revenue"]["impressions"].sum() == ads.height
+    assert hard["ad_revenue"]["ad_revenue"].sum() == pytest.approx(ads["revenue"].sum())
+
+
+def test_purchases_rise_on_the_days_that_the_calendar_gives():
+    game = {"players": 6000, "days": 60, "payer_scale": 4, "details": "none"}
+    usual, with_sales = simulate(**game).tables, simulate(**game, sale_every=20).tables
+    days = with_sales["calendar"].select(day=pl.date_ranges("start", "end")).explode("day")["day"]
+    in_sale = pl.col("timestamp").dt.date().is_in(days.implode())
+    before, after = (
+        dict(one["events"].filter(event="purchase").group_by(in_sale).len().rows())
+        for one in (usual, with_sales)
+    )
+    assert after[True] / before[True] == pytest.approx(2.5, rel=0.2)
+    assert after[False] / before[False] == pytest.approx(1, rel=0.1)
+    assert days.max() > with_sales["events"]["timestamp"].dt.date().max()

@@ -1,33 +1,39 @@
 """The campaign table's sentences, tables and charts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from ltvtool.economics.campaigns import IS_SHORT, TARGET_AGE, Campaigns, SpendFigures
 from ltvtool.economics.cells import ROAS_AGES
 from ltvtool.economics.spend import UNSCORED_DAYS
-from ltvtool.economics.verdicts import VERDICTS
+from ltvtool.economics.verdicts import DECISIVE
 from ltvtool.groups import GROUP, group_heading, group_label
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Chart, Column, Figure, Headline, Report, Series, Table
 from ltvtool.report.pages.nouns import Nouns
-from ltvtool.report.sections import joined, revenue_basis
+from ltvtool.report.sections import joined, revenue_basis, with_interval
 from ltvtool.wording import Value, counted, shown
 
 _CURVES_DRAWN = 6
 _BARS_DRAWN = 15
-_GROUPS_NAMED = 4
+_GROUPS_NAMED = 5
 
 
 def campaigns_section(campaigns: Campaigns, nouns: Nouns) -> Report:
+    """What to do comes first, and then how the installs already bought have done."""
     blocks: list[Block] = [_ltv_table(campaigns, nouns)]
     if campaigns.terms.by:
         blocks.append(revenue_curves(campaigns, nouns))
     values = {"campaigns": campaigns.table.to_dicts(), "unmatched": None}
-    sections = [Report("", None, blocks=blocks, values=values)]
-    if campaigns.spending:
-        sections.append(_returns(campaigns, campaigns.spending, nouns))
-    return joined("Campaigns", None, [*sections, _decisions(campaigns, nouns)])
+    worth = Report("", None, blocks=blocks, values=values)
+    if campaigns.spending is None:
+        sections = [worth, _bids(campaigns, nouns)]
+    else:
+        returns = _returns(campaigns, campaigns.spending, nouns)
+        sections = [_decisions(campaigns, nouns), _bids(campaigns, nouns), worth, returns]
+    return joined("Campaigns", None, sections)
 
 
 def revenue_curves(campaigns: Campaigns, nouns: Nouns) -> Chart:
@@ -67,64 +73,95 @@ def _ltv_table(campaigns: Campaigns, nouns: Nouns) -> Table:
     return Table("worth", title, *_by_group(campaigns.rows, campaigns, columns), caption)
 
 
-def _decisions(campaigns: Campaigns, nouns: Nouns) -> Report:
+def _bids(campaigns: Campaigns, nouns: Nouns) -> Report:
     rows, target = campaigns.rows, shown(campaigns.terms.target_roas, "times")
     columns = [
         Column("next_ltv", "Next LTV", "money"),
         Column("next_lower", "80% from", "money"),
         Column("next_upper", "to", "money"),
         Column("max_bid", "Max bid", "money"),
-        Column(f"target_roas_d{TARGET_AGE}", f"D{TARGET_AGE} goal", "times"),
+        Column(f"target_roas_d{TARGET_AGE}", f"Day {TARGET_AGE} goal", "times"),
     ]
     caption = (
         f"Next LTV is what one more {nouns.install} should bring, pooled with like sources as far "
         f"as its own are too few to tell. At the maximum bid it returns {target}. The goal is the "
         f"ROAS at day {TARGET_AGE} that leads to {target} by day {campaigns.horizon}."
     )
-    answers = []
-    if campaigns.spending and rows["verdict"].count():
-        columns = [
-            Column("verdict", "Verdict", "text"),
-            Column("p_target", "P(target)", "percent"),
-            Column("cpi", nouns.cpi, "money"),
-            *columns,
-        ]
-        if rows["installs_needed"].count():
-            columns.append(Column("installs_needed", "Wait for", "count"))
-        caption += f" P(target) is the probability of {target} or more at the same {nouns.cpi}."
-        answers = _verdicts(campaigns, nouns)
+    if campaigns.spending and rows["installs_needed"].count():
+        columns.append(Column("installs_needed", "Wait for", "count"))
+        caption += f" Wait for is the further {nouns.install}s that should settle a verdict."
     title = f"What the next {nouns.install} is worth"
-    table = Table("decisions", title, *_by_group(rows, campaigns, columns), caption)
-    return Report(
-        "",
-        None,
-        answers,
-        [table],
-        headline=Headline(blocks=[table] if answers else [], decisions=answers),
+    table = Table("bids", title, *_by_group(rows, campaigns, columns), caption)
+    return Report("", None, blocks=[table])
+
+
+def _decisions(campaigns: Campaigns, nouns: Nouns) -> Report:
+    rows, target = campaigns.rows.drop_nulls("verdict"), shown(campaigns.terms.target_roas, "times")
+    if rows.is_empty():
+        return Report("", None)
+    columns = [
+        Column("verdict", "Verdict", "text", is_verdict=True),
+        Column("p_target", "P(target)", "chance"),
+        Column("spend", "Spend", "money"),
+        Column("cpi", nouns.cpi, "money"),
+        Column("max_bid", "Max bid", "money"),
+        Column("next_roas", "Next ROAS", "times"),
+        Column("next_roas_lower", "80% from", "times"),
+        Column("next_roas_upper", "to", "times"),
+    ]
+    caption = (
+        f"Next ROAS is what more {nouns.install}s at the same {nouns.cpi} should return by day "
+        f"{campaigns.horizon}, {revenue_basis(campaigns.terms.store_fee)}, and P(target) the "
+        f"probability that it is {target} or more. Scale is from {shown(DECISIVE, 'chance')} up, "
+        f"and cut from {shown(1 - DECISIVE, 'chance')} down."
     )
+    rows = rows.with_columns(
+        next_roas=pl.col("next_ltv") / pl.col("cpi"),
+        **{f"next_roas_{end}": pl.col(f"next_{end}") / pl.col("cpi") for end in ("lower", "upper")},
+    )
+    rows = rows.sort("p_target", "next_roas", GROUP, descending=[True, True, False])
+    table = Table("decisions", "Verdicts", *_labelled(rows, campaigns, columns), caption)
+    verdicts = list(_verdicts(campaigns, nouns))
+    headline = Headline(blocks=[table], decisions=verdicts)
+    answers = [*verdicts, *_against_the_past(campaigns, nouns)]
+    return Report("", None, answers, [table], headline=headline)
 
 
-def _verdicts(campaigns: Campaigns, nouns: Nouns) -> list[str]:
-    """Each sentence states the least probability of the groups that it names."""
+def _verdicts(campaigns: Campaigns, nouns: Nouns) -> Iterator[str]:
+    """Each sentence states the probabilities of the groups that it names."""
     target = shown(campaigns.terms.target_roas, "times")
-    sentences = []
-    for verdict in VERDICTS:
+    for verdict in ("scale", "cut", "hold", "wait"):
         rows = _largest_first(campaigns.rows.filter(verdict=verdict), "spend")
         if rows.is_empty():
             continue
-        chances = rows["p_target"].to_numpy()
-        least = int(np.maximum(chances, 1 - chances).min() * 100 + 1e-9)
-        likely = f"{'each ' * (rows.height > 1)}at least {least}% likely to"
-        needed = f"{rows['installs_needed'].sum():,} more {nouns.install}s"
-        reason = {
-            "scale": f"{likely} return {target} or more",
-            "hold": f"too near {target} to call, and more {nouns.install}s would change little",
-            "cut": f"{likely} return less than {target}",
-            "wait": f"about {needed}{' in all' * (rows.height > 1)} should tell",
-        }[verdict]
+        chances = np.sort(1 - rows["p_target"] if verdict == "cut" else rows["p_target"])
+        likely = " to ".join(dict.fromkeys(shown(end, "chance") for end in chances[[0, -1]]))
+        outcome = f"less than {target}" if verdict == "cut" else f"{target} or more"
         action = "Wait on" if verdict == "wait" else verdict.capitalize()
-        sentences.append(f"{action} {_named(rows, campaigns)}: {reason}.")
-    return sentences
+        sentence = f"{action} {_named(rows, campaigns)}: {likely} likely to return {outcome}."
+        if verdict == "hold":
+            sentence += f" More {nouns.install}s would change that little."
+        if verdict == "wait":
+            first = rows.sort("installs_needed", GROUP, nulls_last=True).head(1)
+            which = f", for {_named(first, campaigns)} first" * (rows.height > 1)
+            needed = shown(first["installs_needed"][0], "count")
+            sentence += f" About {needed} more {nouns.install}s should tell{which}."
+        yield sentence
+
+
+def _against_the_past(campaigns: Campaigns, nouns: Nouns) -> Iterator[str]:
+    """Where the installs already bought are clearly on one side, and the verdict is not."""
+    target, verdict = campaigns.terms.target_roas, pl.col("verdict")
+    for is_odd, side, luck in (
+        ((pl.col("roas_upper") < target) & (verdict != "cut"), "fall short of", "missed"),
+        ((pl.col("roas_lower") > target) & (verdict != "scale"), "beat", "chanced on"),
+    ):
+        if (rows := _largest_first(campaigns.rows.filter(is_odd), "spend")).height:
+            yield (
+                f"The {nouns.install}s already bought from {_named(rows, campaigns)} should {side} "
+                f"{shown(target, 'times')}. They may have {luck} big spenders, so the verdict on "
+                "the next ones also weighs like sources and any earlier results."
+            )
 
 
 def _returns(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> Report:
@@ -140,7 +177,7 @@ def _returns(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> Repo
         Column("roas_lower", "80% from", "times"),
         Column("roas_upper", "to", "times"),
         Column("payback_day", "Payback day", "days"),
-        Column("p_payback", "P(payback)", "percent"),
+        Column("p_payback", "P(payback)", "chance"),
     ]
     if paid["imputed_installs"].sum():
         forecast.append(Column("imputed_share", "Imputed", "percent"))
@@ -162,10 +199,11 @@ def _returns(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> Repo
     roas, *band = (drawn[name].to_list() for name in ("roas", "roas_lower", "roas_upper"))
     bars = Series("ROAS", _labels(drawn, campaigns), roas, "bars", *band)
     blended = f"all {nouns.install}s, organic ones too, over all spend"
+    overall = spending.roas.value if spending.roas else None
     blocks: list[Block] = [
         Figure("spend", "Spend matched", spending.spend, "money"),
         Figure("unmatched_spend", "Spend not matched", spending.unmatched_spend, "money"),
-        Figure("roas", "ROAS", spending.roas, "times", f"of the {nouns.install}s bought"),
+        Figure("roas", "ROAS", overall, "times", f"of the {nouns.install}s bought"),
         Figure("blended_roas", "Blended ROAS", spending.blended_roas, "times", blended),
         so_far,
         table,
@@ -181,7 +219,7 @@ def _returns(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> Repo
         blocks,
         _cost_notes(campaigns, spending, nouns),
         {"unmatched": spending.unmatched.to_dicts()},
-        headline=Headline(blocks=[table], decisions=answers),
+        headline=Headline(answers, [] if campaigns.rows["verdict"].count() else [table]),
     )
 
 
@@ -200,7 +238,7 @@ def _overall_return(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) 
     is_part = shown(spending.blended_spend, "money") != shown(spending.accounted_spend, "money")
     return (
         f"Spend of {shown(spending.accounted_spend, 'money')} is expected to return "
-        f"{shown(spending.roas, 'times')} {by_horizon}{counting}. Blended, with every "
+        f"{with_interval(*spending.roas, 'times')} {by_horizon}{counting}. Blended, with every "
         f"{nouns.install}{' and all spend' * is_part}, it is {blended}."
     )
 
@@ -262,9 +300,15 @@ def _cost_notes(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> l
 def _by_group(
     rows: pl.DataFrame, campaigns: Campaigns, columns: list[Column]
 ) -> tuple[list[Column], list[dict[str, Value]]]:
+    return _labelled(_in_reading_order(rows, campaigns), campaigns, columns)
+
+
+def _labelled(
+    rows: pl.DataFrame, campaigns: Campaigns, columns: list[Column]
+) -> tuple[list[Column], list[dict[str, Value]]]:
     """A table's columns and rows, led by the groups' names."""
     by = campaigns.terms.by
-    rows = _in_reading_order(rows, campaigns).with_columns(label=group_label(by))
+    rows = rows.with_columns(label=group_label(by))
     columns = [Column("label", group_heading(by), "text"), *columns]
     return columns, rows.select(column.key for column in columns).to_dicts()
 
@@ -284,6 +328,9 @@ def _labels(rows: pl.DataFrame, campaigns: Campaigns) -> list[str]:
 
 
 def _named(rows: pl.DataFrame, campaigns: Campaigns) -> str:
-    more = rows.height - _GROUPS_NAMED
-    names = ", ".join(_labels(rows.head(_GROUPS_NAMED), campaigns))
+    """A campaign goes by its own name, if no other channel has one like it."""
+    more, by = rows.height - _GROUPS_NAMED, campaigns.terms.by
+    if by and rows[by[-1]].count() == rows.height:
+        by = by[-1:] if campaigns.rows[by[-1]].drop_nulls().is_unique().all() else by
+    names = ", ".join(rows.head(_GROUPS_NAMED).with_columns(label=group_label(by))["label"])
     return f"{names} and {more:,} more" if more > 0 else names

@@ -7,7 +7,7 @@ from ltvtool.activity import Activity
 from ltvtool.days import date_of
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.notes import Note
-from ltvtool.report.content import Column, Report, Table
+from ltvtool.report.content import Column, Figure, Report, Table, Topic
 from ltvtool.wording import counted, shown
 
 _TITLES = {
@@ -19,6 +19,13 @@ _TITLES = {
     "churn": "Who is at risk of churn",
     "churn_model": "The churn model",
     "p_alive": "Who is alive",
+}
+# The decisions in reading order, each with the parts that speak to it.
+_TOPICS = {
+    "LTV": ("ltv", "backtest", "ltv_model"),
+    "Revenue forecast": ("forecast",),
+    "Who to keep": ("churn", "churn_model", "p_alive"),
+    "Retention": ("retention",),
 }
 _SUBJECTS = {
     "ltv": "LTV",
@@ -53,20 +60,27 @@ def run_report(activity: Activity | Subscriptions, outcomes: Sequence[Outcome]) 
         for note in part.notes
         if note.problem or not name.endswith("_model")
     ]
-    people = "subscribers" if isinstance(activity, Subscriptions) else "users"
+    topics = list(_topics(parts))
+    quoted = [block for part in parts.values() for block in part.headline.blocks]
+    answers = [answer for topic in topics for answer in (*topic.answers, *topic.error)]
+    answers += [
+        f"There is no {_SUBJECTS[it]} forecast. {skipped[it]}" for it in _SUBJECTS if it in skipped
+    ]
     return Report(
-        f"What your {people} are worth, and who is leaving"
+        "What to spend, what to expect, and who to keep"
         if "ltv" in parts
         else "Who stays, and who is leaving",
         activity.as_of_date,
-        list(dict.fromkeys(_answers(parts, skipped))),
-        [
-            *(block for name in _leading(parts) for block in parts[name].headline.blocks),
-            _jobs(outcomes),
-        ],
+        answers,
+        [*(block for topic in topics for block in topic.blocks), _jobs(outcomes)],
         [_extent(activity), *activity.notes, *notes],
-        {"files": [file for outcome in outcomes for file in outcome.files], "skipped": skipped},
+        {
+            **{it.key: it.value for it in quoted if isinstance(it, Figure)},
+            "files": [file for outcome in outcomes for file in outcome.files],
+            "skipped": skipped,
+        },
         parts,
+        topics=topics,
     )
 
 
@@ -94,19 +108,20 @@ def of_shorter_horizon(backtest: Report, checked: int, horizon: int) -> Report:
     return replace(backtest, headline=replace(backtest.headline, error=error))
 
 
-def _leading(parts: Mapping[str, Report]) -> list[str]:
-    return [name for name in parts if _STANDS_IN_FOR.get(name) not in parts]
-
-
-def _answers(parts: Mapping[str, Report], skipped: Mapping[str, str]) -> Iterator[str]:
-    yield from (sentence for part in parts.values() for sentence in part.headline.decisions)
-    for name in _leading(parts):
-        yield from parts[name].headline.answers
-        if _CHECKED_BETTER_BY.get(name) not in parts:
-            yield from parts[name].headline.error
-    for job, subject in _SUBJECTS.items():
-        if job in skipped:
-            yield f"There is no {subject} forecast. {skipped[job]}"
+def _topics(parts: Mapping[str, Report]) -> Iterator[Topic]:
+    for title, names in _TOPICS.items():
+        told = [it for it in names if it in parts and _STANDS_IN_FOR.get(it) not in parts]
+        headlines = [parts[name].headline for name in told]
+        decisions = [sentence for one in headlines for sentence in one.decisions]
+        answers = [*decisions, *(sentence for one in headlines for sentence in one.answers)]
+        checks = [parts[it].headline for it in told if _CHECKED_BETTER_BY.get(it) not in parts]
+        if answers:
+            yield Topic(
+                "What to scale and cut" if decisions and "ltv" in told else title,
+                list(dict.fromkeys(answers)),
+                [it for one in headlines for it in one.blocks if not isinstance(it, Figure)],
+                list(dict.fromkeys(sentence for one in checks for sentence in one.error)),
+            )
 
 
 def _jobs(outcomes: Sequence[Outcome]) -> Table:

@@ -18,6 +18,7 @@ from ltvtool.report.pages.churn.wording import churn_in_words, outage_notes
 from ltvtool.wording import Unit, counted, shown
 
 _STALE_DAYS = 90
+_STAKES_KEPT = 0.5
 _AMPLE_HISTORY_DAYS = 180
 _RISK_BANDS = {
     "under 3%": 0.0,
@@ -118,8 +119,20 @@ def list_page(
     leading = [
         each for each in figures if each.key in ("users", "expected_churners", "revenue_at_risk")
     ]
+    keep = [_worth_keeping(rows, noun)] if at_stake else []
+    headline = Headline([answers[0], *keep], leading)
     return Report(
-        "Churn risk", None, answers, blocks, notes, headline=Headline(answers[:1], leading)
+        "Churn risk", None, [answers[0], *keep, answers[1]], blocks, notes, headline=headline
+    )
+
+
+def _worth_keeping(rows: pl.DataFrame, noun: str) -> str:
+    stakes = rows["revenue_at_risk"].drop_nulls().sort(descending=True)
+    held = stakes.cum_sum() / float(stakes.sum())
+    count = int((held < _STAKES_KEPT).sum()) + 1
+    return (
+        f"Start with the {counted(count, noun)} of highest revenue_at_risk in the churn table, "
+        f"who account for {held[count - 1]:.0%} of it."
     )
 
 

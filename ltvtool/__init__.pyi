@@ -552,6 +552,7 @@ def run(
     skip: str | Sequence[str] | Mapping[str, Any] | None = ...,
     format: Literal['csv', 'gz', 'parquet', 'jsonl', 'xlsx'] | None = ...,
     recent: int | str | None = ...,
+    calendar: Any = ...,
     by: str | Sequence[str] | Mapping[str, Any] | None = ...,
     store_fee: float | str | None = ...,
     cost_col: str | None = ...,
@@ -578,6 +579,7 @@ def run(
         skip: Leave out ltv, backtest, forecast, churn, retention, p-alive or features.
         format: Tables as csv, csv.gz, parquet, jsonl or xlsx. Default: csv.
         recent: Report on the installs of so many latest days. Default: 90.
+        calendar: Sales and price changes, for the revenue forecast.
         by: Group by attributes, or install_day, install_week or install_month.
         store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
         cost_col: Its column of spend.
@@ -601,14 +603,18 @@ def simulate(
     scenario: Any = ...,
     revenue: Literal['purchases', 'ads', 'both'] | None = ...,
     payer_scale: float | str | None = ...,
+    campaigns: int | str | None = ...,
+    sale_every: int | str | None = ...,
     days_before: int | str | None = ...,
     days_after: int | str | None = ...,
     install_days_after: int | str | None = ...,
     install_scale_after: float | str | None = ...,
     details: str | Sequence[str] | Mapping[str, Any] | None = ...,
     custom_events: int | str | None = ...,
+    unattributed: float | str | None = ...,
     ids: Literal['short', 'uuid'] | None = ...,
     seed: int | str | None = ...,
+    ad_file: bool | None = ...,
     format: Literal['csv', 'gz', 'parquet'] | None = ...,
 ) -> Result:
     """Simulate an app into the folder `output`, or without one into the Result's `tables`.
@@ -622,14 +628,18 @@ def simulate(
             mix. Default: steady.
         revenue: What earns money. Default: both.
         payer_scale: Multiply the share who would pay. Default: 1.0.
+        campaigns: Give each paid channel so many campaigns. Default: 0.
+        sale_every: Hold a 5-day sale this often, and write a calendar. Default: 0.
         days_before: The game's age as its log starts. Default: 0.
         days_after: Log on past today. Default: 0.
         install_days_after: Take installs for so many of those days. Default: 0.
         install_scale_after: Multiply those installs. Default: 1.0.
         details: What to log besides sessions and money, or none. Default: levels,social,pushes.
         custom_events: Add so many event types. Default: 0.
+        unattributed: The share of paid installs whose source is blank, as in 25%. Default: 0.
         ids: The form of user ids. Default: short.
         seed: Seed of all that is random. Default: 0.
+        ad_file: Sum ads by user and day, in a file of their own.
         format: The files' format. Default: csv.gz.
     """
 

@@ -71,10 +71,10 @@ def test_returns_match_a_worked_example():
     assert video["payback_day"] is None
     assert video["p_payback"] == pytest.approx(0.5, abs=0.02)
     assert report.answers == [
-        "Spend of 70,001 is expected to return 1.14x by day 100. Blended, with every install, it "
-        "is 1.14x.",
-        "Scale search: at least 99% likely to return 1.25x or more.",
-        "Cut video: at least 99% likely to return less than 1.25x.",
+        "Scale search: 99% likely to return 1.25x or more.",
+        "Cut video: 99% likely to return less than 1.25x.",
+        "Spend of 70,001 is expected to return 1.14x (80% interval 1.12x to 1.17x) by day 100. "
+        "Blended, with every install, it is 1.14x.",
     ]
 
 
@@ -183,7 +183,7 @@ def test_installs_that_the_log_lacks_are_warned_of_and_kept_out_of_the_headline(
     (search, _), report = valued(users, *costs, header=COUNTED)
     assert any(note.problem and "report 100 installs" in note.text for note in report.notes)
     assert search["verdict"] is None
-    assert report.answers[0].startswith("Spend of 20.00 is expected to return 2.00x")
+    assert report.answers[-1].startswith("Spend of 20.00 is expected to return 2.00x")
 
 
 def test_a_shortfall_is_valued_from_the_unattributed_of_its_day_and_country():
@@ -239,7 +239,7 @@ def test_installs_counted_on_another_day_are_no_shortfall():
 
 def test_without_counts_of_installs_the_headline_is_only_blended():
     _, report = valued([installs("search", 75), installs(None, 25)], (0, "search", 200))
-    assert "blended ROAS of 2.00x" in report.answers[0]
+    assert "blended ROAS of 2.00x" in report.answers[-1]
     assert any(note.problem and "25 installs have no source" in note.text for note in report.notes)
 
 

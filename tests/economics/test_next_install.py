@@ -1,5 +1,7 @@
 """Pooling and verdicts, on sources whose true value is known."""
 
+from datetime import date, timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -48,6 +50,25 @@ def test_differing_campaigns_are_estimated_better_than_by_their_own_mean():
     assert 0.75 < ((lower < truth) & (truth < upper)).mean() < 0.95
 
 
+@pytest.mark.parametrize("keeps_its_standing", [True, False])
+def test_earlier_installs_count_as_far_as_sources_keep_their_standing(keeps_its_standing):
+    random, today = np.random.default_rng(5), date(2025, 1, 1)
+    paying = 0.04 * random.lognormal(0, 0.5, (3, 60))
+    paying[1:] = paying[0] if keeps_its_standing else paying[1:]
+    now, *before = (
+        sources(random, np.full(60, size), one)[0].cells.with_columns(
+            install_date=today - timedelta(days)
+        )
+        for one, size, days in zip(paying, (300, 1500, 1500), (0, 1, 2), strict=True)
+    )
+    alone = Evidence(now, [], 60)
+    own, helped = (
+        np.square(one.next_install().ltv[:60] - 30 * paying[0]).sum()
+        for one in (alone, alone.with_earlier(pl.concat(before)))
+    )
+    assert helped < own * (0.5 if keeps_its_standing else 1.15)
+
+
 def test_a_new_campaign_starts_from_its_own_channel():
     channel = np.repeat([0, 1], 6)
     installs = np.tile([4000] * 5 + [5], 2)
@@ -85,7 +106,7 @@ def test_each_verdict_follows_from_its_probability():
     )
     table = verdicts(posterior, np.array([1, 1, 1, 1, np.nan]))
     assert table["verdict"].to_list() == ["scale", "cut", "hold", "wait", None]
-    assert table["p_target"].to_list()[:3] == pytest.approx([0.99, 0.01, 0.5], abs=0.01)
+    assert table["p_target"].to_list()[:3] == pytest.approx([0.99, 0.01, 0.49], abs=0.005)
     # With the installs that it asks for, the same estimate is decisive.
     later = 1 / (1 / noise + table["installs_needed"].fill_null(0).to_numpy() / 100)
     assert (

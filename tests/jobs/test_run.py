@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import date, timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -77,6 +78,25 @@ def test_it_opens_with_the_worth_of_recent_installs_and_the_backtests_error(ran,
     assert "Only day" not in opening
 
 
+def test_each_decision_leads_the_page_with_how_wrong_it_has_been(ran):
+    topics = ran[0].report.topics
+    titles = ["What to scale and cut", "Revenue forecast", "Who to keep", "Retention"]
+    assert [topic.title for topic in topics] == titles
+    opening = (ran[1] / "report.html").read_text().partition("<nav>")[0]
+    assert opening.count("How wrong it has been") == len(titles)
+    verdicts = pl.read_parquet(ran[1] / "campaigns.parquet")["verdict"].drop_nulls()
+    assert sorted(re.findall(r'class="verdict"[^>]*>(\w+)', opening)) == sorted(verdicts)
+
+
+def test_a_planned_sale_raises_the_forecast(game, ran, tmp_path):
+    sale = {"start": game.today + timedelta(1), "end": game.today + timedelta(90), "effect": 1.0}
+    skip = "ltv,backtest,churn,retention,p-alive,features"
+    calendar = pl.DataFrame([sale])
+    planned = ltvtool.run(game.events, tmp_path, users=game.users, calendar=calendar, skip=skip)
+    with_sale, without = (one.summary()["parts"]["forecast"] for one in (planned, ran[0]))
+    assert with_sale["revenue"] / without["revenue"] == pytest.approx(2, rel=0.2)
+
+
 def test_the_page_has_every_kind_of_picture(ran):
     parts = ran[0].report.parts
     page = (ran[1] / "report.html").read_text()
@@ -145,6 +165,7 @@ def test_a_log_that_supports_nothing_is_one_error_and_no_folder(tmp_path):
         ({"horizon": 5}, "--horizon"),
         ({"churn_horizon": "soon"}, "--churn-horizon"),
         ({"costs": "missing.csv"}, "missing.csv"),
+        ({"calendar": "missing.csv"}, "missing.csv"),
     ],
 )
 def test_mistakes_are_refused_before_the_log_is_read(tmp_path, monkeypatch, options, said):

@@ -116,7 +116,10 @@ def test_the_stressed_figure_is_never_the_end_of_a_range():
         "Worth 1,125 (80% range 921.50 on).",
         "Worth 1,125 (80% interval 921.50 on).",
     ]
-    assert re.findall("<strong>(.*?)<", as_html(Report("Title", None, answers))) == ["-2.5%"]
+    assert re.findall("<strong>(.*?)<", as_html(Report("Title", None, answers))) == [
+        "-2.5%",
+        "1,125",
+    ]
 
 
 MEASURE = """

@@ -57,7 +57,7 @@ def test_run_on_a_billing_log_expects_as_many_to_leave_as_do(tmp_path):
     report = ltvtool.run(log, tmp_path / "out").report
     churn = pl.read_csv(tmp_path / "out" / "churn.csv")
     assert churn["p_churn"].mean() == pytest.approx(0.04, abs=0.006)
-    assert "subscribers" in report.title
+    assert "subscribers" in " ".join(report.answers)
     assert not report.values["skipped"]
 
 

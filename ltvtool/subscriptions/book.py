@@ -19,6 +19,7 @@ from ltvtool.features.subscriptions.table import (
 from ltvtool.fitting.special import logit, sigmoid
 from ltvtool.subscriptions.hazard import next_number
 from ltvtool.subscriptions.model import Renewals
+from ltvtool.subscriptions.notice import noticed
 
 RECENT_DAYS = 91
 _FEWEST_RECENT = 300
@@ -128,8 +129,8 @@ class Book:
             trials = rows.filter(is_trial).with_columns(start="signup", plan="trial_plan")
             lapses[is_trial] = sigmoid(-self.model.conversion.log_odds(trials, with_draws))
         progress = rows["progress"].fill_null(-1).to_numpy()
-        noticed = self.model.noticed(period * ~is_trial, number, progress) * (progress >= 0)
-        chance = (1 - lapses) / (1 - lapses * noticed[:, None])
+        known = noticed(self.model.notices, period * ~is_trial, number, progress) * (progress >= 0)
+        chance = (1 - lapses) / (1 - lapses * known[:, None])
         settled = rows["settled"].to_numpy()[:, None]
         return np.where(np.isnan(settled), chance, settled)
 
@@ -139,10 +140,9 @@ class _Lapse:
 
     def __init__(self, book: Book, last_day: int, with_draws: bool) -> None:
         rows, model = book.rows, book.model
-        plans = rows.select("plan", "period").unique().sort(pl.all()).with_row_index("row")
-        self._plan = rows.join(plans, on=["plan", "period"], maintain_order="left")[
-            "row"
-        ].to_numpy()
+        keys = ["plan", "period", "origin"]
+        plans = rows.select(keys).unique().sort(keys).with_row_index("row")
+        self._plan = rows[keys].join(plans, on=keys, maintain_order="left")["row"].to_numpy()
         ahead = (last_day - rows["due"]).clip(0) / (rows["period"] + min(book.drift, 0))
         self._numbers = int((rows["number"] + ahead).to_numpy().max(initial=0)) + 2
         numbers = pl.int_range(1, self._numbers + 1, eager=True).to_frame("number")

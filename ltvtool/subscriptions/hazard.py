@@ -8,7 +8,8 @@ faster or slower declines. To that it adds whatever single renewals show, such a
 year. Plans, attributes and cohorts are random effects, so small groups are pooled, and the
 calendar is a random walk, so forecasts start from recent months.
 
-A renewal counts only once it has fallen due, which is all that censoring asks.
+A renewal counts in full once it has fallen due. Before that it counts by the share of lapses that
+are known so early, so this month's cancellations move the forecast of an annual plan at once.
 """
 
 from dataclasses import dataclass, replace
@@ -19,18 +20,20 @@ import polars as pl
 
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.features.subscriptions.periods import MONTH, YEAR, advanced, month_of
-from ltvtool.features.subscriptions.table import VETERAN, Subscriptions
-from ltvtool.fitting.effects import Effects, Term
+from ltvtool.features.subscriptions.table import IS_RUNNING, VETERAN, Subscriptions
+from ltvtool.fitting.effects import Effect, Effects, Term
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.fitting.special import sigmoid
 from ltvtool.sampling import stable_draw
+from ltvtool.subscriptions.notice import Notice, noticed
 from ltvtool.subscriptions.traits import Trait, levels_of, traits_of
 
 _BETAS = (1, 4, 16)
 _LAST_OWN_EFFECT = 40  # Later renewals follow the curve.
-_MOST_CELLS = 60_000
+_MOST_RENEWALS, _MOST_CELLS = 2_000_000, 40_000  # Each takes about a second.
 _MOST_MONTHS = 180
 _SMEARED_MONTHS = 24
+_LEAST_NOTICED = 0.01
 
 # Fixed sds are wide enough to hold any business. Learned ones start from a tenth or so of the
 # log-odds, and soon yield to the data. A plan that is 12 times as long is expected to have about
@@ -39,7 +42,7 @@ _TERMS = (
     Term(None, 2.0, "one", mean=-1.2),
     Term(None, 0.2, "log_period", mean=0.5),
     Term("period", 0.7),
-    *(Term(None, 0.4, f"decay_{beta}", mean=-0.15) for beta in _BETAS),
+    *(Term(None, 0.4, f"decay_{beta}", mean=-0.22) for beta in _BETAS),
     Term("period", 0.25, "decay_1"),
     Term("period", 0.25, "decay_4"),
     Term("period", 0.3, "is_anniversary"),
@@ -48,8 +51,9 @@ _TERMS = (
     Term("stage", 0.05, is_learned=True, is_walk=True),
     Term("renewal", 0.1, is_learned=True),
     Term("origin", 0.3),
+    Term("price_step", 0.05, is_learned=True, is_walk=True),
     Term("cohort", 0.03, is_learned=True, is_walk=True),
-    Term("trend", 0.03, is_learned=True, is_walk=True),
+    Term("trend", 0.04, is_learned=True, is_walk=True),
     Term("shock", 0.05, is_learned=True),
     Term("season", 0.05, is_learned=True),
     Term("early_trend", 0.02, "earliness", is_learned=True, is_walk=True),
@@ -67,32 +71,34 @@ class Hazard:
     reached: tuple[tuple[float, int], ...]
 
     @classmethod
-    def fit(cls, data: Subscriptions) -> Self:
+    def fit(cls, data: Subscriptions, notices: tuple[Notice, ...]) -> Self:
         plans, traits = Trait.of(data.rows["plan"]), traits_of(data.rows)
-        rows = data.rows.filter(
-            pl.Series(advanced(data.rows["start"], data.rows["period"])) <= data.as_of
-        )
-        cells = _cells(data, rows, plans, traits)
-        while cells.height > _MOST_CELLS:  # Many attributes leave few subscribers alike.
-            share = 0.8 * _MOST_CELLS / cells.height
+        rows = data.rows.with_columns(counts_for=_counts_for(data, notices))
+        rows = rows.filter((pl.col("payments") > 1) | (pl.col("counts_for") > 0))
+        alike = _alike(data, rows, plans, traits)
+        while (size := int((alike["last"] - alike["first"] + 1).sum())) > _MOST_RENEWALS:
+            # Many attributes leave few subscribers alike.
+            share = 0.7 * _MOST_RENEWALS / size
             rows = rows.filter(pl.Series(stable_draw(rows["user_id"], rows.height) < share))
-            cells = _cells(data, rows, plans, traits)
+            alike = _alike(data, rows, plans, traits)
+        cells = _thinned(_cells(data, alike))
         terms = [*_TERMS, *(Term(trait.key, _TRAIT_SD, is_learned=True) for trait in traits)]
         month = pl.col("month")
         cells = cells.with_columns(
             **_tenure(), **_calendar(month), early_trend=month // 3, earliness=1 / pl.col("number")
         )
-        reached = cells.group_by("period").agg(pl.max("number")).sort("period")
-        effects = _with_mean_shock(Effects.fit(cells, terms, "logistic"), cells)
+        past = cells.filter(month <= int(month_of(data.as_of)))
+        reached = past.group_by("period").agg(pl.max("number")).sort("period")
+        effects = _with_mean_shock(Effects.fit(cells, terms, "logistic"), past)
         return cls(effects, plans, traits, tuple(reached.rows()))
 
     def by_tenure(self, rows: pl.DataFrame, with_draws: bool) -> FloatArray:
-        """Of rows with plan, period and number."""
-        columns = rows.select("period", "number", plan_level=self.plans.level())
+        """Of rows with plan, period, origin and number."""
+        columns = rows.select("period", "origin", "number", plan_level=self.plans.level())
         return self.effects.at(columns.with_columns(**_tenure()), with_draws)
 
     def by_subscriber(self, rows: pl.DataFrame, with_draws: bool) -> FloatArray:
-        """Of rows with origin, start and any traits."""
+        """Of rows with origin, start, period, first_price and any traits."""
         return self.effects.at(rows.select(**_who(rows, self.traits)), with_draws)
 
     def by_month(self, months: IntArray, with_draws: bool) -> tuple[FloatArray, FloatArray]:
@@ -101,6 +107,8 @@ class Hazard:
         # The rest of this month gets a shock of its own: its first few days say little about it.
         calendar = _calendar(month) | {"shock": pl.format("{} ahead", month)}
         every = self.effects.at(rows.select(**calendar), with_draws)
+        # The shock's mean is already that of its odds, which its draws must not add to.
+        every[:, 1:] -= _shock_of(self.effects).sd ** 2 / 2
         early = rows.select(early_trend=month // 3, earliness=1.0)
         return every, self.effects.at(early, with_draws)
 
@@ -109,6 +117,10 @@ def next_number() -> pl.Expr:
     """A veteran is taken to be a year older than the log shows, or two renewals if that is more."""
     unseen = (YEAR / pl.col("period")).round().clip(2).cast(pl.Int64)
     return pl.col("payments") + pl.when(pl.col("origin") == VETERAN).then(unseen).otherwise(0)
+
+
+def _shock_of(effects: Effects) -> Effect:
+    return next(effect for effect in effects.effects if effect.term.key == "shock")
 
 
 def _with_mean_shock(effects: Effects, cells: pl.DataFrame) -> Effects:
@@ -120,7 +132,7 @@ def _with_mean_shock(effects: Effects, cells: pl.DataFrame) -> Effects:
     recent = cells.filter(pl.col("month") > pl.col("month").max() - _SMEARED_MONTHS)
     if not recent["events"].sum():
         return effects
-    shock = next(effect for effect in effects.effects if effect.term.key == "shock")
+    shock = _shock_of(effects)
     shocks, exposure = shock.at(recent, False)[:, 0], recent["exposure"].to_numpy()
     rest = effects.at(recent)[:, 0] - shocks
     share = sigmoid(rest + shocks)
@@ -133,13 +145,16 @@ def _with_mean_shock(effects: Effects, cells: pl.DataFrame) -> Effects:
 
 def _tenure() -> dict[str, pl.Expr]:
     number, period = pl.col("number"), pl.col("period")
+    # Veterans' numbers are a guess and move in step, so their own effects would be the calendar's.
+    is_known = pl.col("origin") != VETERAN
+    has_own = is_known & (number <= _LAST_OWN_EFFECT)
     return {
         "one": pl.lit(1.0),
         "log_period": (period / MONTH).log(),
         **{f"decay_{beta}": ((number - 1) / beta).log1p() for beta in _BETAS},
-        "is_anniversary": (period < YEAR) & (number * period % YEAR == 0),
+        "is_anniversary": is_known & (period < YEAR) & (number * period % YEAR == 0),
         "stage": (3 * number.log(2)).floor().cast(pl.Int64),
-        "renewal": pl.when(number <= _LAST_OWN_EFFECT).then(pl.format("{} {}", period, number)),
+        "renewal": pl.when(has_own).then(pl.format("{} {}", period, number)),
     }
 
 
@@ -149,41 +164,82 @@ def _calendar(month: pl.Expr) -> dict[str, pl.Expr]:
 
 def _who(rows: pl.DataFrame, traits: tuple[Trait, ...]) -> dict[str, pl.Expr]:
     cohort = pl.lit(pl.Series(month_of(rows["start"]) // 3))
-    return {"origin": pl.col("origin").cast(pl.String), "cohort": cohort, **levels_of(traits, rows)}
+    # Bands alone would lump the largest accounts, which may be most of the money, with the rest.
+    price_step = (2 * (pl.col("first_price") / pl.col("period")).clip(1e-3).log()).round()
+    return {
+        "origin": pl.col("origin").cast(pl.String),
+        "cohort": cohort,
+        "price_step": price_step.cast(pl.Int64),
+        **levels_of(traits, rows),
+    }
 
 
-def _cells(
+def _counts_for(data: Subscriptions, notices: tuple[Notice, ...]) -> FloatArray:
+    """How much of a trial each subscription's next or failed renewal is."""
+    rows = data.rows.with_columns(number=next_number())
+    due, period, number = (rows[name].to_numpy() for name in ("due", "period", "number"))
+    opened = advanced(due, period, -1)
+    early = noticed(notices, period, number, (data.as_of - opened) / (due - opened))
+    share = np.where(due <= data.as_of, 1, early * (early >= _LEAST_NOTICED))
+    return np.asarray(share * ~rows["switched"].to_numpy())
+
+
+def _alike(
     data: Subscriptions, rows: pl.DataFrame, plans: Trait, traits: tuple[Trait, ...]
 ) -> pl.DataFrame:
-    """Counts of renewals that fell due (`exposure`) and were not paid (`events`).
+    """Groups of subscriptions that have faced the renewals `first` to `last` in the same months.
 
     One that is only overdue counts as lapsed by the chance that it will not be recovered.
     """
     due = pl.col("due")
-    is_decided = (due <= data.as_of) & ~pl.col("switched")
-    recovery = pl.when(pl.col("end").is_null()).then(data.retries.chance(data.as_of - due))
+    is_decided = pl.col("counts_for") > 0
+    renews = pl.when(due > data.as_of).then(1).otherwise(data.retries.chance(data.as_of - due))
+    renews = pl.when(IS_RUNNING, ~pl.col("cancelled")).then(renews).otherwise(0)
     who = _who(rows, traits)
     alike = rows.select(
         "period",
+        "counts_for",
         **who,
         plan_level=plans.level(),
         last=next_number(),
         first=next_number() - pl.col("payments") + 1,
         due=due,
         is_decided=is_decided,
-        lapsed=pl.when(is_decided).then(1 - recovery.fill_null(0)).otherwise(0),
+        lapsed=pl.when(is_decided).then(1 - renews).otherwise(0),
     ).with_columns(month=pl.Series(month_of(rows["due"])))
     keys = ["period", "plan_level", *who]
     # Monthly and longer plans that fall due in one month have always done so.
     day = pl.when(pl.col("period") % MONTH != 0).then("due")
-    alike = alike.group_by(*keys, "first", "last", "is_decided", "month", day.alias("day")).agg(
-        pl.max("due"), exposure=pl.len(), lapsed=pl.sum("lapsed").round(6)
+    return alike.group_by(*keys, "first", "last", "is_decided", "month", day.alias("day")).agg(
+        pl.max("due"), pl.col("counts_for", "lapsed").sum().round(6), size=pl.len()
     )
+
+
+def _cells(data: Subscriptions, alike: pl.DataFrame) -> pl.DataFrame:
+    """Counts of renewals (`exposure`), and of those that failed (`events`)."""
+    keys = alike.columns[: alike.get_column_index("first")]
     number = pl.int_ranges("first", pl.col("last") + pl.col("is_decided").cast(pl.Int64))
     renewals = alike.with_columns(number=number).explode("number").drop_nulls("number")
     day_due = advanced(renewals["due"], renewals["period"], renewals["number"] - renewals["last"])
-    renewals = renewals.with_columns(month=month_of(day_due.clip(max=data.as_of)))
+    renewals = renewals.with_columns(month=month_of(day_due))
     is_seen = pl.Series(day_due >= max(data.first_day, data.as_of - _MOST_MONTHS * MONTH))
-    events = (pl.col("lapsed") * (pl.col("number") == pl.col("last"))).sum().round(6)
-    cells = renewals.filter(is_seen).group_by(*keys, "number", "month")
-    return cells.agg(pl.sum("exposure").cast(pl.Float64), events=events).sort(pl.all())
+    is_last = pl.col("number") == pl.col("last")
+    exposure = pl.when(is_last).then("counts_for").otherwise("size").sum().round(6)
+    events = (pl.col("lapsed") * is_last).sum().round(6)
+    cells = renewals.filter(is_seen).group_by("month", "number", *keys)
+    return cells.agg(exposure=exposure, events=events).sort("month", "number", *keys)
+
+
+def _thinned(cells: pl.DataFrame) -> pl.DataFrame:
+    """A systematic sample, by size and with weights to match, which keeps each month's totals.
+
+    Lapses are the rarer, so they get half of it.
+    """
+    if cells.height <= _MOST_CELLS:
+        return cells
+    events, exposure = (pl.col(it) / pl.sum(it).clip(1) for it in ("events", "exposure"))
+    chance = ((events + exposure) * _MOST_CELLS / 2).clip(0, 1)
+    cells = cells.with_columns(chance=chance).sort(pl.col("events") > 0, maintain_order=True)
+    count = (pl.col("chance").cum_sum() + 0.5).floor()
+    taken = cells.filter(count > count.shift(fill_value=0))
+    return taken.with_columns(pl.col("events", "exposure") / pl.col("chance")).drop("chance")

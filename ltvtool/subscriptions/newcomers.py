@@ -4,18 +4,22 @@ import numpy as np
 import polars as pl
 
 from ltvtool.arrays import FloatArray, IntArray
-from ltvtool.features.subscriptions.periods import YEAR, month_of
+from ltvtool.features.subscriptions.periods import WEEK, YEAR, month_of
 from ltvtool.features.subscriptions.table import FROM_TRIAL, IS_STARTER, VETERAN, Subscriptions
 from ltvtool.fitting.effects import DRAWS, Effects, Term
 from ltvtool.subscriptions.book import RECENT_DAYS, with_plans
 
 _FEWEST_RECENT = 300
+_FEWEST_OF_A_PRICE = 10
 _MONTHS_LEARNED = 60
+# The slope of the last two years fades by a tenth a month (Gardner and McKenzie, 1985).
+_SLOPE_MONTHS, _DAMPING = 24, 0.9
 # Sign-ups are closed if the last three weeks had under this share of the last nine's.
 _QUIET_DAYS, _CLOSED = 21, 0.02
 _WIDEST = 1.5  # In the log of the rate: a few wild months must not make the range absurd.
 _TERMS = (
     Term(None, 5.0, "one"),
+    Term(None, 0.03, "slope"),
     Term("trend", 0.08, is_learned=True, is_walk=True),
     Term("shock", 0.08, is_learned=True),
 )
@@ -32,11 +36,36 @@ def signups(data: Subscriptions) -> pl.DataFrame:
 
 
 def recent(rows: pl.DataFrame, as_of: int, by: str | None = None) -> pl.DataFrame:
-    """The sign-ups of the last quarter, or the latest few hundred: of each group, with `by`."""
+    """The sign-ups of the last quarter, or the latest few hundred: of each group, with `by`.
+
+    They have today's prices.
+    """
     earliest = (
         pl.col("signup").top_k(_FEWEST_RECENT).min().clip(upper_bound=as_of - RECENT_DAYS + 1)
     )
-    return rows.filter(pl.col("signup") >= (earliest.over(by) if by else earliest))
+    return _repriced(rows.filter(pl.col("signup") >= (earliest.over(by) if by else earliest)))
+
+
+def _repriced(rows: pl.DataFrame) -> pl.DataFrame:
+    """A price that a plan no longer sells at gives way to the nearest that has taken over."""
+    keys, signup = ["plan", "period", "first_price"], pl.col("signup")
+    by_price = rows.drop_nulls(keys).group_by(keys)
+    sold = by_price.agg(new_price=pl.median("price"), n=pl.len(), on=signup.min(), off=signup.max())
+    sold = sold.filter(pl.col("n") >= _FEWEST_OF_A_PRICE)
+    pairs = sold.join(sold, on=keys[:2], suffix="_").filter(
+        pl.col("on_") > pl.col("on") + WEEK, pl.col("on_") >= pl.col("off") - WEEK
+    )
+    daily = pl.col("n") / (pl.col("off") - pl.col("on") + 1)
+    missed = daily * (pl.col("off_") - pl.col("off"))
+    heirs = pairs.filter(missed >= _FEWEST_OF_A_PRICE).sort(
+        pl.col("off_") > pl.col("off_").max().over(keys) - WEEK,
+        -(pl.col("first_price_") / pl.col("first_price")).log().abs(),
+        "first_price_",
+    )
+    heirs = heirs.unique(keys, keep="last").select(*keys, "first_price_", price_="new_price_")
+    found = rows.join(heirs, on=keys, how="left", maintain_order="left")
+    new = {name: pl.coalesce(f"{name}_", name) for name in ("first_price", "price")}
+    return found.with_columns(**new).select(rows.columns)
 
 
 def signing_up(like: pl.DataFrame, days: IntArray | int, data: Subscriptions) -> pl.DataFrame:
@@ -64,7 +93,7 @@ def spread_over(like: pl.DataFrame, daily: FloatArray, data: Subscriptions) -> p
 
 
 def expected_signups(data: Subscriptions, n_days: int) -> FloatArray:
-    """Days ahead by the forecast and its draws: a local level by month, and seasons if any show."""
+    """Days ahead by the forecast and its draws: a level, its damped trend and any season."""
     veterans = data.rows.filter(origin=VETERAN)["start"].to_numpy()
     first = max(int(np.median(veterans)) if len(veterans) else 0, data.first_day)
     past = np.arange(max(first, data.as_of - round(_MONTHS_LEARNED * YEAR / 12)), data.as_of + 1)
@@ -76,12 +105,15 @@ def expected_signups(data: Subscriptions, n_days: int) -> FloatArray:
     months = pl.DataFrame({"month": month_of(past), "events": counts}).group_by("month")
     cells = months.agg(pl.sum("events"), exposure=pl.len()).sort("month")
     terms = [*_TERMS, *[_SEASON] * (len(past) > 1.5 * YEAR)]
-    effects = Effects.fit(_with_keys(cells), terms, "poisson")
+    effects = Effects.fit(_with_keys(cells, data.as_of), terms, "poisson")
     ahead = pl.DataFrame({"month": month_of(data.as_of + 1 + np.arange(n_days))})
-    log_rate = effects.at(_with_keys(ahead).with_columns(shock=-pl.col("month")), with_draws=True)
+    log_rate = effects.at(_with_keys(ahead, data.as_of).with_columns(shock=-pl.col("month")), True)
     return np.asarray(np.exp(log_rate.clip(log_rate[:, :1] - _WIDEST, log_rate[:, :1] + _WIDEST)))
 
 
-def _with_keys(months: pl.DataFrame) -> pl.DataFrame:
+def _with_keys(months: pl.DataFrame, as_of: int) -> pl.DataFrame:
     month = pl.col("month")
-    return months.with_columns(one=1.0, trend=month, shock=month, season=month % 12)
+    ahead = month - int(month_of(as_of))
+    damped = _DAMPING * (1 - pl.lit(_DAMPING) ** ahead) / (1 - _DAMPING)
+    slope = pl.when(ahead > 0).then(damped).otherwise(ahead.clip(-_SLOPE_MONTHS))
+    return months.with_columns(one=1.0, slope=slope, trend=month, shock=month, season=month % 12)

@@ -12,7 +12,7 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.splits import Split, rolling_origins
 from ltvtool.features.subscriptions.periods import YEAR, advanced
-from ltvtool.features.subscriptions.table import IS_RUNNING, Subscriptions
+from ltvtool.features.subscriptions.table import IS_RUNNING, SWITCH, Subscriptions
 from ltvtool.subscriptions.book import Book
 from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.totals import Totals, in_one_span, interval
@@ -42,8 +42,7 @@ class BillingReplay:
         book = Book.today(Renewals.fit(past, assumed), past)
         rows = book.rows.filter(pl.col("number") > 0).with_columns(group=0, last_day=split.end)
         ahead = later.billed(split.end) - later.billed(split.origin)
-        same = later.rows.select("user_id", "start", "plan", ahead=ahead)
-        actual = same.join(rows, on=["user_id", "start", "plan"], how="semi")["ahead"].sum()
+        actual = ahead.filter(_carries_on(later.rows, rows)).sum()
         if rows.height < _FEWEST_SUBSCRIBERS or actual <= 0:
             raise NotEnoughDataError("Too few were subscribed.")
         totals = Totals.of(Book.of(rows, book.model, past), (1, 1), in_one_span)
@@ -101,6 +100,16 @@ def table_of(record: Sequence[BillingReplay]) -> pl.DataFrame:
         )
         .with_columns(pl.col(pl.Float64).round(6))
     )
+
+
+def _carries_on(later: pl.DataFrame, running: pl.DataFrame) -> pl.Series:
+    """Which of the later rows are those subscriptions, or the plans that they changed to."""
+    keys = ["user_id", "start", "plan"]
+    marked = running.select(keys).unique().with_columns(is_same=True)
+    is_same = pl.col("is_same").fill_null(False)
+    spell = (pl.col("origin") != SWITCH).cum_sum()
+    found = later.select(*keys, "origin").join(marked, on=keys, how="left", maintain_order="left")
+    return found.select(is_same.cum_max().over(spell)).to_series()
 
 
 def _carried_forward(data: Subscriptions, last_day: int) -> float:

@@ -17,6 +17,7 @@ from ltvtool.subscriptions.book import Book, Payment
 from ltvtool.subscriptions.grouping import with_group_columns
 from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.newcomers import recent, signing_up
+from ltvtool.subscriptions.notice import noticed
 from ltvtool.subscriptions.totals import Totals, by_marks, interval
 
 _ROWS_IN_ALL, _ROWS_OF_A_GROUP = 1_500, 20
@@ -101,7 +102,9 @@ def _subscribed(book: Book, marks: IntArray, n_groups: int, ends_on_notice: bool
                 own = np.flatnonzero(first + offset < stop)
                 rows, mark = payment.rows[own], first[own] + offset
                 progress = (marks[mark] - day[own]) / (payment.day[own] - day[own])
-                gone = book.model.noticed(period[rows], np.full(len(own), number), progress)
+                gone = noticed(
+                    book.model.notices, period[rows], np.full(len(own), number), progress
+                )
                 gone *= ends_on_notice & (progress > 0)
                 share = chance[own] - gone[:, None] * (chance[own] - payment.chance[own])
                 np.add.at(shares, (group[rows], mark), share * weight[rows, None])

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from ltvtool.arrays import IntArray
-from ltvtool.features.subscriptions.periods import advanced
-from ltvtool.features.subscriptions.price_points import is_like, pairs_of_a_user
+from ltvtool.features.subscriptions.periods import WEEK, advanced
+from ltvtool.features.subscriptions.price_points import PRICE_RISE, is_like, pairs_of_a_user
 from ltvtool.features.subscriptions.table import Retries
 from ltvtool.outages import MissingDays
 
@@ -14,7 +14,8 @@ _EARLIEST = -3
 # A later payment is a win-back. The App Store retries a failed renewal for up to 60 days.
 _LONGEST_RETRY, _RETRY_SHARE = 60, 0.9
 _PAID_WITHIN_GRACE = 0.995
-_DRIFT_OF_A_PRICE = 0.05
+_DRIFT_OF_A_PRICE = 0.025  # Exchange rates move a price by less in a month.
+_FEWEST_LATEST = 15
 
 
 def linked(charges: pl.DataFrame) -> pl.DataFrame:
@@ -83,12 +84,8 @@ def retries_of(charges: pl.DataFrame, as_of: int) -> Retries:
 
 def subscriptions_of(charges: pl.DataFrame, as_of: int, grace: int) -> pl.DataFrame:
     """A row per chain, in order. `charges` also has `notice`: the day of a cancellation."""
-    usual_next = pl.col("next_amount").median().over("price_point")
-    # After an introductory or prorated charge, the price is the one that followed for others.
-    is_passing = (usual_next / pl.col("price_point") - 1).abs() > _DRIFT_OF_A_PRICE
     charges = charges.with_columns(
-        price=pl.when(is_passing).then(usual_next).otherwise("amount"),
-        retry_days=_retry_days(charges).clip(0, grace),
+        price=_next_prices(charges), retry_days=_retry_days(charges).clip(0, grace)
     )
     rows = charges.group_by("chain").agg(
         pl.col("user", "period", "is_switch", "price_point").first(),
@@ -110,6 +107,26 @@ def subscriptions_of(charges: pl.DataFrame, as_of: int, grace: int) -> pl.DataFr
         )
         .drop("retry_days", "revoked")
     )
+
+
+def _next_prices(charges: pl.DataFrame) -> pl.Series:
+    """What lately followed each price for others: more after an introductory offer or a rise."""
+    keys, day = ["price_point", "period"], pl.col("due") + pl.col("late")
+    since = pl.min_horizontal(day.top_k(_FEWEST_LATEST).min(), day.max() - WEEK).over(keys)
+    latest = charges.select(*keys, "due", "late", "amount", "next_amount").filter(day >= since)
+    usual = latest.group_by(keys).agg(
+        usual=pl.median("next_amount"), rise=(pl.col("next_amount") / pl.col("amount")).median()
+    )
+    change = pl.col("rise").log().abs()
+    price = (
+        pl.when(change > PRICE_RISE)
+        .then("usual")
+        .when(change > _DRIFT_OF_A_PRICE)
+        .then((pl.col("amount") * pl.col("rise")).round(2))
+        .otherwise("amount")
+    )
+    found = charges.select(*keys, "amount").join(usual, on=keys, how="left", maintain_order="left")
+    return found.select(price).to_series()
 
 
 def _retry_days(charges: pl.DataFrame) -> pl.Series:

@@ -23,7 +23,7 @@ from ltvtool.features.subscriptions.periods import (
 GIVEN, OBSERVED, EXPORTED, ASSUMED = "--billing", "renewals", "the export", "assumed"
 
 _LIKE = 0.1  # In the log of the amount: exchange rates and taxes move a price by less.
-_PRICE_RISE = 0.4  # The same, between the prices before and after a change.
+PRICE_RISE = 0.4  # The same, between the prices before and after a change.
 _BAND = 0.15  # Amounts that are not common are judged together, in bands this wide in the log.
 _COMMON = 0.005  # Of all charges.
 _LOOKED_AHEAD = 8
@@ -65,7 +65,7 @@ def with_periods(charges: pl.DataFrame, as_of: int, billing: Billing) -> pl.Data
 def punctual_amount(charges: pl.DataFrame) -> float:
     """Of the charges that a like one follows a period later, for the period that has most."""
     amount = charges["amount"].to_numpy()
-    gaps = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other], _PRICE_RISE))
+    gaps = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other], PRICE_RISE))
     sums = gaps.filter(pl.col("ahead") > 0).group_by("ahead").agg(pl.sum("amount"))
     return float(sums["amount"].to_numpy().max(initial=0))
 
@@ -155,7 +155,7 @@ def _observed(charges: pl.DataFrame) -> pl.Series:
 
     # A change of price, or a rare one.
     charges = _with_gaps(
-        charges, lambda one, other: is_like(amount[one], amount[other], _PRICE_RISE)
+        charges, lambda one, other: is_like(amount[one], amount[other], PRICE_RISE)
     )
     charges = amended(charges, _voted(ahead, ahead.count()), _voted(behind, pl.len()))
     known = period.drop_nulls().unique().implode()

@@ -150,6 +150,11 @@ def test_an_export_that_states_its_periods_needs_no_renewal_to_be_understood():
     assert ltvtool.p_alive(log).table["p_alive"].to_list() == [1] * 50
 
 
+def test_any_log_may_name_its_plans():
+    log = as_log(subscribers(50, 5, 12, 30.0, 0.5), 5).with_columns(plan=pl.lit("annual"))
+    assert ltvtool.p_alive(log).table["p_alive"].to_list() == [1] * 50
+
+
 def test_those_who_subscribed_before_the_log_are_not_taken_for_new():
     random = np.random.default_rng(0)
     log = as_log(subscribers(6_000, 30, 1, 10.0, random.beta(1, 3, 6_000).clip(0.01)), 30)

@@ -104,11 +104,9 @@ class RowReader:
         return self._without(batch, user.is_null(), ANONYMOUS) if user.null_count() else batch
 
     def _derive(self, batch: pl.DataFrame) -> list[pl.Series]:
-        """A preset's computed columns. A cell that is no number makes its results infinite."""
+        """The computed columns. A cell that is no number makes its results infinite."""
         plan = self._plan
-        if not plan.preset:
-            return []
-        numbers = set(map(vendor_key, plan.preset.numbers))
+        numbers = set(map(vendor_key, plan.preset.numbers if plan.preset else ()))
 
         def given(name: str, places: list[Field]) -> pl.Series:
             found = [place.cells(batch) for place in places]

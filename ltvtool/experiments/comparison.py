@@ -18,7 +18,7 @@ from ltvtool.experiments.adjustment import Covariates, levels_of
 from ltvtool.experiments.balance import ALARM, is_uneven, planned_shares, sample_ratio_p
 from ltvtool.experiments.enrolment import Enrolment
 from ltvtool.experiments.inference import Difference
-from ltvtool.experiments.lifetime import Lifetime, bands_for
+from ltvtool.experiments.lifetime import Lifetime, RenewalsToCome, bands_for
 from ltvtool.experiments.outcomes import ATTRIBUTE, BEFORE, Tracking
 from ltvtool.features.installs import Installs
 from ltvtool.names import listed
@@ -61,17 +61,25 @@ class Comparison:
     table: pl.DataFrame
 
     @classmethod
-    def of(cls, activity: Activity, installs: Installs, options: CompareOptions) -> Self:
+    def of(
+        cls,
+        activity: Activity,
+        installs: Installs,
+        options: CompareOptions,
+        renewals: RenewalsToCome | None = None,
+    ) -> Self:
         enrolment = Enrolment.of(activity, options.design, installs)
         planned = planned_shares(enrolment.arms, options.design.planned())
         arm, entry, lived = enrolment.arm, enrolment.entry, activity.as_of - enrolment.entry
         activity.check_fits(_BYTES_PER_USER * len(arm), "Comparing")
+        # A renewal that falls as the horizon ends pays for the time after it.
+        last_day = options.horizon - bool(renewals)
         tracking = Tracking(
             options.design,
             installs,
             options.store_fee,
-            options.horizon,
-            bands_for(lived, options.horizon),
+            last_day,
+            bands_for(lived, last_day),
             options.retention_days,
             _covariate_names(activity, options),
         )
@@ -88,7 +96,11 @@ class Comparison:
         outcomes, lifetime, no_ltv = _observed(users, activity), None, None
         if activity.has_revenue:
             try:
-                lifetime = Lifetime.of(activity, tracking, users, lived, options.seed)
+                lifetime = (
+                    Lifetime.by_renewals(renewals, tracking, users, entry)
+                    if renewals
+                    else Lifetime.of(activity, tracking, users, lived, options.seed)
+                )
                 outcomes = {"ltv": lifetime.ltv, **outcomes}
             except NotEnoughDataError as error:
                 no_ltv = error.message

@@ -7,6 +7,7 @@ the revenue already logged in that band, as in a chain ladder. The last band run
 an effect on the latest days that were seen is taken to last.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -27,6 +28,9 @@ _BANDS = (0, 1, 3, 7, 14, 30, 60, 120, 240, 480)
 _OLDER_USERS = 0.75  # The last band opens halfway through the time in the test of this quantile.
 _FEWEST_PAYERS = 10  # In the last band, which is lengthened until it has them.
 
+# Given users' ids and last days: what each has yet to be billed, and the error of the total.
+RenewalsToCome = Callable[[pl.Series, IntArray], tuple[FloatArray, float]]
+
 
 def bands_for(lived: IntArray, horizon: int) -> list[int]:
     """Their first days. They depend on when users entered, and on nothing that they did."""
@@ -38,13 +42,13 @@ def bands_for(lived: IntArray, horizon: int) -> list[int]:
 class Lifetime:
     """`ltv` is by user. `forecast_share` of it is not yet logged, give or take `forecast_error`.
 
-    The days that no user has reached follow those from `late_from` on.
+    The days that no user has reached follow those from `late_from` on, or else are renewals.
     """
 
     ltv: FloatArray
     forecast_share: float
     forecast_error: float
-    late_from: int
+    late_from: int | None
 
     @classmethod
     def of(
@@ -68,6 +72,15 @@ class Lifetime:
         error = float(model.structural_sd(lead, np.array([tracking.horizon]))[0])
         share = float(np.clip(to_come.sum() / max(ltv.sum(), 1e-300), 0, 1))
         return cls(ltv, share, error, tracking.bands[last])
+
+    @classmethod
+    def by_renewals(
+        cls, renewals: RenewalsToCome, tracking: Tracking, users: pl.DataFrame, entry: IntArray
+    ) -> Self:
+        gross, error = renewals(users["user_id"], entry + tracking.horizon)
+        to_come = gross * (1 - tracking.store_fee)
+        ltv = users.select(map(band_column, tracking.bands)).to_numpy().sum(axis=1) + to_come
+        return cls(ltv, float(np.clip(to_come.sum() / max(ltv.sum(), 1e-300), 0, 1)), error, None)
 
 
 def _blind(users: RevenueHistories) -> RevenueHistories:

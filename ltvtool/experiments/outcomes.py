@@ -70,6 +70,7 @@ class Tracking:
         attributes = shard.attributes(pl.lit(shard.as_of))
         users = pl.DataFrame(columns).with_columns(
             *(attributes[name].alias(ATTRIBUTE + name) for name in self.attributes),
+            shard.users["user_id"],
             draw=stable_draw(shard.users["user_id"]),
         )
         return users.filter(assigned["is_in"])

@@ -9,8 +9,9 @@ from ltvtool.errors import InputError, UsageError
 from ltvtool.features.cohorts import Cohorts, cohort_needs, cohorts_of
 from ltvtool.features.installs import find_installs
 from ltvtool.features.leaks import without_leaks
-from ltvtool.features.subscriptions.billing_log import BillingLog
+from ltvtool.features.subscriptions.billing_log import UNSUBSCRIBED, BillingLog
 from ltvtool.features.subscriptions.charges import is_contractual
+from ltvtool.features.subscriptions.contracts import Contracts
 from ltvtool.features.subscriptions.periods import Billing
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.files.sources import Inputs, as_list, find_sources
@@ -21,15 +22,16 @@ from ltvtool.ingest.tables.kinds import (
     STORE,
     SUBSCRIPTIONS,
     Kind,
+    columns_of,
     kinds_of,
     names_users,
 )
 from ltvtool.ingest.tables.retention import CohortLayout
 from ltvtool.ingest.tables.subscriptions import SubscriptionsReader
+from ltvtool.names import find_name
 from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 
 _ALWAYS_USED = ("as_of", "memory_limit", "billing", *TABLE_OPTIONS)
-_FOR_SUBSCRIPTIONS = Needs(numerics=False)
 
 Table_co = TypeVar("Table_co", covariant=True)
 
@@ -95,15 +97,19 @@ def read_log_or_subscriptions(
         source = as_list(source)
         kind = kinds_of(source, options)[0]
         if kind == SUBSCRIPTIONS:
-            return read_input(source, options, table=SubscriptionsReader())
+            return read_input(source, options, table=SubscriptionsReader(needs.text_attributes))
         if kind not in (LOG, STORE):
             return source
     activity = read_input(source, options, needs)
     billing = Billing.of(options.billing or activity.reading.get("billing", ()))
     if not is_contractual(activity, billing):
         return activity
-    if not (needs.attributes and needs.event_counts and needs.event_counts_through is None):
-        activity = read_input(source, options, _FOR_SUBSCRIPTIONS)
+    wanted = _for_subscriptions(source, options)
+    is_whole = needs.attributes and needs.event_counts and needs.event_counts_through is None
+    if wanted.dates or not is_whole:
+        dates = (*needs.dates, *wanted.dates)
+        wanted = replace(wanted, dates=dates, text_attributes=needs.text_attributes)
+        activity = read_input(source, options, wanted)
     return BillingLog.of(without_leaks(activity), billing, burn_in)
 
 
@@ -111,10 +117,35 @@ def read_subscriptions(
     source: Inputs | Activity, options: ReadOptions, burn_in: int | None = None
 ) -> Subscriptions:
     """From a table of them, or from a log, whatever else that holds."""
-    data = read_input(source, options, _FOR_SUBSCRIPTIONS, SubscriptionsReader())
+    source = source if isinstance(source, Activity) else as_list(source)
+    data = read_input(source, options, _for_subscriptions(source, options), SubscriptionsReader())
     if isinstance(data, Subscriptions):
         return data
     return BillingLog.of(data, Billing.of(options.billing), burn_in)
+
+
+def read_as_log(source: Inputs | Activity, options: ReadOptions, needs: Needs) -> Activity:
+    """A log, or the charges that a table of subscriptions stands for."""
+    data = read_input(source, options, needs, SubscriptionsReader())
+    return data if isinstance(data, Activity) else log_of(data, needs)
+
+
+def log_of(data: Subscriptions, needs: Needs) -> Activity:
+    if isinstance(data, BillingLog):
+        return data.activity
+    assert isinstance(data, Contracts)
+    options = ReadOptions.of({"as_of": data.as_of_date, "attribute": data.attributes})
+    return replace(read_and_audit(data.charges(), needs, options)[0], notes=data.notes)
+
+
+def _for_subscriptions(source: Inputs | Activity, options: ReadOptions) -> Needs:
+    """An export may give the day on which a charge's renewal was turned off."""
+    has_notices = (
+        not isinstance(source, Activity)
+        and kinds_of(source, options)[0] == LOG
+        and find_name(columns_of(source, options), [UNSUBSCRIBED])
+    )
+    return Needs(numerics=False, dates=(UNSUBSCRIBED,) if has_notices else ())
 
 
 def read_table_only(source: Inputs, options: ReadOptions, table: TableReader[Table_co]) -> Table_co:
@@ -131,7 +162,7 @@ def read_table_only(source: Inputs, options: ReadOptions, table: TableReader[Tab
 
 
 def _read_table(source: Inputs, options: ReadOptions, table: TableReader[Table_co]) -> Table_co:
-    if options.users is not None or options.where:
+    if (options.users is not None or options.where) and "where" not in table.kind.options:
         raise UsageError(
             f"--users and --where apply to events, and this input is a {table.kind.name}."
         )

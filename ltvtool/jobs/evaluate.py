@@ -11,7 +11,7 @@ from ltvtool.evaluation.gates import failed_gates
 from ltvtool.evaluation.predictions import evaluate_tables
 from ltvtool.groups import unknown_groups
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.inputs import read_as_log
 from ltvtool.ingest.tables.predictions import read_predictions
 from ltvtool.jobs.families import family_named
 from ltvtool.options.any_family import EvaluateOptions
@@ -42,7 +42,7 @@ def evaluate(
         needs = jobs.family.needs(next(iter(tables.values())))
         if any(unknown_groups(rows.columns, options.by) for rows in tables.values()):
             needs = replace(needs, attributes=True)
-        activity = read_input(events, options.reading, needs)
+        activity = read_as_log(events, options.reading, needs)
     results = evaluate_tables(tables, jobs.family, activity, options.by, options.in_sample)
     failed = [
         prefix_of(label, len(results)) + message

@@ -143,7 +143,7 @@ class _Lapse:
         keys = ["plan", "period", "origin"]
         plans = rows.select(keys).unique().sort(keys).with_row_index("row")
         self._plan = rows[keys].join(plans, on=keys, maintain_order="left")["row"].to_numpy()
-        ahead = (last_day - rows["due"]).clip(0) / (rows["period"] + min(book.drift, 0))
+        ahead = (last_day - rows["due"]).clip(0) / rows["period"]
         self._numbers = int((rows["number"] + ahead).to_numpy().max(initial=0)) + 2
         numbers = pl.int_range(1, self._numbers + 1, eager=True).to_frame("number")
         grid = plans.join(numbers, how="cross", maintain_order="left_right")

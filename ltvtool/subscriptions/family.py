@@ -11,6 +11,7 @@ from ltvtool.evaluation.classification import auc
 from ltvtool.evaluation.family import ColumnTypes, Family, Metrics, Trainer
 from ltvtool.features.subscriptions.billing_log import BillingLog
 from ltvtool.features.subscriptions.periods import Billing
+from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.groups import COHORT
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.subscriptions.churn import churned
@@ -19,7 +20,9 @@ from ltvtool.subscriptions.saved import KIND, MARK
 
 OUTCOME = "actual"
 # The column of each job's table that `actual` is the outcome of.
-PREDICTED = {"churn": "p_churn", "p-alive": "expected_revenue", "ltv": "updated_ltv"}
+PREDICTED = {"churn": "p_churn", "ltv": "updated_ltv"} | dict.fromkeys(
+    ("p-alive", "forecast"), "expected_revenue"
+)
 
 
 class SubscriptionFamily(Family):
@@ -28,7 +31,7 @@ class SubscriptionFamily(Family):
         MARK: pl.String,
         "next_renewal": pl.Date,
         "horizon": pl.Int32,
-        **dict.fromkeys((*PREDICTED.values(), OUTCOME, "discount_rate"), pl.Float64),
+        **dict.fromkeys((*PREDICTED.values(), OUTCOME, "store_fee", "discount_rate"), pl.Float64),
     }
     key = ("user_id", "as_of")
     outcome = OUTCOME
@@ -41,15 +44,8 @@ class SubscriptionFamily(Family):
         return Needs(attributes=False, numerics=False)
 
     def outcomes(self, predictions: pl.DataFrame, activity: Activity) -> pl.DataFrame:
-        job = _job_of(predictions)
-        data = BillingLog.of(activity, Billing.of(activity.reading.get("billing", ())))
-        if job == "churn":
-            return predictions.with_columns(
-                churned(predictions, data).cast(pl.Float64).alias(OUTCOME)
-            )
-        if "discount_rate" in predictions.columns:
-            raise UsageError("Discounted revenue cannot be compared with a log's.")
-        return predictions.with_columns(_revenue(predictions, data, job).alias(OUTCOME))
+        billing = Billing.of(activity.reading.get("billing", ()))
+        return with_outcomes(predictions, BillingLog.of(activity, billing))
 
     def metrics(self, rows: pl.DataFrame) -> Metrics:
         """`mape` is over the cohorts of `--by`, or else over deciles of the prediction."""
@@ -66,6 +62,16 @@ class SubscriptionFamily(Family):
         )
 
 
+def with_outcomes(predictions: pl.DataFrame, data: Subscriptions) -> pl.DataFrame:
+    job = _job_of(predictions)
+    if job == "churn":
+        return predictions.with_columns(churned(predictions, data).cast(pl.Float64).alias(OUTCOME))
+    if "discount_rate" in predictions.columns:
+        raise UsageError("Discounted revenue cannot be compared with a log's.")
+    kept = 1 - pl.coalesce(pl.col("^store_fee$"), 0)
+    return predictions.with_columns((kept * _revenue(predictions, data, job)).alias(OUTCOME))
+
+
 def _job_of(rows: pl.DataFrame) -> str:
     job = str(rows[MARK][0]) if rows.height else "churn"
     if PREDICTED.get(job) not in rows.columns or rows[MARK].n_unique() > 1:
@@ -76,7 +82,7 @@ def _job_of(rows: pl.DataFrame) -> str:
     return job
 
 
-def _revenue(rows: pl.DataFrame, data: BillingLog, job: str) -> pl.Series:
+def _revenue(rows: pl.DataFrame, data: Subscriptions, job: str) -> pl.Series:
     """Over the horizon, which for LTV counts from the install. Null until it is over."""
     first = rows["install_date" if job == "ltv" else "as_of"].cast(pl.Int64).to_numpy()
     horizon = int(rows["horizon"][0])
@@ -84,10 +90,16 @@ def _revenue(rows: pl.DataFrame, data: BillingLog, job: str) -> pl.Series:
         (first, last_day_of(first, horizon)) if job == "ltv" else (first + 1, first + horizon)
     )
     asked = rows.select("user_id", first=first, last=last).with_row_index("row")
-    users = data.rows["user_id"].gather(data.payments["row"])
-    money = [data.payments.select(users, "day", "revenue"), data.one_offs().drop("ad_revenue")]
-    within = asked.join(pl.concat(money), on="user_id").filter(
+    others = asked.join(data.one_offs(), on="user_id").filter(
         pl.col("day").is_between("first", "last")
     )
-    sums = np.bincount(within["row"], within["revenue"], rows.height).round(6)
-    return pl.Series(np.where(last <= data.as_of, sums, np.nan), nan_to_null=True)
+    sums = np.bincount(others["row"], others["revenue"], rows.height).astype(float)
+    # A user has a row for each date that they were scored on.
+    for part in asked.with_columns(nth=pl.cum_count("row").over("user_id")).partition_by("nth"):
+        own = data.rows.select("user_id").join(
+            part, on="user_id", how="left", maintain_order="left"
+        )
+        row, since, through = (own[it].fill_null(0).to_numpy() for it in ("row", "first", "last"))
+        billed = (data.billed(through) - data.billed(since - 1)) * own["row"].is_not_null()
+        sums += np.bincount(row, billed, rows.height)
+    return pl.Series(np.where(last <= data.as_of, sums.round(6), np.nan), nan_to_null=True)

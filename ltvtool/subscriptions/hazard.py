@@ -95,7 +95,7 @@ class Hazard:
     def by_tenure(self, rows: pl.DataFrame, with_draws: bool) -> FloatArray:
         """Of rows with plan, period, origin and number."""
         columns = rows.select("period", "origin", "number", plan_level=self.plans.level())
-        return self.effects.at(columns.with_columns(**_tenure()), with_draws)
+        return self.effects.at(columns.with_columns(**_tenure()).drop("origin"), with_draws)
 
     def by_subscriber(self, rows: pl.DataFrame, with_draws: bool) -> FloatArray:
         """Of rows with origin, start, period, first_price and any traits."""

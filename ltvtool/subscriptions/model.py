@@ -11,7 +11,7 @@ from ltvtool.features.subscriptions.periods import month_of
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.fitting.effects import Effects, Term
 from ltvtool.subscriptions.hazard import Hazard
-from ltvtool.subscriptions.notice import Notice, notices_of
+from ltvtool.subscriptions.notice import Notice, notices_of, with_undated
 from ltvtool.subscriptions.traits import Trait, levels_of, traits_of
 
 _CONVERSION = (
@@ -57,7 +57,8 @@ class Renewals:
     @classmethod
     def fit(cls, data: Subscriptions, assumed: float | None = None) -> Self:
         notices = notices_of(data)
-        return cls(data.as_of, Hazard.fit(data, notices), notices, Conversion.fit(data), assumed)
+        hazard = Hazard.fit(data, notices)
+        return cls(data.as_of, hazard, with_undated(notices, data), Conversion.fit(data), assumed)
 
     def reached(self, period: float) -> int:
         return dict(self.hazard.reached).get(period, 0)

@@ -1,6 +1,6 @@
 """How far ahead of a renewal it is known that it will not be made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -9,10 +9,11 @@ from pydantic import Field
 
 from ltvtool.arrays import FloatArray
 from ltvtool.features.subscriptions.periods import advanced
-from ltvtool.features.subscriptions.table import Subscriptions
+from ltvtool.features.subscriptions.table import IS_RUNNING, Subscriptions
 
 _PROGRESS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 1])
 _FEWEST_LAPSES = 20
+_MOST_CANCELLED = 0.8  # Some of the rest will cancel later, or their payment fail.
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,25 @@ def notices_of(data: Subscriptions) -> tuple[Notice, ...]:
             shares = (points[:, None] <= _PROGRESS).sum(axis=0) / (len(points) + 1)
             notices.append(Notice(period, is_first, tuple(shares.round(5).tolist())))
     return tuple(notices)
+
+
+def with_undated(notices: tuple[Notice, ...], data: Subscriptions) -> tuple[Notice, ...]:
+    """A table may say who has cancelled, but not when. They are so many of the lapses to come.
+
+    The share is taken to be half its mean as a period opens, and to rise evenly.
+    """
+
+    def guessed(notice: Notice) -> Notice:
+        shares = (_share_cancelled(data, notice.period) * (0.5 + _PROGRESS)).clip(
+            0, _MOST_CANCELLED
+        )
+        return replace(notice, shares=tuple(shares.round(5).tolist()))
+
+    return tuple(notice if any(notice.shares) else guessed(notice) for notice in notices)
+
+
+def _share_cancelled(data: Subscriptions, period: float) -> float:
+    rows, is_lapsed = data.rows.filter(period=period), ~IS_RUNNING & ~pl.col("switched")
+    lapse = is_lapsed.sum() / (pl.sum("payments") - IS_RUNNING.sum()).clip(1)
+    share = pl.col("cancelled").filter(IS_RUNNING).mean() / lapse.clip(1e-9)
+    return rows.select(share).item() or 0.0

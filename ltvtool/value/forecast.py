@@ -37,7 +37,7 @@ RESERVED_NAMES = {
     *("user_id", "install_date", "revenue_to_date", "expected_revenue", "expected_ad_revenue"),
     *("p_pay", "as_of", "horizon", "period_start", "period_end", "existing", "new", "revenue"),
     *("lower", "upper", "ad_revenue", "installs", "group", "in_sample", "actual_revenue"),
-    *("store_fee", "discount_rate"),
+    *("store_fee", "discount_rate", "subscribers", "mrr", "one_offs"),
 }
 
 _MOST_COHORTS = 7  # In the chart.

@@ -38,6 +38,8 @@ def test_24_month_ltv_of_a_steady_app_is_within_5_percent(shape):
     assert result.summary()["ltv_per_install"] == pytest.approx(truth, rel=0.05)
     annual = plan(result, "year", "annual")
     assert (annual["ltv"], annual["payments"]) == (pytest.approx(ANNUAL_LTV, rel=0.05), 2)
+    monthly = plan(result, "month", "monthly")
+    assert 0.8 * MONTHLY_LTV < monthly["lower"] < MONTHLY_LTV < monthly["upper"] < 1.2 * MONTHLY_LTV
     year, two_years = (row["ltv_per_payer"] for row in block(result, "horizons").rows)
     assert year < two_years
 
@@ -114,6 +116,37 @@ def test_those_who_have_outlasted_the_early_cancellations_are_likelier_to_renew(
     alive = ltvtool.p_alive(table, as_of=last_day(40), horizon=365).table
     settled = alive.filter(pl.col("next_renewal") < last_day(48))
     assert settled["p_renew"].min() > 0.98
+
+
+def test_an_annual_plans_forecast_follows_this_years_early_cancellations():
+    """All who will not renew say so a month into the year: a tenth at first, and lately 40%."""
+    rows = as_table(subscribers(12_000, 48, 12, 100.0, 0.1), 72)
+    rows = rows.with_columns(pl.col("end_date").dt.offset_by("-11mo"))
+    months = 12 * (2025 - pl.col("start_date").dt.year()) + 1
+    lately = pl.col("start_date").dt.offset_by(pl.format("{}mo", months))
+    is_hit = (pl.row_index() % 3 == 0) & (lately > last_day(41))
+    table = rows.with_columns(end_date=pl.min_horizontal("end_date", pl.when(is_hit).then(lately)))
+    curve = ltvtool.fit_retention(table, as_of=last_day(48), period="year", horizon=1).table
+    assert curve["predicted"][1] < 0.8  # The renewals that have fallen due all say 0.9.
+
+
+def test_a_price_rise_is_carried_to_those_yet_to_pay_it_and_to_newcomers():
+    log = as_log(subscribers(3_000, 12, 1, 10.0, 0.1), 12)
+    is_late = pl.col("timestamp") > last_day(12) - timedelta(10)
+    risen = log.with_columns(revenue=pl.when(is_late).then(12.0).otherwise(10.0))
+    before, later = (ltvtool.forecast(it).summary() for it in (log, risen))
+    for part in ("existing", "new"):
+        assert later[part] == pytest.approx(1.2 * before[part], rel=0.02)
+
+
+def test_growing_sign_ups_go_on_growing():
+    rows = subscribers(16_000, 24, 1, 10.0, 0.1)
+    is_kept = np.random.default_rng(5).random(rows.height) < 2.0 ** (
+        (rows["start_date"] - last_day(24)).dt.total_days().to_numpy() / 365
+    )
+    signups = ltvtool.forecast(as_table(rows.filter(is_kept), 24), horizon=6).table["installs"]
+    last_month = 16_000 / 24
+    assert last_month < signups[0] < signups[4] < 2**0.5 * last_month
 
 
 def test_the_forecast_follows_a_change_in_churn_and_tells_groups_apart():

@@ -155,6 +155,50 @@ def test_any_log_may_name_its_plans():
     assert ltvtool.p_alive(log).table["p_alive"].to_list() == [1] * 50
 
 
+def test_a_users_plan_beside_their_one_offs_does_not_make_those_renew():
+    log = as_log(subscribers(200, 8, 12, 30.0, 0.5), 8)
+    coins = log.with_columns(pl.col("timestamp") + timedelta(3), revenue=5.0)
+    data = read(pl.concat([log, coins]).with_columns(plan=pl.lit("annual")))
+    assert data.rows.group_by("price").len().rows() == [(30.0, 200)]
+
+
+def test_plans_take_the_names_that_the_log_gives_them():
+    tiers = [
+        as_log(subscribers(60, 8, 1, price, 0.2, prefix=name), 8).with_columns(plan=pl.lit(name))
+        for name, price in [("basic", 5.0), ("premium", 12.0)]
+    ]
+    plans = read(pl.concat(tiers)).rows["plan", "price"].unique()
+    assert dict(plans.rows()) == {"basic": 5, "premium": 12}
+
+
+def test_revenuecat_says_who_has_turned_renewal_off():
+    log = as_log(subscribers(50, 5, 12, 30.0, 0.5), 5).select(
+        rc_original_app_user_id="user_id",
+        start_time="timestamp",
+        price_in_usd="revenue",
+        product_duration=pl.lit("P1Y"),
+        unsubscribe_detected_at=pl.when(pl.col("user_id") == "u0").then(date(2022, 5, 20)),
+    )
+    assert read(log).rows.filter("cancelled")["user_id"].to_list() == ["u0"]
+    assert not read(log, as_of="2022-05-19").rows["cancelled"].any()
+
+
+def test_prices_by_the_seat_keep_their_periods():
+    seats = np.random.default_rng(0).integers(1, 40, 1_500)
+    rows = steady_app(30, 1_500).with_columns(pl.col("price") * seats + pl.col("months") / 100)
+    found = read(as_log(rows, 30)).rows.join(rows, on="user_id")
+    assert (found["period"] == found["months"] * MONTH).mean() > 0.97
+
+
+@pytest.mark.parametrize("gaps", [[13, 14, 15], [7, 7, 7, 14], list(range(27, 34))])
+def test_a_habit_at_one_price_is_no_contract(gaps):
+    random = np.random.default_rng(0)
+    days = random.integers(100, size=(200, 1)) + random.choice(gaps, (200, 12)).cumsum(axis=1)
+    dates = pl.Series(day_number(START) + days.ravel()).cast(pl.Date)
+    log = pl.DataFrame({"user_id": np.arange(2_400) // 12, "timestamp": dates, "revenue": 15.0})
+    assert not isinstance(read(log), Subscriptions)
+
+
 def test_those_who_subscribed_before_the_log_are_not_taken_for_new():
     random = np.random.default_rng(0)
     log = as_log(subscribers(6_000, 30, 1, 10.0, random.beta(1, 3, 6_000).clip(0.01)), 30)

@@ -11,7 +11,7 @@ import polars as pl
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard, Shards, T, Tables, as_amount
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
-from ltvtool.errors import NotEnoughDataError
+from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.subscriptions import chains
 from ltvtool.features.subscriptions.charges import FEWEST_SUBSCRIBERS, charges_of
 from ltvtool.features.subscriptions.periods import (
@@ -19,6 +19,7 @@ from ltvtool.features.subscriptions.periods import (
     YEAR,
     Billing,
     advanced,
+    is_price,
     name_of,
     names_of,
     periods_between,
@@ -37,9 +38,11 @@ from ltvtool.features.subscriptions.table import (
     WIN_BACK,
     Subscriptions,
 )
-from ltvtool.names import snake_case
+from ltvtool.names import find_name, snake_case
 from ltvtool.notes import Note
 from ltvtool.wording import counted, shown
+
+UNSUBSCRIBED = "unsubscribe_detected_at"  # RevenueCat's.
 
 _TRIAL = re.compile(r"(?!.*(cancel|conver|expir|end|view|click|offer)).*trial.*")
 _CANCELLATION = re.compile(
@@ -50,6 +53,8 @@ _USUAL_TRIAL_DAYS = 7  # Until one has converted.
 _SHORTEST_TRIAL = 3
 _BYTES_A_CHARGE = 400  # The peak was 313, on half a million.
 _RUSH = 1.5
+_PLAN_COLUMNS = ("plan", "plan_name", "plan_id", "product", "product_id", "tier")
+_AGREED = 2 / 3
 _ATTRIBUTES = pl.col("^attribute:.*$")
 
 
@@ -69,8 +74,6 @@ class BillingLog(Subscriptions):
     `price_points` has a row for each: its period, how that is known, and its charges.
     """
 
-    ends_on_notice = False
-
     activity: Activity
     billing: Billing
     burn_in: int | None
@@ -83,6 +86,11 @@ class BillingLog(Subscriptions):
     def of(cls, activity: Activity, billing: Billing, burn_in: int | None = None) -> Self:
         n_rows = float(activity.calendar["payers"].sum()) + activity.n_users
         activity.check_fits(n_rows * _BYTES_A_CHARGE, "Finding the subscriptions in this log")
+        if names := [name for name in billing.by_name if not is_price(name)]:
+            raise UsageError(
+                f"--billing {names[0]}=...: a log's plans are told apart by their prices.",
+                hint="Write the price, as in 59.99=year. `inspect` lists them.",
+            )
         as_of, read = activity.as_of, _stacked(list(activity.map(_rows)))
         charges = with_periods(read.charges, as_of, billing)
         recurring = chains.linked(_one_a_day(charges.filter(pl.col("period") > 0)))
@@ -105,10 +113,9 @@ class BillingLog(Subscriptions):
         )
         who = read.users.select("user_id", _ATTRIBUTES)
         price_points = _price_points(charges)
+        rows = rows.hstack(who[rows["user"]])
         return cls(
-            rows=rows.hstack(who[rows["user"]])
-            .with_columns(plan=names_of(rows["period"]))
-            .drop("user", "chain"),
+            rows=rows.with_columns(plan=_plan_names(rows)).drop("user", "chain"),
             trials=trials.hstack(who[trials["user"]]).drop("user", "chain", "late"),
             as_of=as_of,
             first_day=activity.first_day,
@@ -216,6 +223,13 @@ def _rows(shard: Shard) -> _Rows:
         for pattern in (_TRIAL, _CANCELLATION)
     )
     keys = pl.col("user", "day").cast(pl.Int64)
+    events = shard.event_counts.filter(pl.col("event").is_in([*trials, *cancellations])).select(
+        keys, is_trial=pl.col("event").is_in(trials)
+    )
+    if (dated := f"dates:{UNSUBSCRIBED}") in shard.users.columns:
+        days = shard.users.select("user", day=dated).explode("day")
+        known = days.filter(pl.col("day") <= shard.as_of).select(keys, is_trial=False)
+        events = pl.concat([events, known]).sort("user", "day")
     return _Rows(
         shard.users.select(
             "user_id", pl.col("install_day", "first_day").cast(pl.Int64), _ATTRIBUTES
@@ -224,9 +238,7 @@ def _rows(shard: Shard) -> _Rows:
         shard.days.filter((pl.col("revenue") != 0) | (pl.col("refunds") != 0)).select(
             keys, as_amount(pl.col("revenue", "ad_revenue", "refunds"))
         ),
-        shard.event_counts.filter(pl.col("event").is_in([*trials, *cancellations])).select(
-            keys, is_trial=pl.col("event").is_in(trials)
-        ),
+        events,
     )
 
 
@@ -354,6 +366,24 @@ def _opens_with_a_rush(opening: pl.Expr) -> pl.Expr:
     is_seen = opening.max() >= 2 * pl.col("period").first()
     renews_better = renewed.filter(first).mean() > renewed.filter(second).mean()
     return (is_rush & is_seen & renews_better).over("period").fill_null(False)
+
+
+def _plan_names(rows: pl.DataFrame) -> pl.Series:
+    """What the log calls the plan that most first bought at each price, or else its period."""
+    rows = rows.with_columns(billed=names_of(rows["period"]))
+    if not (column := find_name(rows.columns, (f"attribute:{it}" for it in _PLAN_COLUMNS))):
+        return rows["billed"]
+    keys, name = ["price_point", "period"], pl.col("name")
+    firsts = rows.filter(pl.col("user").is_first_distinct())
+    votes = firsts.select(*keys, name=pl.col(column).cast(pl.String)).drop_nulls()
+    votes = votes.group_by(*keys, "name").len()
+    names = votes.filter(pl.col("len") > _AGREED * pl.sum("len").over(keys)).drop("len")
+    if names["name"].n_unique() < 2:  # It says how users began, as `free` does.
+        return rows["billed"]
+    found = rows[*keys, "billed"].join(names, on=keys, how="left", maintain_order="left")
+    has_several = pl.col("period").n_unique().over(name) > 1
+    plan = pl.when(has_several).then(name + ", " + pl.col("billed")).otherwise(name)
+    return found.select(plan.fill_null(pl.col("billed"))).to_series()
 
 
 def _kept(payments: pl.DataFrame, as_of: int) -> float:

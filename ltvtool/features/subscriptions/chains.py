@@ -79,7 +79,7 @@ def retries_of(charges: pl.DataFrame, as_of: int) -> Retries:
     settled = charges.filter(pl.col("due") + grace <= as_of)["late"]
     recovered = [int((settled > days).sum()) for days in range(grace)]
     recovery = tuple(paid / max(paid + settled.null_count(), 1) for paid in recovered)
-    return Retries(recovery, float(late.clip(-grace).to_numpy().mean()))
+    return Retries(recovery, max(float(late.clip(-grace).to_numpy().mean()), 0.0))
 
 
 def subscriptions_of(charges: pl.DataFrame, as_of: int, grace: int) -> pl.DataFrame:

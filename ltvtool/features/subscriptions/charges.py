@@ -9,6 +9,8 @@ from ltvtool.features.subscriptions.periods import (
 )
 from ltvtool.features.subscriptions.price_points import (
     ASSUMED,
+    OBSERVED,
+    is_habit,
     is_habit_in_coarse_dates,
     punctual_amount,
     with_periods,
@@ -39,6 +41,7 @@ def is_contractual(activity: Activity, billing: Billing) -> bool:
     proven = renewing.filter(pl.col("known_from") != ASSUMED)
     return (
         proven["user"].n_unique() >= FEWEST_SUBSCRIBERS
+        and not (proven["known_from"].eq(OBSERVED).all() and is_habit(proven))
         and float(proven["amount"].sum()) >= _PROVEN_REVENUE * gross
         and float(renewing["amount"].sum()) >= _MOST_REVENUE * gross
     )

@@ -11,6 +11,7 @@ from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.features.subscriptions.periods import advanced, periods_between
 from ltvtool.features.subscriptions.table import (
     FROM_TRIAL,
+    IS_RUNNING,
     NEW,
     ORIGIN,
     SAMPLED,
@@ -33,13 +34,15 @@ FOLLOWS_ON = (_SAME_USER & (pl.col("signup") - pl.col("end").shift()).is_between
 class Contracts(Subscriptions):
     """`listed` is sorted by user_id and signup.
 
-    It has user_id, plan, period, price, signup, start (the day of the first payment), end and
-    `attribute:NAME`. Its dates may lie after `as_of`.
+    It has user_id, plan, period, price, signup, start (the day of the first payment), end,
+    notice (of a cancellation, if stated) and `attribute:NAME`. Its dates may lie after `as_of`.
     """
 
-    ends_on_notice = True
-
     listed: pl.DataFrame
+
+    @property
+    def ends_on_notice(self) -> bool:
+        return not self.rows["notice"].ne_missing(self.rows["end"]).any()
 
     @classmethod
     def of(
@@ -51,9 +54,11 @@ class Contracts(Subscriptions):
         notes: Sequence[Note],
         reading: Mapping[str, Any],
     ) -> Self:
-        end = pl.col("end")
+        end, notice = pl.col("end"), pl.min_horizontal("notice", "end")
         known = listed.filter(pl.col("signup") <= as_of).with_columns(
-            end=pl.when(end <= as_of).then(end)
+            end=pl.when(end <= as_of).then(end),
+            notice=pl.when(notice <= as_of).then(notice),
+            scheduled=end,
         )
         is_trial = pl.col("signup") < pl.col("start")
         has_paid = (pl.col("start") <= as_of) & ~(is_trial & (end <= pl.col("start"))).eq_missing(
@@ -64,8 +69,8 @@ class Contracts(Subscriptions):
             start="signup",
             due="start",
             converted=has_paid,
-            cancelled=~has_paid & end.is_not_null(),
-            notice=pl.when(~has_paid).then(end),
+            cancelled=~has_paid & pl.col("notice").is_not_null(),
+            notice=pl.when(~has_paid).then("notice"),
         )
         return cls(
             listed=listed,
@@ -98,6 +103,17 @@ class Contracts(Subscriptions):
         made = _payments(self.rows, np.asarray(through)).clip(0)
         return self.rows["payments"].clip(0, pl.Series(made)) * self.rows["price"]
 
+    def charges(self) -> pl.DataFrame:
+        """The log that billing would have left: a row for each trial and each payment."""
+        paid = self.rows.with_columns(number=pl.int_ranges("payments")).explode("number")
+        paid = paid.with_columns(start=advanced(paid["start"], paid["period"], paid["number"]))
+        kept = ("user_id", pl.col("start").cast(pl.Date).alias("timestamp"), "plan", _ATTRIBUTES)
+        parts = [
+            self.trials.select(*kept, event=pl.lit("trial"), revenue=0.0),
+            paid.select(*kept, event=pl.lit("purchase"), revenue="price"),
+        ]
+        return pl.concat(parts).rename(lambda name: name.removeprefix("attribute:"))
+
     def users(self) -> pl.DataFrame:
         signed_up = self.listed.filter(pl.col("signup") <= self.as_of)
         firsts = signed_up.filter(~_SAME_USER.fill_null(False))
@@ -124,12 +140,16 @@ def _with_payments(rows: pl.DataFrame, as_of: int) -> pl.DataFrame:
     """A renewal that falls on the end date is not paid. The first payment always is."""
     last_day = (rows["end"] - 1).fill_null(as_of).to_numpy()
     payments = _payments(rows, last_day).clip(1)
-    return rows.with_columns(
+    rows = rows.with_columns(
         payments=payments,
         due=advanced(rows["start"], rows["period"], payments),
         first_price="price",
-        cancelled=False,
-        notice="end",
+    )
+    # With a longer term of notice, the next renewal is still paid.
+    is_last = (pl.col("scheduled") <= pl.col("due")).fill_null(True)
+    notice = pl.when(is_last | ~IS_RUNNING).then("notice")
+    return rows.with_columns(notice=notice, cancelled=IS_RUNNING & notice.is_not_null()).drop(
+        "scheduled"
     )
 
 

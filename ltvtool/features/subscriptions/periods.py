@@ -112,6 +112,10 @@ def periods_between(first: ArrayLike, last: ArrayLike, period: ArrayLike) -> Flo
     return np.asarray(whole + (day - opens) / (closes - opens))
 
 
+def is_price(name: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+)?", name))
+
+
 @dataclass(frozen=True)
 class Billing:
     """What `--billing` says: a period for everything, one for some plans or prices, or `none`."""
@@ -152,7 +156,7 @@ class Billing:
             is_named = pl.repeat(False, len(prices), eager=True)
             if plans is not None:
                 is_named |= plans.str.to_lowercase().eq_missing(name.lower())
-            if re.fullmatch(r"\d+(\.\d+)?", name):
+            if is_price(name):
                 is_named |= ((prices - float(name)).abs() < 0.005).fill_null(False)
             periods = periods.set(is_named, period)
         return periods

@@ -36,6 +36,11 @@ _LATEST = 3  # Days by which a renewal on time can seem late.
 _FEWEST_GAPS, _MANY_GAPS = 3, 20
 _FEWEST_OF_A_PERIOD = 4  # Users.
 _HARDLY_ANY = 0.1
+_MOSTLY_EXTRAS = 0.25
+_TO_THE_DAY = (
+    0.5  # Retries and charges a day early leave two thirds; a day's play either way, a third.
+)
+_MOST_SKIPPED = 4
 
 
 def with_periods(charges: pl.DataFrame, as_of: int, billing: Billing) -> pl.DataFrame:
@@ -46,11 +51,17 @@ def with_periods(charges: pl.DataFrame, as_of: int, billing: Billing) -> pl.Data
     charges = charges.with_columns(price_point=_price_points(charges), age=as_of - pl.col("day"))
     amount = charges["amount"].to_numpy()
     charges = _with_gaps(charges, lambda one, other: is_like(amount[one], amount[other]))
-    charges = charges.with_columns(repeats=pl.col("ahead").is_not_null())
+    since = pl.col("day").diff().over("user", "stated")
+    charges = charges.with_columns(
+        repeats=pl.col("ahead").is_not_null(),
+        is_paid_up=(since < pl.col("stated") / 2).fill_null(False),
+    )
+    observed, stated = pl.lit(_observed(charges)), _stated()
     ways = {
         GIVEN: pl.lit(billing.periods(None, charges["amount"])),
-        EXPORTED: _stated(),
-        OBSERVED: pl.lit(_observed(charges)),
+        # What is called monthly may be billed every 30 days, or every four weeks.
+        EXPORTED: pl.when((observed - stated).abs() <= _LATEST).then(observed).otherwise(stated),
+        OBSERVED: observed,
     }
     charges = charges.with_columns(**ways).with_columns(period=pl.coalesce(list(ways)))
     charges = charges.with_columns(_unreached(charges).alias(ASSUMED))
@@ -80,6 +91,20 @@ def is_habit_in_coarse_dates(charges: pl.DataFrame) -> bool:
     on_time = gaps.filter(gaps > 0).unique_counts().to_numpy().max(initial=0)
     n_repeats = charges.filter(pl.col("day") < pl.col("day").max().over("user")).height
     return bool(on_time < _ON_TIME_BY_CONTRACT * n_repeats)
+
+
+def is_habit(renewing: pl.DataFrame) -> bool:
+    """Regular buyers come a day early or late, and skip a turn. A contract seldom does either."""
+    usual = pl.col("period").mode().min().over("user")
+    pairs = renewing.select("day", usual, following=pl.col("day").shift(-1).over("user")).filter(
+        pl.col("following") > pl.col("day")
+    )
+    day, period, following = (column.to_numpy() for column in pairs)
+    exact, *skips = (
+        (following == advanced(day, period, turns)).sum() for turns in range(1, _MOST_SKIPPED + 1)
+    )
+    is_loose = exact < _TO_THE_DAY * pairs.height
+    return bool(is_loose or exact < _ON_TIME_BY_CONTRACT * (exact + sum(skips)))
 
 
 def is_like(one: FloatArray, other: FloatArray, within: float = _LIKE) -> BoolArray:
@@ -137,7 +162,8 @@ def _stated() -> pl.Expr:
     n_due = is_due.sum().over("price_point")
     n_renewed = (is_due & (pl.col("ahead") > 0)).sum().over("price_point")
     is_belied = (n_due >= _MANY_GAPS) & (n_renewed < _HARDLY_ANY * n_due)
-    return pl.when(~is_belied).then("stated")
+    is_extra = pl.col("is_paid_up").mean().over("price_point", "stated") > _MOSTLY_EXTRAS
+    return pl.when(~is_belied & ~is_extra).then("stated")
 
 
 def _observed(charges: pl.DataFrame) -> pl.Series:
@@ -178,13 +204,15 @@ def _voted(gaps: pl.Expr, out_of: pl.Expr) -> pl.Expr:
         return pl.when((own > 0) & (votes >= _SECOND_PERIOD * n_gaps)).then(own)
 
     commonest = gaps.filter(gaps > 0).mode().max().over("price_point")
+    # A band of prices, as for seats, may hold several plans, which the exact amount tells apart.
+    of_amount = gaps.filter(gaps > 0).mode().max().over(pl.col("amount").round(2))
     n_usual = usual(gaps).count().over("price_point")
     return pl.when(n_usual >= pl.max_horizontal(_ON_TIME * n_gaps, _FEWEST_GAPS)).then(
-        pl.coalesce(usual(gaps), usual(pl.col("behind")), commonest)
+        pl.coalesce(usual(gaps), usual(pl.col("behind")), of_amount, commonest)
     )
 
 
-def _unreached(charges: pl.DataFrame) -> pl.Expr:
+def _unreached(charges: pl.DataFrame) -> pl.Series:
     """A longer plan that is too young to have renewed.
 
     It costs more than two payments of the main plan and less than a year of them, and its buyers
@@ -192,19 +220,23 @@ def _unreached(charges: pl.DataFrame) -> pl.Expr:
     """
     renewing = charges.filter(pl.col("period") > 0)
     if renewing.is_empty():
-        return pl.lit(None, pl.Float64)
+        return pl.repeat(None, charges.height, dtype=pl.Float64, eager=True)
     period = renewing["period"].mode().sort()[0]
     usual = renewing.filter(pl.col("period") == period)["amount"].median()
     times = pl.col("price_point") / pl.lit(usual)
     last_renewal = pl.when(pl.col("period") > 0).then("day").max().over("user")
-    goes_on = pl.col("repeats") | (last_renewal > pl.col("day")).fill_null(False)
+    # As a column: a window inside another would see only the rows of its price.
+    charges = charges.with_columns(renews_later=last_renewal > pl.col("day"))
+    goes_on = pl.col("repeats") | pl.col("renews_later").fill_null(False)
     oldest = pl.col("age").max().over("price_point")
     # The first few buyers may all have lapsed, so it is the tenth oldest who must be young.
     tenth = pl.col("age").top_k(_MANY_GAPS // 2).min().over("price_point")
     is_quarterly = (times * period <= 3 * MONTH) & (oldest < 3 * MONTH) & (period >= 4 * 7)
-    return pl.when(
+    is_assumed = pl.when(
         times.is_between(2, (YEAR + MONTH) / period),
         goes_on.mean().over("price_point") < 2 * _HARDLY_ANY,
         pl.len().over("price_point") >= _FEWEST_GAPS,
         tenth <= YEAR + _LATEST,
-    ).then(pl.when(is_quarterly).then(3 * MONTH).otherwise(YEAR))
+    )
+    length = pl.when(is_quarterly).then(3 * MONTH).otherwise(YEAR)
+    return charges.select(is_assumed.then(length)).to_series()

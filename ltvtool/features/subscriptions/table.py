@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -61,9 +61,6 @@ class Subscriptions(ABC):
     Without `has_prices`, every payment counts 1.
     """
 
-    # Whether one ends on the day it is cancelled, rather than when its paid period does.
-    ends_on_notice: ClassVar[bool]
-
     rows: pl.DataFrame
     trials: pl.DataFrame
     as_of: int
@@ -92,6 +89,11 @@ class Subscriptions(ABC):
     def open_trials(self) -> pl.DataFrame:
         is_open = pl.col("due") + self.trial_retries.grace > self.as_of
         return self.trials.filter(~pl.col("converted"), is_open)
+
+    @property
+    def ends_on_notice(self) -> bool:
+        """Whether one ends on the day it is cancelled, rather than when its paid period does."""
+        return False
 
     @abstractmethod
     def cut(self, day: int, /) -> Self:

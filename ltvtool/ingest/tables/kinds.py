@@ -69,10 +69,11 @@ REVENUE = Kind(
 COSTS = Kind("table of costs", "Pass it to `predict` or `run` as --costs.")
 SUBSCRIPTIONS = Kind(
     "table of subscriptions",
-    "`forecast`, `fit-retention`, `train-ltv`, `train-churn`, `p-alive` and `run` accept it.",
+    "`forecast`, `fit-retention`, `train-ltv`, `train-churn`, `p-alive`, `compare` and `run` "
+    "accept it.",
     (
         *("user_col", "start_col", "end_col", "revenue_col", "status_col", "currency_col"),
-        *("billing", "attribute", "ignore_col", "revenue_scale", "rate"),
+        *("billing", "attribute", "ignore_col", "revenue_scale", "rate", "where", "users"),
     ),
 )
 USERS = Kind("users file", "Pass it with the events, as --users.")
@@ -155,6 +156,11 @@ def kinds_of(source: Inputs, options: ReadOptions, wanted: Kind | None = None) -
     return [*found, LOG] if (start.is_log and LABELLED not in found) or not found else found
 
 
+def columns_of(source: Inputs, options: ReadOptions) -> list[str]:
+    """The first file's."""
+    return _Start(find_sources(as_list(source)[:1])[0], options).columns
+
+
 def names_users(source: Inputs, options: ReadOptions) -> bool:
     start = _Start(find_sources(as_list(source)[:1])[0], options)
     return bool(start.user or choose_preset(start.columns, options.preset))
@@ -193,7 +199,8 @@ def _labelled(start: _Start) -> Kind | None:
 
 def _subscriptions(start: _Start) -> Kind | None:
     found = SubscriptionColumns.of(start.columns, start.options)
-    if not (found.start and found.end) or not (start.user or found.user or found.period):
+    is_described = start.user or found.user or found.period or (found.plan and found.price)
+    if not (found.start and found.end and is_described):
         return None
     return SUBSCRIPTIONS if found.are_of_subscriptions(start.table, start.is_log) else None
 

@@ -6,13 +6,15 @@ import polars as pl
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.cells import labels
+from ltvtool.ingest.cells.columns import Cells
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY, DateReader
 from ltvtool.ingest.cells.numbers import BLANKS, NumberReader
-from ltvtool.ingest.files.batches import FILE, LINE, Slice, open_tables
+from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, open_tables
 from ltvtool.ingest.files.delimited import OVERFLOW
 from ltvtool.ingest.files.formats import File
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources
 from ltvtool.ingest.personal import listed_columns, quoted
+from ltvtool.ingest.rows.roles import RowTest
 from ltvtool.names import find_name, listed, snake_case
 from ltvtool.notes import Note
 from ltvtool.options.reading import ReadOptions
@@ -27,6 +29,7 @@ FLAGS = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True
 TOTAL = r"(?i)^((grand |sub-?|reserved_)?totals?( ?:.*| of \d.*)?|sum:?)$"
 EVERYONE = r"(?i)^(all( (users|players|customers|cohorts|countries|campaigns))?|overall)$"
 _AVERAGE = r"(?i)^(summary|mean|(weighted )?(average|avg\.?)( retention)?):?$"
+_MONTH = r"^(\d{4}[-/]\d\d?|\p{L}{3,10}[ -]\d{4})$"
 _FIRST_DAYS = {
     r"[ T]00:00:00[-+]\d\d(:?\d\d)?$": "",  # Midnight in the exporter's own zone.
     r"^(\d{8})-\d{8}$": "$1",
@@ -160,13 +163,13 @@ class UserTable:
         return days.cast(pl.Date).alias(column)
 
     def dates_but(self, column: str, pattern: str) -> pl.Series:
-        """Null where a cell matches, and so only says that there is no date."""
+        """Null where a cell matches, and so only says that there is no date. A month is its 1st."""
         if self.frame[column].dtype != pl.String:
             return self.dates(column)
         text = pl.col(column)
-        return self._with(pl.when(~text.str.strip_chars().str.contains(pattern)).then(text)).dates(
-            column
-        )
+        table = self._with(pl.when(~text.str.strip_chars().str.contains(pattern)).then(text))
+        is_monthly = table.frame[column].drop_nulls().head(1).str.contains(_MONTH).any()
+        return table.starts(column) if is_monthly else table.dates(column)
 
     def flags(self, column: str) -> pl.Series:
         if self.frame[column].dtype == pl.Boolean:
@@ -175,6 +178,10 @@ class UserTable:
         flags = text.replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
         self._refuse_cells(column, flags.is_null() & ~self.is_blank(column), "true or false")
         return flags
+
+    def passing(self, test: RowTest) -> pl.Series:
+        cells = self.frame[self.require(test.column)]
+        return Cells(RawTable(self.files, self._options)).passing(cells, test)
 
     def is_blank(self, column: str) -> pl.Series:
         return self.text(column).str.to_lowercase().is_in([*BLANKS, "nat"]).fill_null(True)

@@ -8,12 +8,10 @@ from ltvtool.activity import Needs
 from ltvtool.errors import InputError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells import labels
-from ltvtool.ingest.cells.columns import Cells
 from ltvtool.ingest.cells.dates import looks_like_dates
 from ltvtool.ingest.cells.enums import encode, values_of
 from ltvtool.ingest.cells.letter_case import count_spellings
 from ltvtool.ingest.engine.runs import Run, number_ids
-from ltvtool.ingest.files.batches import RawTable
 from ltvtool.ingest.personal import HIDDEN, PERSONAL, personal_detail, tidy_for
 from ltvtool.ingest.rows.extras import MAX_ATTRIBUTE_VALUES, can_be_feature
 from ltvtool.ingest.rows.roles import RowTest
@@ -58,12 +56,11 @@ def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
         columns |= attributes_of(table, users, taken, options, needs, audit, notes)
     rows = pl.DataFrame(columns)
     tests = [test for test in map(RowTest.parse, options.where) if table.find(test.column)]
-    cells = Cells(RawTable(table.files, options))
     is_wanted = rows["user_id"].is_not_null()
     if anonymous := rows.height - int(is_wanted.sum()):
         notes.append(Note(f"{table.name}: left out {counted(anonymous, 'row')} with no user id."))
     for test in tests:
-        is_wanted &= cells.passing(table.frame[table.require(test.column)], test)
+        is_wanted &= table.passing(test)
         audit.columns.add(("users where", test.text))
     rows = rows.filter(is_wanted)
     if not rows.height:
@@ -72,6 +69,29 @@ def read_users(options: ReadOptions, needs: Needs, audit: Audit) -> UsersFile:
     rows = rows.drop("user_id").with_columns(user=positions)
     rows = _one_row_each(rows, len(ids), table.name, notes)
     return UsersFile(Run(ids, [rows]), bool(tests), notes)
+
+
+def ids_of(table: UserTable, options: ReadOptions) -> pl.Series:
+    return table.ids(_id_column(table, options))
+
+
+def attributes_by_id(
+    table: UserTable, ids: pl.Series, options: ReadOptions, needs: Needs, notes: list[Note]
+) -> dict[str, pl.Series]:
+    """The users file's attributes, for each of the ids of another table."""
+    own, taken = (
+        ids_of(table, options),
+        {_id_column(table, options), _install_column(table, options)},
+    )
+    if not (is_listed := ids.is_in(own.implode())).any():
+        raise InputError(f"No id in {table.name} is one of the table's.", "Check --user-col.")
+    if n_absent := int((~is_listed).sum()):
+        notes.append(Note(f"{table.name} lacks the users of {counted(n_absent, 'row')}."))
+    columns = attributes_of(table, own, taken, options, needs, Audit(), notes)
+    rows = pl.DataFrame({"user": own, **columns}).drop_nulls("user")
+    rows = _one_row_each(rows, rows["user"].n_unique(), table.name, notes)
+    found = ids.to_frame("user").join(rows, on="user", how="left", maintain_order="left")
+    return {name: found[name] for name in columns}
 
 
 def users_to_store(options: ReadOptions, needs: Needs) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from ltvtool.evaluation.gates import failed_gates
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.ingest.tables.schedule import read_dated_installs
 from ltvtool.jobs.contractual.one_offs import OneOffs
+from ltvtool.jobs.contractual.tables import stamped
 from ltvtool.options.fields import FamilyOptions
 from ltvtool.options.forecast import ForecastOptions, OutlookOptions
 from ltvtool.options.reading import ReadOptions
@@ -16,7 +17,6 @@ from ltvtool.report.pages.subscriptions.forecast import billing_page
 from ltvtool.result import Result
 from ltvtool.subscriptions.billing import BillingForecast
 from ltvtool.subscriptions.book import Book
-from ltvtool.subscriptions.grouping import with_attributes_of_users
 from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.replay import BillingReplay, metrics_of, replays
 from ltvtool.subscriptions.saved import SubscriptionModel
@@ -65,12 +65,13 @@ def _forecast(
     )
     others = OneOffs.of(data, terms, seed)
     billing, users = others.added_to(billing), others.added_to_users(users)
-    stamps = {"store_fee": asked.store_fee, "discount_rate": rate}
+    terms_used = {"store_fee": asked.store_fee, "discount_rate": rate}
+    stamps = {name: value for name, value in terms_used.items() if value}
     table = billing.table.with_columns(
         as_of=data.as_of_date,
         in_sample=data.as_of < model.renewals.as_of,
-        **{name: value for name, value in stamps.items() if value},
+        **stamps,
     )
-    users = users.with_columns(as_of=data.as_of_date, horizon=pl.lit(periods.n_days, pl.Int32))
+    users = stamped(users.with_columns(**stamps), model, data, periods.n_days)
     page = billing_page(model, data, billing, terms, record, others.notes)
-    return Result(page, table, model, {"per_user": with_attributes_of_users(users, data)})
+    return Result(page, table, model, {"per_user": users})

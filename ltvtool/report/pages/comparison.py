@@ -172,6 +172,8 @@ def _figures(comparison: Comparison, nouns: Nouns) -> list[Block]:
     ]
     if (lifetime := comparison.lifetime) and lifetime.forecast_share:
         lasting = f"the effect seen from day {lifetime.late_from} on is taken to last"
+        if lifetime.late_from is None:
+            lasting = "renewals of today's subscribers, at the same chances in every arm"
         share = lifetime.forecast_share
         figures.append(Figure("forecast_share", "Share of LTV forecast", share, "percent", lasting))
     return figures

@@ -2,8 +2,9 @@
 
 surface.py      what an average install brings, by age, calendar and cohort
 groups.py       how each campaign or country differs from that
+calibration.py  what those two miss of each band, and the largest outlier
 persistence.py  how much of a row's own record carries on
-model.py        the three together, and the part that is saved
+model.py        all of them together, and the part that is saved
 valuation.py    a fit carried to a horizon: LTV, its interval, ROAS and payback
 past_error.py   the same fit from earlier dates, beside chain_ladder.py
 """

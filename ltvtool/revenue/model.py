@@ -11,6 +11,7 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.features.revenue_table import RevenueTable
 from ltvtool.modelfile import Model
+from ltvtool.revenue.calibration import Calibration
 from ltvtool.revenue.groups import RowEffects
 from ltvtool.revenue.persistence import Persistence
 from ltvtool.revenue.surface import Surface, fit_surface
@@ -48,6 +49,7 @@ class TableFit:
     table: RevenueTable
     surface: Surface
     effects: RowEffects
+    calibration: Calibration
     persistence: Persistence
 
     @classmethod
@@ -70,7 +72,9 @@ class TableFit:
         usual = surface.expected(table)
         effects = RowEffects.fit(table, usual)
         expected = usual * effects.multiples(table.ages)
-        return cls(table, surface, effects, Persistence.fit(table, expected, surface.dispersion))
+        calibration = Calibration.fit(table, expected, surface.dispersion)
+        persistence = Persistence.fit(table, expected * calibration.by_band, surface.dispersion)
+        return cls(table, surface, effects, calibration, persistence)
 
     def bands(self, ages: IntArray) -> Bands:
         """Through the last of these ages, in bands that end at each of them and of the table's."""
@@ -89,6 +93,7 @@ class TableFit:
         share = past.clip(1e-200)
         whole = np.add.reduceat(share, np.unique(cell, return_index=True)[1], axis=1)[:, cell]
         multiples = self.effects.multiples(ages) * self.persistence.multiples(ages)
+        multiples *= self.calibration.multiples(ages)
         to_come = (future + np.where(is_known, 0, past)) * multiples * table.installs[:, None]
         kept = ages <= horizon
         return Bands(ages[kept], (earned * (share / whole))[:, kept], to_come[:, kept])

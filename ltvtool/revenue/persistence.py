@@ -21,7 +21,6 @@ from ltvtool.revenue.constants import (
     FADES,
     FIRST_WEIGHTS,
     FORGETTING,
-    ORIGIN_EVIDENCE,
     PSEUDO_COUNT_DAYS,
     PSEUDO_COUNTS,
 )
@@ -77,9 +76,7 @@ class Persistence:
         actual, forecast = (np.concatenate(part, axis=-1) for part in zip(*trials, strict=True))
         mean = forecast.mean(axis=(0, 1))
         dispersion = max(float(np.square(actual - mean).sum() / mean.sum()), least_dispersion)
-        evidence = (
-            (np.log(forecast) @ actual - forecast.sum(axis=-1)) / dispersion * ORIGIN_EVIDENCE
-        )
+        evidence = (np.log(forecast) @ actual - forecast.sum(axis=-1)) / dispersion
         weights = np.exp(evidence - evidence.max())
         return cls(
             weights / weights.sum() @ (records(last_known) - 1), ages[last_known], dispersion

@@ -100,7 +100,12 @@ class Surface:
 
     def calendar_factors(self, n_ages: int) -> FloatArray:
         days = self.dates.origin + np.arange(self.dates.n_days(n_ages))
-        return self.calendar.path(days).mean if self.calendar else np.ones(len(days))
+        if self.calendar is None:
+            return np.ones(len(days))
+        path, today = self.calendar.path(days), self.dates.today
+        usual = np.exp(np.log(path.level[: today + 1]).mean())
+        returned = -np.expm1(-(days - days[today]).clip(0) / tuned.REVERSION_DAYS)
+        return np.asarray(path.mean * (usual / path.level) ** returned)
 
     def later(self, n_ages: int) -> FloatArray:
         """Cohorts by ages, without the calendar or the first band."""

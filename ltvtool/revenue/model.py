@@ -11,7 +11,7 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.features.revenue_table import RevenueTable
 from ltvtool.modelfile import Model
-from ltvtool.revenue.calibration import Calibration
+from ltvtool.revenue.calibration import band_corrections
 from ltvtool.revenue.groups import RowEffects
 from ltvtool.revenue.persistence import Persistence
 from ltvtool.revenue.surface import Surface, fit_surface
@@ -49,7 +49,7 @@ class TableFit:
     table: RevenueTable
     surface: Surface
     effects: RowEffects
-    calibration: Calibration
+    corrections: FloatArray
     persistence: Persistence
 
     @classmethod
@@ -72,9 +72,9 @@ class TableFit:
         usual = surface.expected(table)
         effects = RowEffects.fit(table, usual)
         expected = usual * effects.multiples(table.ages)
-        calibration = Calibration.fit(table, expected, surface.dispersion)
-        persistence = Persistence.fit(table, expected * calibration.by_band, surface.dispersion)
-        return cls(table, surface, effects, calibration, persistence)
+        corrections = band_corrections(table, expected, surface.dispersion)
+        persistence = Persistence.fit(table, expected * corrections, surface.dispersion)
+        return cls(table, surface, effects, corrections, persistence)
 
     def bands(self, ages: IntArray) -> Bands:
         """Through the last of these ages, in bands that end at each of them and of the table's."""
@@ -93,7 +93,7 @@ class TableFit:
         share = past.clip(1e-200)
         whole = np.add.reduceat(share, np.unique(cell, return_index=True)[1], axis=1)[:, cell]
         multiples = self.effects.multiples(ages) * self.persistence.multiples(ages)
-        multiples *= self.calibration.multiples(ages)
+        multiples *= np.append(self.corrections, 1)[cell]
         to_come = (future + np.where(is_known, 0, past)) * multiples * table.installs[:, None]
         kept = ages <= horizon
         return Bands(ages[kept], (earned * (share / whole))[:, kept], to_come[:, kept])

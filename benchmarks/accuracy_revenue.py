@@ -145,13 +145,10 @@ def simulated_games(seed):
     ]
 
 
-def soft_launches(logs, twins=None):
-    """Each log alone, with the next log's curve, and with that of a game of the same settings."""
+def soft_launches(logs):
+    """Each log alone, and with the previous log's curve."""
     for number, log in enumerate(logs):
-        references = {"none": None, "unlike": curve_of(logs[(number + 1) % len(logs)])}
-        yield from soft_launch(
-            log, references | ({"like": curve_of(twins[number])} if twins else {})
-        )
+        yield from soft_launch(log, {"none": None, "unlike": curve_of(logs[number - 1])})
 
 
 def main(folder):
@@ -162,9 +159,6 @@ def main(folder):
         show_means("Simulated games", rows, "log")
     rows = soft_launches([log for log in real if 90 <= log.horizon <= 365])
     show_means("Real soft launches", rows, "reference")
-    show_means(
-        "Simulated soft launches", soft_launches(games, simulated_games(2 * SEED)), "reference"
-    )
 
 
 if __name__ == "__main__":

@@ -347,7 +347,16 @@ def fit_revenue(
     ad_share: float | str | None = ...,
     max_bias: float | str | None = ...,
     max_mape: float | str | None = ...,
-    **reading: Unpack[_Reading],
+    revenue_col: str | None = ...,
+    revenue_scale: float | str | None = ...,
+    rate: str | Sequence[str] | Mapping[str, Any] | None = ...,
+    as_of: date | str | None = ...,
+    timezone: str | None = ...,
+    separator: str | None = ...,
+    encoding: str | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    date_order: Literal['dmy', 'mdy', 'ymd'] | None = ...,
+    memory_limit: int | str | None = ...,
 ) -> Result:
     """Carry a table of cumulative revenue by cohort to the horizon.
 
@@ -369,6 +378,16 @@ def fit_revenue(
         ad_share: The part of revenue that is from ads. Default: the table's, or 0.
         max_bias: Fail on a larger bias, up or down, as in 10%.
         max_mape: Fail on a larger MAPE.
+        revenue_col: Column of revenue, or A+B for a sum.
+        revenue_scale: Multiply revenue; 0.01 for cents. Default: 1.0.
+        rate: Convert a currency, as in EUR=1.08.
+        as_of: The last day that counts. Default: the data's.
+        timezone: The zone of calendar days. Default: UTC.
+        separator: CSV separator. Default: recognise.
+        encoding: Text encoding. Default: UTF-8.
+        decimal: Decimal mark.
+        date_order: Order of day, month and year, where dates leave it open.
+        memory_limit: Bound the run, as in 4GB.
     """
 
 def forecast(

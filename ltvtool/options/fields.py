@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from inspect import isclass
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 from pydantic.fields import FieldInfo
@@ -52,6 +52,9 @@ class Options(BaseModel):
     """A field that is itself an Options model lends its keywords, so groups can be shared."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    # For a group of which this job can use only a part: the keywords that it offers.
+    only: ClassVar[Mapping[str, Collection[str]]] = {}
 
     _ambient: frozenset[str] = PrivateAttr(frozenset())
 
@@ -181,7 +184,8 @@ def _keywords(model: type[Options]) -> dict[str, Keyword]:
     groups = dict(_groups(model))
     found: dict[str, Keyword] = {}
     for name, field in model.model_fields.items():
-        found |= groups[name].keywords() if name in groups else {name: Keyword.of(name, field)}
+        own = groups[name].keywords() if name in groups else {name: Keyword.of(name, field)}
+        found |= {it: own[it] for it in own if it in model.only.get(name, own)}
     return found
 
 

@@ -1,15 +1,16 @@
 """The options of `fit-revenue`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from ltvtool.days import Period
 from ltvtool.options.fields import OWN, Options, option
 from ltvtool.options.ltv import DEFAULT_HORIZON, MAX_HORIZON
-from ltvtool.options.reading import ReadOptions
+from ltvtool.options.reading import TABLE_OPTIONS, WITHOUT_A_LOG, ReadOptions
 from ltvtool.options.shared import ECONOMICS, Discounting, MapeGates, Reference, StoreFee
 from ltvtool.options.values import By, Share, parse_days, parsed_by
 
 TABLE = "Input: the cohort table"
+REVENUE_TABLE_OPTIONS = ("revenue_col", "revenue_scale", "rate")
 
 
 class RevenueColumns(Options):
@@ -29,6 +30,8 @@ class NetRevenueOptions(Discounting, StoreFee):
 
 
 class FitRevenueOptions(Reference):
+    only: ClassVar = {"reading": ("as_of", *REVENUE_TABLE_OPTIONS, *TABLE_OPTIONS, *WITHOUT_A_LOG)}
+
     horizon: Annotated[int, parsed_by(parse_days, most=MAX_HORIZON)] = option(
         OWN, "DAYS", "LTV through this day of a user's life.", DEFAULT_HORIZON
     )

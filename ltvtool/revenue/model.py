@@ -1,7 +1,7 @@
 """A table's fit: the average install, times each row's groups, times its own record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from ltvtool.revenue.persistence import Persistence
 from ltvtool.revenue.surface import Surface, fit_surface
 from ltvtool.value import constants
 from ltvtool.value.age_curve import AgeCurve
+from ltvtool.value.reference import borrowing
 
 KIND = "revenue"
 
@@ -65,10 +66,12 @@ class TableFit:
                 "curve to fit.",
                 hint="It takes a cohort that is known at two ages.",
             )
-        draft = fit_surface(table, events, reference)
+        draft = fit_surface(table, events)
         # Groups come before cohorts, or a change in their mix would count twice.
         multiples = RowEffects.fit(table, draft.expected(table)).multiples(table.ages)
-        surface = fit_surface(table, events, reference, draft, multiples)
+        surface = fit_surface(table, events, draft, multiples)
+        if reference:
+            surface = replace(surface, age=borrowing(surface.age, reference))
         usual = surface.expected(table)
         effects = RowEffects.fit(table, usual)
         expected = usual * effects.multiples(table.ages)

@@ -137,7 +137,6 @@ class Surface:
 def fit_surface(
     table: RevenueTable,
     events: Sequence[CalendarEvent],
-    reference: AgeCurve | None,
     draft: Surface | None = None,
     multiples: FloatArray | float = 1.0,
 ) -> Surface:
@@ -161,9 +160,7 @@ def fit_surface(
         fitted = cells.exposure * seasons * surface.later(cells.n_ages)
         cells = cells.winsorised(fitted, dispersion, tuned.WINSORISED_SDS)
     for _ in range(_SWEEPS):
-        surface = replace(
-            surface, age=cells.age_curve(surface, seasons, realised, prior, reference)
-        )
+        surface = replace(surface, age=cells.age_curve(surface, seasons, realised, prior))
         if draft:
             quality, realised = cells.cohorts(surface, seasons)
             surface = replace(surface, quality=quality)
@@ -226,7 +223,6 @@ class _Cells:
         seasons: FloatArray,
         realised: FloatArray,
         prior: FloatArray,
-        reference: AgeCurve | None,
     ) -> AgeCurve:
         fitted = self.exposure * seasons * surface.later(self.n_ages)
         ago = self.dates.today - self.dates.end[:, None] - self.table.ages
@@ -235,9 +231,7 @@ class _Cells:
         exposure = realised @ (self.exposure * seasons * recency)
         dispersion = surface.dispersion * np.average(recency, weights=fitted)
         starts = self.table.band_starts[1:]
-        share = constants.REFERENCE_SD_SHARE if reference else 1
-        sds = [share * sd for sd in constants.VISIT_AGE_SDS]
-        prior = reference.trend(len(prior)) if reference else prior
+        sds = constants.VISIT_AGE_SDS
         curve = fit_age_curve(actual, exposure, dispersion, prior, sds, _CLOCK.cycle, starts)
         # A table cannot show a rise within its last band, so the tail starts from no more than
         # the band's mean.
@@ -245,8 +239,7 @@ class _Cells:
         level, bumps = curve.smooth.copy(), curve.bumps.copy()
         if level[-1] > level[last].mean():
             level[last], bumps[last] = level[last].mean(), bumps[last].mean()
-        curve = replace(curve, smooth=level, bumps=bumps)
-        return curve.borrowing(reference) if reference else curve
+        return replace(curve, smooth=level, bumps=bumps)
 
     def cohorts(self, surface: Surface, seasons: FloatArray) -> tuple[FloatArray, FloatArray]:
         """By cohort: the quality that lasts from one to the next, and that which each realised."""

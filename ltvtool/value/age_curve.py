@@ -3,17 +3,17 @@
     log rate(age) = log prior(age) + slope * x + integrated random walk(x) + random walk(x) + band
 
 with x = log(age + 2). Past the oldest age seen, the curve keeps its last slope in x, steepens a
-little, and never rises. With a reference, an older game's curve, the tail lies between the
-curve's own and the reference's.
+little, and never rises. A young curve's slope is mostly onboarding, so it gives way to the usual
+one. With an older game's curve, the tail is borrowed (reference.py).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
-from ltvtool.value.constants import REFERENCE_WEIGHT, STEEPENING, USUAL_SLOPE
+from ltvtool.value.constants import SPEND_GROWTH, STEEPENING, USUAL_SLOPE, YOUNG_SLOPE_DAYS
 from ltvtool.value.smoothing import credible_ratios, cycle_factors, smooth, sums
 
 _BAND_GROWTH = 0.35  # A band's width over its age, until it is a month wide.
@@ -26,7 +26,7 @@ class AgeCurve:
     """`smooth` and `bumps` run from age 0 to the oldest age seen. Age 0 is modelled apart.
 
     `borrowed` is the log of the factor by which a reference moves each age after those. Its last
-    holds for all that follow.
+    holds for all that follow. `evidence` is how many independent payments each age rests on.
     """
 
     smooth: SavedFloats
@@ -34,6 +34,7 @@ class AgeCurve:
     cycle: SavedFloats
     last_slope: float
     borrowed: SavedFloats = field(default_factory=lambda: np.zeros(1))
+    evidence: SavedFloats = field(default_factory=lambda: np.zeros(1))
 
     def __post_init__(self) -> None:
         arrays = (self.smooth, self.bumps, self.cycle, np.exp(self.borrowed.clip(-1, 1)))
@@ -66,14 +67,6 @@ class AgeCurve:
         beyond = ages - len(self.smooth)
         return np.abs(self.borrowed.take(beyond, mode="clip")) * (beyond >= 0)
 
-    def borrowing(self, reference: "AgeCurve") -> "AgeCurve":
-        """With a tail that follows the reference's, through the ages that only it has seen."""
-        n_ages = reference.oldest_age + 1
-        if n_ages <= len(self.smooth):
-            return self
-        gap = np.log(reference.trend(n_ages) / self.trend(n_ages))[self.oldest_age :]
-        return replace(self, borrowed=REFERENCE_WEIGHT * (gap[1:] - gap[0]))
-
 
 def usual_curve(n_ages: int) -> FloatArray:
     x = np.log((np.arange(n_ages) + 2) / 30)
@@ -99,40 +92,42 @@ def fit_age_curve(
     # The first week falls too steeply to tell of a cycle.
     cycle = cycle_factors(actual, expected * (ages >= 7), dispersion, 0, cycle_length)
     expected *= np.resize(cycle, oldest + 1)
-    firsts = _band_starts(oldest)
+    firsts = band_starts(oldest)
     if starts is not None:
         firsts = np.unique(starts[(np.searchsorted(starts, firsts, side="right") - 1).clip(0)])
     band = np.searchsorted(firsts[firsts <= oldest], ages, side="right")
     seen = np.bincount(band, expected) > 0
     x = np.log(np.bincount(band, ages) / np.bincount(band) + 2)[seen]
     totals = sums(band, actual)[seen], sums(band, expected)[seen]
-    posterior = smooth(*totals, dispersion, [*_kernels(x, x), np.eye(len(x))], sds)
+    posterior = smooth(*totals, dispersion, [*age_kernels(x, x), np.eye(len(x))], sds)
 
     further = np.arange(int(_SLOPE_SPAN * oldest) + 2)
-    kernels = [*_kernels(np.log(further + 2), x), np.zeros((len(further), len(x)))]
+    kernels = [*age_kernels(np.log(further + 2), x), np.zeros((len(further), len(x)))]
     deviation = np.exp(posterior.components(kernels).sum(axis=0) + posterior.height)
     curve = prior[further] * deviation
     by_band = np.ones(len(seen))
     by_band[seen] = np.exp(posterior.variances[-1] * posterior.dual)
     fitted = expected * deviation[ages] * by_band[band]
+    own_slope = np.log(curve[-1] / curve[oldest]) / np.log((further[-1] + 2) / (oldest + 2))
+    usual_slope = USUAL_SLOPE + SPEND_GROWTH - STEEPENING * np.log((oldest + 2) / 30)
+    youth = np.exp(-oldest / YOUNG_SLOPE_DAYS)
     return AgeCurve(
         smooth=curve[ages],
         bumps=by_band[band] * credible_ratios(actual, fitted, dispersion),
         cycle=cycle,
-        last_slope=float(
-            np.log(curve[-1] / curve[oldest]) / np.log((further[-1] + 2) / (oldest + 2))
-        ),
+        last_slope=float(own_slope + youth * (usual_slope - own_slope)),
+        evidence=fitted / dispersion,
     )
 
 
-def _band_starts(oldest: int) -> IntArray:
+def band_starts(oldest: int) -> IntArray:
     starts = [1]
     while (age := starts[-1]) <= oldest:
         starts.append(age + max(1, int(min(age * _BAND_GROWTH, max(30, age * _OLD_BAND_GROWTH)))))
     return np.array(starts)
 
 
-def _kernels(one: FloatArray, other: FloatArray) -> list[FloatArray]:
+def age_kernels(one: FloatArray, other: FloatArray) -> list[FloatArray]:
     one, other = (one[:, None] - 1).clip(0), other - 1
     low, high = np.minimum(one, other), np.maximum(one, other)
     return [one * other, low**2 * (3 * high - low) / 6, low]

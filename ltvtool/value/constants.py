@@ -48,9 +48,11 @@ SHORTEST_HALF_LIFE = 21
 USUAL_SLOPE = -0.6
 STEEPENING = 0.1
 SPEND_GROWTH = 0.12  # Payers outstay others, so money per visit grows as this power of age.
-# With --reference. Set by hand: a weight of 0.9 did worse with unlike logs (docs/fit-revenue.md).
-REFERENCE_WEIGHT = 0.6  # Of the reference's tail against the curve's own, in logs.
-REFERENCE_SD_SHARE = 0.6  # A game is nearer to its reference than to the usual curve.
+# The usual slope's weight in the tail falls by e with so many days of age seen (tuned).
+YOUNG_SLOPE_DAYS = 60
+# With --reference: how far a like, a related and an unlike game's curve stray from it, in slope,
+# curvature and a random walk, each with its chance beforehand (tuned).
+REFERENCE_KINSHIPS = {(0.05, 0.02, 0.1): 0.6, (0.2, 0.04, 0.1): 0.25, (0.35, 0.15, 0.1): 0.15}
 
 # ---- Whales (tuned) ----
 

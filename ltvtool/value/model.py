@@ -25,7 +25,7 @@ from ltvtool.value.clock import Clock
 from ltvtool.value.histories import RevenueHistories, Stream
 from ltvtool.value.newcomers import Newcomers
 from ltvtool.value.outlook import Outlook
-from ltvtool.value.reference import ReferenceCurves
+from ltvtool.value.reference import ReferenceCurves, borrowing
 from ltvtool.value.series import CalendarSeries
 from ltvtool.value.snapshots import hats
 from ltvtool.value.stream import MEMBERS, StreamModel
@@ -114,7 +114,7 @@ class ValueModel:
         """With each stream's tail drawn toward an older game's."""
         streams = []
         for one in self.streams:
-            age = one.baseline.age.borrowing(reference.curve(one.baseline.stream))
+            age = borrowing(one.baseline.age, reference.curve(one.baseline.stream))
             streams.append(replace(one, baseline=replace(one.baseline, age=age)))
         return replace(self, streams=tuple(streams))
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import ltvtool
 from ltvtool.options.fields import Options
-from ltvtool.options.reading import ReadOptions
+from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 
 LOG = "events.csv --users users.csv"
 COSTS = "--costs costs.csv"
@@ -48,12 +48,11 @@ USES = {
     ],
     "run": [f"{LOG} {COSTS} --horizon 30 --window 7 --skip backtest -o out"],
 }
-# `ingest` refuses the first five, and keeps the rest for the readers of its store. `fit-revenue`
-# reads no log, and refuses the flags for one.
+# `ingest` refuses the first five, and keeps the rest for the readers of its store.
 ELSEWHERE = {
     "ingest": {"as_of", "ignore_user", "keep_user", "start_col", "end_col"}
     | {"session_event", "settle_days", "outage", "closed", "billing"},
-    "fit-revenue": set(ReadOptions.model_fields),
+    "fit-revenue": set(TABLE_OPTIONS),
 }
 
 
@@ -97,5 +96,5 @@ def test_a_flag_for_logs_is_refused_where_no_log_is_read(flag):
     with pytest.raises(ltvtool.LtvError, match="cannot be used with --points"):
         ltvtool.fit_retention(points="1=40%,3=27%,7=19%", **flag)
     cohorts = pl.DataFrame({"date": ["2024-01-01"], "installs": 90, "ltv_d1": 0.1, "ltv_d7": 0.3})
-    with pytest.raises(ltvtool.LtvError, match="table of cumulative revenue"):
+    with pytest.raises(ltvtool.LtvError, match="is not an option here"):
         ltvtool.fit_revenue(cohorts, **flag)

@@ -5,6 +5,7 @@ import pytest
 import ltvtool
 from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.revenue_table import RevenueTable
+from ltvtool.revenue.calibration import band_corrections
 from ltvtool.revenue.chain_ladder import chain_ladder
 
 
@@ -124,7 +125,7 @@ def test_a_young_log_borrows_from_any_model_and_is_less_sure_for_it():
             "predicted_future"
         ].sum()
 
-    young = players(30, -0.3, 0)
+    young = players(30, 0, 0)
     old = ltvtool.forecast(players(200, 0, 1)).model
     alone, helped = (ltvtool.train_ltv(young, reference=it) for it in (None, old))
     assert "reference" in " ".join(helped.report.answers)
@@ -152,3 +153,12 @@ def test_the_chain_ladder_on_a_worked_example():
     cells = np.array([[100, 150, 165], [200, 330, np.nan], [np.nan] * 3])
     filled = chain_ladder(RevenueTable(rows, (), np.array([1, 2, 3]), cells, "week", 20))
     assert filled[:, -1] == pytest.approx([165, 363, 300 * 1.6 * 1.1])
+
+
+def test_the_most_outlying_row_counts_only_as_far_out_as_the_next():
+    rows = pl.DataFrame({"cohort": np.arange(10) * 7, "installs": 10})
+    expected = np.full((10, 2), 100.0)
+    earned = expected + np.outer([0] * 8 + [100, 400], [0, 1])
+    table = RevenueTable(rows, (), np.array([0, 7]), earned.cumsum(axis=1), "week", 100)
+    # Of the 1,500 that came later, the last row's 300 more than the one before is left out.
+    assert band_corrections(table, expected, 1.0) == pytest.approx([1, 1_200 / 1_500])

@@ -163,3 +163,10 @@ def test_a_bad_table_gets_a_message_that_names_the_cause(message, tmp_path):
     (tmp_path / "table.csv").write_text(BAD[message].replace("|", "\n"))
     with pytest.raises(InputError, match=message):
         fitted(tmp_path / "table.csv")
+
+
+def test_groups_that_differ_only_in_letter_case_are_one(game):
+    table = game.table()
+    shouted = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.col("channel").str.to_uppercase())
+    mixed = table.with_columns(shouted.otherwise("channel"))
+    assert_frame_equal(fitted(mixed).table, fitted(table).table)

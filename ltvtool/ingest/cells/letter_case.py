@@ -31,3 +31,12 @@ def usual_spellings(schema: pl.Schema, audit: Audit) -> dict[str, dict[str, str]
                 for rare in set(values) - {usual}:
                     found.setdefault(column, {})[rare] = usual
     return found
+
+
+def in_usual_spelling(text: pl.Series) -> pl.Series:
+    """The same for one whole column of text."""
+    value = pl.col("value")
+    counted = text.to_frame("value").with_columns(count=pl.len().over(value))
+    folded = value.str.normalize("NFKC").str.to_lowercase()
+    usual = value.sort_by("count", value, descending=[True, False]).first().over(folded)
+    return counted.select(usual.alias(text.name)).to_series()

@@ -31,6 +31,7 @@ from ltvtool.ingest.tables.user_table import UserTable, table_of
 from ltvtool.modelfile import is_model_file
 from ltvtool.names import find_name, snake_case
 from ltvtool.options.reading import ReadOptions
+from ltvtool.options.revenue import REVENUE_TABLE_OPTIONS
 from ltvtool.paths import is_store
 
 
@@ -64,7 +65,7 @@ RETENTION = Kind("retention table", "`fit-retention` accepts it in place of even
 REVENUE = Kind(
     "table of cumulative revenue",
     "Its cells are money or keep rising. `fit-revenue` reads it.",
-    ("revenue_col", "revenue_scale", "rate"),
+    REVENUE_TABLE_OPTIONS,
 )
 COSTS = Kind("table of costs", "Pass it to `predict` or `run` as --costs.")
 SUBSCRIPTIONS = Kind(

@@ -12,6 +12,7 @@ from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.errors import InputError
 from ltvtool.features.revenue_table import OWN_COLUMNS
 from ltvtool.groups import UNKNOWN_GROUP
+from ltvtool.ingest.cells.letter_case import in_usual_spelling
 from ltvtool.ingest.personal import personal_detail
 from ltvtool.ingest.tables import retention_cells as layout
 from ltvtool.ingest.tables.cohort_headings import Heading
@@ -227,5 +228,6 @@ def _labels(
         )
         is_label = is_label and "currency" not in name and not personal_detail(column, text)
         if column not in used and (is_label or name in by):
-            labels[f"{name}_group" if name in OWN_COLUMNS else name] = text.fill_null(UNKNOWN_GROUP)
+            values = in_usual_spelling(text).fill_null(UNKNOWN_GROUP)
+            labels[f"{name}_group" if name in OWN_COLUMNS else name] = values
     return labels

@@ -88,13 +88,13 @@ TREE_PARAMS = {
 
 SAMPLE_USERS = 80_000
 SNAPSHOT_ROWS = 40_000
-REPLAY_SNAPSHOT_ROWS = 12_000  # At a past origin, which is judged on totals alone.
+REPLAY_SNAPSHOT_ROWS = 8_000  # At a past origin, which is judged on totals alone.
 USERS_AT_ONCE = 25_000  # Scored together. It bounds memory, and changes no figure.
 
 # ---- Rolling origins ----
 
 ORIGINS = 5
-LTV_ORIGINS = 3  # An LTV model is fitted twice, and at each date of a backtest.
+LTV_ORIGINS = 2  # An LTV model is fitted again at each date of a backtest.
 ORIGIN_STEP = 1 / 8  # Of the log's length, so that the oldest origin still has 3/8 of it.
 LONGEST_ORIGIN_STEP = 180
 WEIGHT_AGE_KNOTS = (7, 60, 400)

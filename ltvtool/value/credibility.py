@@ -97,11 +97,8 @@ def _terms(snapshots: ValueSnapshots) -> FloatArray:
 
 
 def _applied(coefficients: FloatArray, terms: FloatArray, by_age: FloatArray) -> FloatArray:
-    multiples = np.zeros((len(terms), len(coefficients)))
-    for knot, share in enumerate(by_age.T):
-        rows = np.flatnonzero(share)
-        multiples[rows] += terms[rows] @ coefficients[:, :, knot].T * share[rows, None]
-    return multiples
+    by_knot = terms @ coefficients.transpose(1, 2, 0).reshape(_N_TERMS, -1)
+    return np.asarray((by_age[:, None] @ by_knot.reshape(*by_age.shape, -1))[:, 0])
 
 
 def _fit(
@@ -122,9 +119,10 @@ def _fit(
     paid = earned > 0
     terms, by_age, labels = terms[paid], by_age[paid], (earned * weight)[paid]
     labels = labels * max(float(earned @ weight), 0) / max(labels.sum(), 1e-300)  # Net of refunds.
-    coefficients = prior
+    # Transposed, so that each step runs along whole rows of memory.
+    terms, by_age, coefficients = terms.T.copy(), by_age.T.copy(), prior
     for _ in range(constants.RULE_STEPS):
-        fitted = np.einsum("rk,rk->r", terms @ coefficients, by_age)
-        attributed = coefficients * (terms.T @ (by_age * (labels / fitted)[:, None]))
+        fitted = np.einsum("kr,kr->r", coefficients.T @ terms, by_age)
+        attributed = coefficients * (terms @ (by_age * (labels / fitted)).T)
         coefficients = (attributed + pseudo_count * prior) / (volume + pseudo_count)
     return np.asarray(coefficients)

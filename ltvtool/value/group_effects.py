@@ -17,6 +17,7 @@ import polars as pl
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
 from ltvtool.fitting.boosting import Encoding
 from ltvtool.value import constants
+from ltvtool.value.smoothing import sums
 from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots
 
 _N_LOADINGS = 4
@@ -124,14 +125,16 @@ def _step(
 ) -> tuple[FloatArray, FloatArray]:
     """Each group's shrunk Newton step along the loading, and the loading's mean in the group."""
 
-    def total(by_band: FloatArray) -> FloatArray:
-        return np.bincount(group, by_band.sum(axis=1), n_groups).astype(np.float64)
+    def by_group(values: FloatArray) -> FloatArray:
+        return sums(group, values, n_groups)
 
-    expected = expected * max(earned.sum(), 1e-9) / expected.sum()
-    centre = total(expected * loading) / total(expected).clip(1e-300) * is_slope
-    loading = loading - centre[group, None]
-    residual = ((earned - expected) * loading).sum(axis=1)
-    information = total(expected * loading**2).clip(1e-12)
+    ones, weighted = np.ones(expected.shape[1]), expected * loading
+    volume, moment, paid = expected @ ones, weighted @ ones, earned @ ones
+    scale = max(paid.sum(), 1e-9) / volume.sum()
+    centre = by_group(moment) / by_group(volume).clip(1e-300) * is_slope
+    residual = (earned * loading) @ ones - scale * moment - centre[group] * (paid - scale * volume)
+    spread = by_group((weighted * loading) @ ones) - centre**2 * by_group(volume)
+    information = (scale * spread).clip(1e-12)
     # A group's own squares miss the whale that it has not met yet; everyone's do not.
     squares = np.bincount(group, residual * np.bincount(user, residual)[user], n_groups)
     noise = (squares + information * squares.sum() / information.sum()) / 2

@@ -31,6 +31,7 @@ _BAND_LIKENESS = 0.7  # Of neighbouring bands' offsets: later ones rest on ever 
 _PSEUDO_PAYERS = 20  # A thinly observed band is taken to be as noisy as the rest.
 _LEAST_DISPERSION = 0.1  # In mean payments. Renewals can be too regular to show any noise.
 _WALK, _TREND, _YEARLY, _SHOCK = 0, 1, 3, 4  # Rows of `time_kernels`.
+_AXES = np.array([2, 1, 1, 1, 1, 0, 0])  # The row of `cells` on which each component depends.
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Recalibration:
             by_cell(earned)[seen],
             volume[seen],
             dispersion[cells[2]],
-            _kernels(cells, cells, rates.baseline.clock),
+            _kernels(cells, rates.baseline.clock),
             constants.RECALIBRATION_SDS,
             correlation=same_cohort * persistence ** np.abs(cells[2, :, None] - cells[2]),
         )
@@ -93,25 +94,27 @@ class Recalibration:
         snapshots, edges = outlook.snapshots, outlook.model.edges
         cohorts, first, nth = np.unique(snapshots.cohort, return_index=True, return_inverse=True)
         comes = snapshots.seen[first, None] + (edges[:-1] + edges[1:]) // 2
-        cells = np.array(
-            np.broadcast_arrays(cohorts[:, None], comes, np.arange(comes.shape[1]))
-        ).reshape(3, -1)
-        cells[:2] += outlook.rates.ticks[0]
-        logs = self.posterior.components(
-            _kernels(cells, self.cells, outlook.rates.baseline.clock)
-        ).sum(axis=0)
-        factors = np.exp((logs + self.posterior.height).clip(-10, 10)).reshape(comes.shape)
-        return np.asarray(factors[nth])
+        first_tick, clock = outlook.rates.ticks[0], outlook.rates.baseline.clock
+        places = (first_tick + cohorts[:, None], first_tick + comes, np.arange(comes.shape[1]))
+        logs = np.full(comes.shape, self.posterior.height)
+        for axis, place in enumerate(places):
+            distinct, position = np.unique(place, return_inverse=True)
+            apart = np.abs(distinct[:, None] - self.cells[axis])
+            kernel = (self.posterior.variances * (_AXES == axis)) @ _by_distance(apart.max(), clock)
+            logs += (kernel[apart] @ self.posterior.dual)[position]
+        return np.asarray(np.exp(logs.clip(-10, 10))[nth])
 
 
-def _kernels(one: IntArray, other: IntArray, clock: Clock) -> list[FloatArray]:
-    apart = np.abs(one[:, :, None] - other[:, None])
-    table = time_kernels(int(apart.max()), clock)
-    return [
-        _BAND_LIKENESS ** apart[2],
-        *(table[row][apart[1]] for row in (_WALK, _TREND, _YEARLY, _SHOCK)),
-        *(table[row][apart[0]] for row in (_WALK, _TREND)),
-    ]
+def _kernels(cells: IntArray, clock: Clock) -> list[FloatArray]:
+    apart = np.abs(cells[:, :, None] - cells[:, None])
+    table = _by_distance(apart.max(), clock)
+    return [kernel[apart[axis]] for kernel, axis in zip(table, _AXES, strict=True)]
+
+
+def _by_distance(longest: int, clock: Clock) -> FloatArray:
+    """Components by the distance along the axis of each."""
+    in_time = time_kernels(longest, clock)[[_WALK, _TREND, _YEARLY, _SHOCK, _WALK, _TREND]]
+    return np.vstack([_BAND_LIKENESS ** np.arange(longest + 1), in_time])
 
 
 def _noise(residual: FloatArray, expected: FloatArray) -> tuple[FloatArray, float]:

@@ -48,7 +48,8 @@ class Encoding:
             if features.encoding != self:
                 raise ValueError("The matrix was not encoded for this model.")
             return features
-        missing = [name for name in self.names if name not in features.schema]
+        columns = features.to_dict()
+        missing = [name for name in self.names if name not in columns]
         if missing:
             raise InputError(
                 f"The model needs columns that the data lacks: {', '.join(missing)}.",
@@ -57,7 +58,8 @@ class Encoding:
         values = np.empty((features.height, len(self.names)), dtype=np.float32, order="F")
         for index, name in enumerate(self.names):
             # Renamed, as polars takes a name such as ^a$ for a pattern.
-            values[:, index] = self._numbers(name, features.get_column(name).rename("value"))
+            numbers = self._numbers(name, columns[name].rename("value"))
+            values[:, index] = numbers.clip(-_LARGEST, _LARGEST)
         return Matrix(self, values)
 
     def _numbers(self, name: str, column: pl.Series) -> NDArray[Any]:
@@ -71,7 +73,7 @@ class Encoding:
                 f"{name!r} held numbers in training, but now holds {first!r}.",
                 hint="Mend the column, or train again.",
             )
-        return numbers.clip(-_LARGEST, _LARGEST).to_numpy()
+        return numbers.to_numpy()
 
 
 @dataclass(frozen=True)

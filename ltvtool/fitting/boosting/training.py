@@ -26,6 +26,7 @@ _LINKS: dict[str, Link] = {
     "poisson": "log",
     "tweedie": "log",
 }
+_ROWS_FOR_BINS = 20_000  # Hundreds to a bin. Sorting more takes as long as growing the trees.
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,10 @@ def _settings(params: Mapping[str, Any], seed: int) -> Params:
         "num_leaves": 31,
         # LightGBM ignores bagging_fraction unless it is also told how often to draw.
         "bagging_freq": int(params.get("bagging_fraction", 1) < 1),
-        "force_row_wise": True,
+        # Dense columns train twice as fast as rows on tables of this width.
+        "force_col_wise": True,
+        "is_enable_sparse": False,
+        "bin_construct_sample_cnt": _ROWS_FOR_BINS,
         **params,
         "seed": seed % 2**31,
         "deterministic": True,

@@ -58,8 +58,9 @@ REFERENCE_KINSHIPS = {(0.05, 0.02, 0.1): 0.6, (0.2, 0.04, 0.1): 0.25, (0.35, 0.1
 
 WINSORISED_SHARE = 0.002  # Of the days with a payment.
 CALENDAR_WINSORISED_SHARE = 0.015  # A week has few payments, so its cap is lower.
-ROW_WINSORISED_SHARE = 0.02  # Of the snapshots followed by a payment.
+ROW_WINSORISED_SHARE = 0.05  # Of the snapshots followed by a payment.
 FEWEST_WINSORISED = 5
+LONE_WHALE = 3
 
 # ---- Snapshots ----
 

@@ -23,6 +23,7 @@ from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots
 _N_LOADINGS = 4
 _MOST_ATTRIBUTES = 12
 _SPREADS = np.array([0.02, 0.05, 0.08, 0.12, 0.18, 0.27, 0.5, 1.0])  # Equally likely beforehand.
+_TAIL_SCALES, _TAIL_CHANCES = np.array([[1, 3, 9], [0.8, 0.17, 0.03]])  # About Student's t of 2.
 _RECENT_INSTALL_DAYS = 60
 _LARGEST_STEP = 2.5
 
@@ -145,9 +146,14 @@ def _step(
 
 
 def _shrunk(estimate: FloatArray, variance: FloatArray) -> FloatArray:
-    """Posterior means, averaged over how far apart the groups may truly be."""
-    spread = _SPREADS[:, None] ** 2
+    """Posterior means, averaged over how far apart the groups may truly be.
+
+    The prior has heavy tails, so that one odd group is not pulled back by many that are alike.
+    """
+    spread = np.square(_SPREADS[:, None, None] * _TAIL_SCALES[:, None])
     both = spread + variance.clip(1e-12)
-    evidence = -(estimate**2 / both + np.log(both)).sum(axis=1) / 2
+    density = _TAIL_CHANCES[:, None] * np.exp(-(estimate**2 / both).clip(0, 600) / 2) / np.sqrt(both)
+    kept = (density * spread / both).sum(axis=1) / density.sum(axis=1)
+    evidence = np.log(density.sum(axis=1)).sum(axis=1)
     weight = np.exp(evidence - evidence.max())
-    return np.asarray(estimate * (weight @ (spread / both)) / weight.sum())
+    return np.asarray(estimate * (weight @ kept) / weight.sum())

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
+from ltvtool.value.whales import winsorised_by_size
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
@@ -168,27 +169,10 @@ class TrainingSnapshots:
         )
 
     def winsorised(self, expected: FloatArray) -> FloatArray:
-        """`earned` with the largest residuals winsorised, and their excess spread over everyone.
-
-        Whales are real revenue, but which week or channel they fall in is chance.
-        """
-        total, usual = self.earned.sum(axis=1), expected.sum(axis=1)
-        residuals = np.sort((total - usual)[total > 0])[::-1]
-        rank = max(
-            constants.FEWEST_WINSORISED, int(constants.ROW_WINSORISED_SHARE * len(residuals))
-        )
-        if len(residuals) <= 4 * rank:
-            return self.earned
-        kept = np.minimum(total, usual + max(residuals[rank], 0))
-        excess = np.sort((total - kept) * self.weight)[::-1]
-        gross = 1 + (min(excess[0], excess[1:6].sum()) + excess[1:].sum()) / max(
-            float(self.weight @ np.abs(kept)), 1.0
-        )
-        return np.asarray(
-            self.earned
-            * np.divide(kept, total, out=np.ones(len(kept)), where=total > 0)[:, None]
-            * gross
-        )
+        """`earned` with the largest amounts winsorised, among cells of which as much was expected."""
+        bands = zip(self.earned.T, expected.T, strict=True)
+        share = constants.ROW_WINSORISED_SHARE
+        return np.column_stack([winsorised_by_size(*band, self.weight, share) for band in bands])
 
     @property
     def ends(self) -> IntArray:

@@ -18,6 +18,7 @@ from ltvtool.economics.net_revenue import discount_factors
 from ltvtool.errors import UsageError
 from ltvtool.features.rfm import Counting
 from ltvtool.modelfile import Model
+from ltvtool.value.valuation import Valuation
 
 KIND = "p-alive"
 MAX_DISCOUNT_RATE = 1.0
@@ -27,7 +28,10 @@ _DISCOUNT_STEPS = 8
 
 @dataclass(frozen=True)
 class AliveModel(Model):
-    """`name` is the `--model` that was asked for, and `horizon` counts periods."""
+    """`name` is the `--model` that was asked for, and `horizon` counts periods.
+
+    Revenue is the `valuation`'s, where there is one and a log to score; else the `streams`'.
+    """
 
     kind = KIND
 
@@ -39,6 +43,7 @@ class AliveModel(Model):
     discount_rate: Annotated[float, Field(ge=0, le=MAX_DISCOUNT_RATE)]
     trained_through: date | None
     calendar: VisitCalendar | None = None
+    valuation: Valuation | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.horizon <= MAX_HORIZON_DAYS / DAYS_PER_PERIOD[self.counting.period]:

@@ -32,10 +32,8 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
         "expected_active_days": each.expected * lasting,
     }
     if can_price(model, source):
-        priced = _with_nothing_earned(users, missing_streams(model, source))
-        per_visit = sum(stream.per_visit(priced) for stream in model.streams)
-        discounts = model.discounts(histories, horizon, discount_rate)[groups]
-        columns["expected_revenue"] = each.expected * lasting * per_visit * discounts
+        visits = columns["expected_active_days"]
+        columns["expected_revenue"] = _revenue(model, source, visits, horizon, discount_rate)
     scores = rfm_scores(users)
     kept = [name for name in users.columns if name in ("user_id", "frequency", "recency", "age")]
     table = users.select(*kept, pl.col("^weight$"), **columns, **scores)
@@ -43,6 +41,21 @@ def score(model: AliveModel, source: Visits, horizon: int, discount_rate: float)
         segment=segment(model.counting.period, list(scores)),
         **_provenance(model, source, horizon, discount_rate),
     )
+
+
+def _revenue(
+    model: AliveModel, source: Visits, visits: FloatArray, horizon: int, discount_rate: float
+) -> FloatArray:
+    users, (histories, groups) = source.summary.users, source.grouped
+    if model.valuation and (log := source.activity):
+        n_days = model.counting.last_day(log.as_of, horizon) - log.as_of
+        values = model.valuation.of_log(log, n_days, discount_rate)
+        if values.height > users.height:
+            values = values.filter(pl.col("user_id").is_in(users["user_id"].implode()))
+        return values["expected_revenue"].to_numpy()
+    priced = _with_nothing_earned(users, missing_streams(model, source))
+    per_visit = sum(stream.per_visit(priced) for stream in model.streams)
+    return visits * per_visit * model.discounts(histories, horizon, discount_rate)[groups]
 
 
 def share_outlasting_outage(model: AliveModel, source: Visits, horizon: int) -> FloatArray:

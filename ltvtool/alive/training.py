@@ -16,6 +16,7 @@ from ltvtool.errors import NotEnoughDataError, UsageError
 from ltvtool.features.rfm import Counting
 from ltvtool.fitting.likelihood import Fit
 from ltvtool.options.alive import VisitOptions
+from ltvtool.value.valuation import Valuation
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,13 @@ def train(source: Visits, recipe: AliveRecipe) -> AliveFit:
             hint="Pass a longer log, or one with more users.",
         )
     folds: list[Fold] = []
-    calendar = None
+    calendar = valuation = None
     if recipe.name == AUTO:
         counting, pace = source.counting, 1.0
         horizon = stacking.horizon_to_learn(recipe.horizon, counting)
         members = stacking.usable_members(histories, horizon)
         if source.activity:
+            valuation = Valuation.fit(source.activity, recipe.seed)
             sample = source.activity.sample(stacking.SAMPLE_USERS, recipe.seed)
             if folds := stacking.rolling_folds(sample, counting, horizon, members):
                 calendar = VisitCalendar.fit(sample, counting)
@@ -87,6 +89,7 @@ def train(source: Visits, recipe: AliveRecipe) -> AliveFit:
         recipe.discount_rate,
         source.as_of,
         calendar,
+        valuation,
         reading=source.activity.reading if source.activity else {},
     )
     return AliveFit(model, fits, spend, folds)

@@ -16,6 +16,7 @@ from ltvtool.churn.linear import Bounded
 from ltvtool.churn.selection import Selection
 from ltvtool.churn.stakes import RemainingDays, StayerRevenue
 from ltvtool.modelfile import Model
+from ltvtool.value.valuation import Valuation
 
 KIND = "churn"
 
@@ -92,6 +93,7 @@ class ChurnModel(Model):
     method: Kind
     scorer: ChurnScorer
     selection: Selection
+    valuation: Valuation | None = None
 
     @property
     def needs(self) -> Needs:

@@ -10,6 +10,7 @@ from ltvtool.churn.examples import ChurnTask
 from ltvtool.churn.model import ChurnModel
 from ltvtool.churn.reasons import REASONS, reasons
 from ltvtool.churn.selection import Selection
+from ltvtool.churn.stakes import with_value
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.attributes import with_attributes
 from ltvtool.groups import columns_for, with_groups
@@ -40,7 +41,7 @@ COLUMNS: dict[str, type[pl.DataType]] = {
 
 
 def score_active(model: ChurnModel, activity: Activity, selection: Selection) -> pl.DataFrame:
-    rows = activity.reduce(partial(_scored, model, activity.outages))
+    rows = activity.reduce(partial(_scored, model, activity.first_day, activity.outages))
     if rows.is_empty():
         raise NotEnoughDataError(
             f"No user counts as active on {activity.as_of_date}, so there is nobody to score.",
@@ -120,9 +121,15 @@ def in_column_order(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(*(name for name in COLUMNS if name in rows.columns), pl.exclude(*COLUMNS))
 
 
-def _scored(model: ChurnModel, outages: Outages, shard: Shard) -> pl.DataFrame:
+def _scored(model: ChurnModel, first_day: int, outages: Outages, shard: Shard) -> pl.DataFrame:
     active, features = model.task.active_now(shard, outages)
-    return identified(model.scorer.score(features), active, features, model.task)
+    scores = model.scorer.score(features)
+    if model.valuation:
+        shard = shard.only(("days",)).keep_users(pl.col("user_id").is_in(active.implode()))
+        values = model.valuation.of_shard(shard, first_day, outages, model.task.definition.horizon)
+        at_risk, chances = scores.select("revenue_at_risk", "p_churn").to_numpy().T
+        scores = scores.with_columns(revenue_at_risk=with_value(at_risk, chances, values).round(6))
+    return identified(scores, active, features, model.task)
 
 
 def _explained(

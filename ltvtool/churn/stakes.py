@@ -2,6 +2,10 @@
 
 expected_remaining_days = E[min(stay, cap)], with running stays completed by Kaplan-Meier
 revenue_at_risk = p_churn * E[revenue over the horizon | the user stays]
+
+The last is a regression on past stayers, S. Where leavers bring nothing, the value model says the
+same by another road, V / (1 - p_churn), and knows the calendar. That ratio is unsteady for those
+who are almost surely gone, so the two are joined as (V + k S) / (1 - p_churn + k).
 """
 
 from dataclasses import dataclass
@@ -21,6 +25,7 @@ from ltvtool.fitting.glm import fit_non_negative
 _RISK_BANDS = 10
 _FOLLOWED_SHARE = 0.1  # Of snapshots that must have been followed as far as the cap.
 _MOST_ROWS = 80_000
+_REGRESSION_WEIGHT = 0.5  # k. On seven logs, 0.5 and 1 did better than 0.2, or than S alone.
 _STAY_PARAMS = {
     "objective": "cross_entropy",
     "num_iterations": 40,
@@ -113,6 +118,14 @@ class StayerRevenue:
 
     def predict(self, features: pl.DataFrame) -> FloatArray:
         return np.asarray((_revenue_terms(features) * np.array(self.weights)).sum(axis=1))
+
+
+def with_value(
+    at_risk: FloatArray, p_churn: FloatArray, expected_revenue: FloatArray
+) -> FloatArray:
+    """The regression's revenue at risk, drawn toward what the value model expects."""
+    joined = p_churn * expected_revenue + _REGRESSION_WEIGHT * at_risk
+    return joined / (1 - p_churn + _REGRESSION_WEIGHT)
 
 
 def _revenue_terms(features: pl.DataFrame) -> FloatArray:

@@ -22,6 +22,7 @@ from ltvtool.evaluation.classification import scorecard
 from ltvtool.fitting.boosting import Params, parse_params
 from ltvtool.notes import Note
 from ltvtool.options.churn import ChurnRecipe
+from ltvtool.value.valuation import Valuation
 
 _LEAST_USERS = 10  # Who churned, and who stayed.
 _LEAST_CHECKED_USERS = 3
@@ -84,6 +85,7 @@ def train_model(
     classifier = final.classifier(kind)
     remaining_days = RemainingDays.fit(spread, classifier.trees, recipe.max_days, recipe.seed)
     scorer = replace(_scorer(classifier, known, task), remaining_days=remaining_days)
+    leavers_bring_nothing = not (task.definition.by_cancellation or task.definition.lead)
     model = ChurnModel(
         task=task,
         first_day=date_of(activity.first_day),
@@ -91,6 +93,7 @@ def train_model(
         method=kind,
         scorer=scorer,
         selection=selection,
+        valuation=Valuation.fit(activity, recipe.seed) if leavers_bring_nothing else None,
         reading=activity.reading,
     )
     return ChurnFit(

@@ -1,11 +1,16 @@
 """The `fit-retention` job: fit a retention curve, forecast it, and say what an install is worth."""
 
+from dataclasses import replace
+from typing import cast
+
 from ltvtool.activity import Activity
+from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.errors import UsageError
 from ltvtool.exclusions import naming_exclusions
 from ltvtool.features.cohorts import Cohorts, cohort_needs
+from ltvtool.features.installs import find_installs
 from ltvtool.ingest.files.sources import Inputs
-from ltvtool.ingest.inputs import read_cohorts
+from ltvtool.ingest.inputs import read_cohorts, read_input
 from ltvtool.ingest.tables.retention import CohortLayout, typed_cohorts
 from ltvtool.ingest.tables.schedule import read_installs
 from ltvtool.jobs.contractual import with_contractual_view
@@ -13,10 +18,11 @@ from ltvtool.options.reading import WITHOUT_A_LOG
 from ltvtool.options.retention import FitRetentionOptions
 from ltvtool.report.pages.retention.fit import fit_page
 from ltvtool.result import Result
-from ltvtool.retention.model import check_model_name
+from ltvtool.retention.model import AUTO, check_model_name
 from ltvtool.retention.projection import Projection
 from ltvtool.retention.review import CurveCautions, ModelComparison
 from ltvtool.retention.training import Training, default_horizon
+from ltvtool.value.next_install import InstallValue
 
 
 @with_contractual_view("retention", lambda options: cohort_needs(options.by))
@@ -37,10 +43,22 @@ def fit_retention(
     with naming_exclusions(cohorts.notes):
         training = Training.of(cohorts, through, options.kind)
         model = training.model(options.model, horizon, revenue=options.revenue)
+    is_priced = model.whole.arpdau and options.decisions.arpdau is None
+    if isinstance(events, Activity) and is_priced and options.model == AUTO:
+        model = replace(model, install_value=_install_value(events, options, through))
     projection = Projection(model, cohorts, horizon, options.decisions, plan)
     comparison = ModelComparison.of(training, cohorts, horizon)
     report = fit_page(projection, cohorts, training, comparison, CurveCautions.of(training, model))
     return Result(report, projection.table, model)
+
+
+def _install_value(
+    events: Activity, options: FitRetentionOptions, through: int | None
+) -> InstallValue | None:
+    activity = read_input(events, options.reading)
+    days_each = DAYS_PER_PERIOD[cast(Period, options.period or "day")]
+    last_age = None if through is None else int((through + 1) * days_each) - 1
+    return InstallValue.of(activity, find_installs(activity, options.burn_in), last_age)
 
 
 def _read(events: Inputs | Activity | None, options: FitRetentionOptions) -> Cohorts:

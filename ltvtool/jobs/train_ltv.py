@@ -1,5 +1,7 @@
 """The `train-ltv` job: a model of each user's revenue through the horizon, and its error."""
 
+from dataclasses import replace
+
 from ltvtool.activity import Activity
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.gates import failed_gates
@@ -34,6 +36,7 @@ def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     earlier = holdout(table, recipe)
     with naming_exclusions(table.notes):
         model = train(table, recipe, reference=reference)
+    model = replace(model, record=earlier.record()) if earlier else model
     checked = prediction_table(earlier.model, earlier.held) if earlier else None
     report = training_report(table, model, earlier, checked)
     if checked is None:

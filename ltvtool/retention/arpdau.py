@@ -3,6 +3,8 @@
 Revenue per active user is stated, or measured in the log in steps of age. A group's is the whole's
 times 1 + Z (own / expected - 1), with Bühlmann's credibility Z = between / (between + sampling),
 of the variances between groups and of the group's own estimate.
+
+By default a log's whole takes the value model's revenue instead, and the groups keep their ratios.
 """
 
 from dataclasses import dataclass, replace
@@ -83,6 +85,21 @@ class Arpdau:
             purchases=scaled(self.purchases, "purchase_revenue", error),
             ads=scaled(self.ads, "ad_revenue", hyper.AD_VISIT_CV / np.sqrt(visits)),
             purchase_error=max(self.purchase_error, float(error * np.sqrt(_credibility(error)))),
+        )
+
+    def in_place_of(self, whole: Self, rates: FloatArray, error: float) -> Self:
+        """Stands to `rates`, of purchases and of ads by period, as this one does to `whole`."""
+        ratios = [
+            sum(own) / sum(usual) if sum(usual) else 1.0
+            for own, usual in ((self.purchases, whole.purchases), (self.ads, whole.ads))
+        ]
+        purchases, ads = (rates.T * ratios).T.tolist()
+        return replace(
+            self,
+            ages=tuple(range(len(ads))),
+            purchases=tuple(purchases),
+            ads=tuple(ads),
+            purchase_error=max(self.purchase_error, error),
         )
 
     def ad_share(self, retention: FloatArray) -> float:

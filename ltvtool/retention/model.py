@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
 
+from ltvtool.days import DAYS_PER_PERIOD, Period
 from ltvtool.errors import UsageError
 from ltvtool.modelfile import Model
 from ltvtool.retention.arpdau import Arpdau
 from ltvtool.retention.curve import MAX_HORIZON, CurveForecast, HazardCurve
 from ltvtool.retention.formulas import FORMULAS
+from ltvtool.value.next_install import InstallValue
 
 KIND = "retention"
 AUTO = "auto"
@@ -49,12 +51,15 @@ class RetentionModel(Model):
     whole: FittedCurve
     groups: tuple[FittedCurve, ...]
     is_shop: bool = False
+    install_value: InstallValue | None = None
 
     def __post_init__(self) -> None:
         if self.name not in MODELS:
             raise ValueError(f"its model, {self.name[:40]!r}, is unknown")
         if not self.knots or any(knot >= later for knot, later in pairwise(self.knots)):
             raise ValueError("its knots do not rise")
+        if self.install_value and self.unit not in DAYS_PER_PERIOD:
+            raise ValueError("its revenue by age has no unit")
         if len(set(self.by)) < len(self.by) or bool(self.by) != bool(self.groups):
             raise ValueError("its groups do not match what it is grouped by")
         if any(len(curve.group) != len(self.by) for curve in self.groups):
@@ -96,6 +101,15 @@ class RetentionModel(Model):
         later = FORMULAS[self.name].at(curve.parameters, np.arange(1.0, horizon + 1))
         line = np.append(curve.start, later)
         return CurveForecast(line, np.minimum(default.lower, line), np.maximum(default.upper, line))
+
+    def arpdau(self, horizon: int, curve: FittedCurve) -> Arpdau | None:
+        """Such that everyone's LTV is the value model's, where there is one."""
+        value, whole = self.install_value, self.whole.arpdau
+        if not (value and whole and curve.arpdau):
+            return curve.arpdau
+        revenue = value.by_period(horizon + 1, DAYS_PER_PERIOD[cast(Period, self.unit)])
+        rates = revenue / self.forecast(horizon).predicted.clip(1e-12)
+        return curve.arpdau.in_place_of(whole, rates, value.standard_error)
 
 
 def check_model_name(name: str) -> None:

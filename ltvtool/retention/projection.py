@@ -142,9 +142,9 @@ class Projection:
         return self.table.filter(pl.col("period") > 0, pl.col(OUTCOME).is_not_null())
 
     def _outlook(self, curve: FittedCurve, share: float) -> RetentionOutlook:
-        return RetentionOutlook.of(
-            self.model.forecast(self.horizon, curve), curve.arpdau, self.asked, self.plan, share
-        )
+        model, horizon = self.model, self.horizon
+        retention, arpdau = model.forecast(horizon, curve), model.arpdau(horizon, curve)
+        return RetentionOutlook.of(retention, arpdau, self.asked, self.plan, share)
 
     def _rows(
         self, curve: FittedCurve, outlook: RetentionOutlook, cells: pl.DataFrame | None

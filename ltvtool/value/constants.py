@@ -99,7 +99,12 @@ LTV_ORIGINS = 2  # An LTV model is fitted again at each date of a backtest.
 ORIGIN_STEP = 1 / 8  # Of the log's length, so that the oldest origin still has 3/8 of it.
 LONGEST_ORIGIN_STEP = 180
 WEIGHT_AGE_KNOTS = (7, 60, 400)
-PRIOR_WEIGHTS = {"mean curve": 0.1, "chain ladder": 0.15, "credibility": 0.3, "trees": 0.45}
+# At each of those ages. The chain ladder cannot tell who has left, so it soon has little say.
+PRIOR_WEIGHTS = {
+    "chain ladder": (0.2, 0.02, 0.005),
+    "credibility": (0.35, 0.53, 0.545),
+    "trees": (0.45, 0.45, 0.45),
+}
 WEIGHT_LEARNING_RATE = 0.5
 
 # ---- Ranges ----

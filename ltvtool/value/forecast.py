@@ -41,7 +41,6 @@ RESERVED_NAMES = {
 }
 
 _MOST_COHORTS = 7  # In the chart.
-_BYTES_PER_SAMPLE_DAY = 250  # At the peak of a fit, measured on a simulated game.
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,6 @@ class ForecastModel(Model):
                     hint="State it in the column effect, as +30%, or name it as an earlier event.",
                 )
         users = training_sample(activity, installs, seed)
-        activity.check_fits(_BYTES_PER_SAMPLE_DAY * len(users.day), "Fitting the value model")
         texts = tuple(column.name for column in users.attributes if not column.dtype.is_numeric())
         return cls(ValueModel.fit(users, events, seed, n_origins), texts, reading=activity.reading)
 
@@ -284,13 +282,6 @@ class Forecaster:
             )
             .drop(GROUP)
         )
-
-
-def user_values(model: ValueModel, installs: Installs, terms: Terms, shard: Shard) -> pl.DataFrame:
-    """A row for each of the shard's users: what they have brought, and will over the horizon."""
-    users = RevenueHistories.of_shard(shard, installs)
-    figures = Forecaster(model, installs, terms).users(users, np.zeros(len(users), np.int64), 1)[0]
-    return shard.users.select("user_id").hstack(figures)
 
 
 def described_users(shard: Shard) -> pl.DataFrame:

@@ -152,7 +152,9 @@ def _shrunk(estimate: FloatArray, variance: FloatArray) -> FloatArray:
     """
     spread = np.square(_SPREADS[:, None, None] * _TAIL_SCALES[:, None])
     both = spread + variance.clip(1e-12)
-    density = _TAIL_CHANCES[:, None] * np.exp(-(estimate**2 / both).clip(0, 600) / 2) / np.sqrt(both)
+    density = (
+        _TAIL_CHANCES[:, None] * np.exp(-(estimate**2 / both).clip(0, 600) / 2) / np.sqrt(both)
+    )
     kept = (density * spread / both).sum(axis=1) / density.sum(axis=1)
     evidence = np.log(density.sum(axis=1)).sum(axis=1)
     weight = np.exp(evidence - evidence.max())

@@ -20,6 +20,7 @@ from ltvtool.value.constants import SAMPLE_USERS
 Stream = Literal["purchases", "ads", "revenue"]
 
 _OLDEST_AGE = 7_305  # Twenty years before the log: an earlier install date is a placeholder.
+_BYTES_PER_SAMPLE_DAY = 250  # At the peak of a fit, measured on a simulated game.
 _TABLES: Tables = ("days",)
 _PER_USER = ("number", "install_day", "is_veteran", "weight", "draw")
 _PER_DAY = ("day", "revenue", "ad_revenue", "is_active")
@@ -221,7 +222,9 @@ def training_sample(activity: Activity, installs: Installs, seed: int = 0) -> Re
         if is_large
         else None
     )
-    return _stacked(list(activity.map(partial(_sample, installs, totals, seed), _TABLES)))
+    users = _stacked(list(activity.map(partial(_sample, installs, totals, seed), _TABLES)))
+    activity.check_fits(_BYTES_PER_SAMPLE_DAY * len(users.day), "Fitting the value model")
+    return users
 
 
 def _totals(installs: Installs, shard: Shard) -> IntArray:

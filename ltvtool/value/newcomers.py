@@ -16,6 +16,7 @@ from ltvtool.value.stream import StreamModel
 
 _HALF_LIFE = 28  # Of a past install's say in the mix to come.
 _LOOKED_AT_DAYS = 4 * _HALF_LIFE
+_NEXT_DAYS = 28
 _PSEUDO_INSTALLS = 20  # Average users, who steady the mix of a small log.
 
 
@@ -53,14 +54,27 @@ class Newcomers:
         """Of the installs to come, by group."""
         return np.asarray(self.sums[:, 0] / self.sums[:, 0].sum())
 
+    @property
+    def _parts(self) -> FloatArray:
+        """Each group's part of the mean ratio and multiples."""
+        sums = self.sums[:, 1:] + _PSEUDO_INSTALLS * self.shares[:, None]
+        return np.asarray(sums / (self.sums[:, 0].sum() + _PSEUDO_INSTALLS))
+
+    def by_age(self, model: StreamModel, as_of: int, last_age: int) -> FloatArray:
+        """What an install of the next four weeks brings at each age, in ticks."""
+        baseline, ages = model.baseline, np.arange(last_age + 1)
+        rates = Rates(baseline, baseline.clock.tick(as_of) + 1 + np.arange(_NEXT_DAYS + last_age))
+        band = np.searchsorted(open_ended(model.edges), ages) - 1
+        calendar = np.correlate(rates.calendar.mean, rates.cohort[:_NEXT_DAYS]) / _NEXT_DAYS
+        revenue = self._parts[:, 1:].sum(axis=0)[band] * rates.age[ages] * calendar
+        revenue[0] = rates.first_day.mean[:_NEXT_DAYS].mean()
+        return np.asarray(revenue * baseline.unit * baseline.excess)
+
     def by_tick(
         self, model: StreamModel, rates: Rates, installs: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """Groups by ticks: revenue on day 0, and after it. `installs` ends where `rates` does."""
-        n_ticks, shares = len(installs), self.shares[:, None]
-        parts = (self.sums[:, 1:] + _PSEUDO_INSTALLS * shares) / (
-            self.sums[:, 0].sum() + _PSEUDO_INSTALLS
-        )
+        n_ticks, parts = len(installs), self._parts
         money = installs * rates.baseline.unit * rates.baseline.excess
         # The level of day 0 is the smoother's to say, and its split among groups the installs'.
         first = parts[:, :1] / parts[:, 0].sum() * money * rates.first_day.mean[-n_ticks:]

@@ -100,7 +100,7 @@ class Recalibration:
         for axis, place in enumerate(places):
             distinct, position = np.unique(place, return_inverse=True)
             apart = np.abs(distinct[:, None] - self.cells[axis])
-            kernel = (self.posterior.variances * (_AXES == axis)) @ _by_distance(apart.max(), clock)
+            kernel = (self.posterior.variances * (axis == _AXES)) @ _by_distance(apart.max(), clock)
             logs += (kernel[apart] @ self.posterior.dual)[position]
         return np.asarray(np.exp(logs.clip(-10, 10))[nth])
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from ltvtool.value.whales import winsorised_by_size
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
 from ltvtool.value.histories import RevenueHistories
+from ltvtool.value.whales import winsorised_by_size
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -169,7 +169,7 @@ class TrainingSnapshots:
         )
 
     def winsorised(self, expected: FloatArray) -> FloatArray:
-        """`earned` with the largest amounts winsorised, among cells of which as much was expected."""
+        """`earned`, with the largest amounts of each band winsorised."""
         bands = zip(self.earned.T, expected.T, strict=True)
         share = constants.ROW_WINSORISED_SHARE
         return np.column_stack([winsorised_by_size(*band, self.weight, share) for band in bands])

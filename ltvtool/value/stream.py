@@ -1,10 +1,9 @@
-"""One stream of revenue, purchases or ads: the baseline, and four views of how a user differs.
+"""One stream of revenue, purchases or ads: the baseline, and three views of how a user differs.
 
     E[revenue of a user on day t] = baseline(cohort, t) * sum over members of weight * multiple
 
-    mean curve    every user is average: multiple = 1
     chain ladder  multiple = revenue to date over an average user's (Mack 1993)
-    credibility   a fitted rule between those two
+    credibility   a fitted rule between that and 1, which weighs recent days apart
     trees         boosted trees on the same history, with the attributes
 
 The chance of paying is logistic in the log of the payments expected, so it grows with the horizon.
@@ -106,10 +105,7 @@ class StreamModel:
             trees = self.trees.multiples(snapshots, self.edges, rule)
             trees = trees * self.tree_effects.factors(snapshots, self.edges)
         to_date = snapshots.ratios[MONEY, :, LIFETIME, None]
-        return [
-            np.broadcast_to(one, rule.shape)
-            for one in (by_group, to_date * by_group, credibility, trees)
-        ]
+        return [np.broadcast_to(to_date * by_group, rule.shape), credibility, trees]
 
     def chance_of_paying(self, snapshots: ValueSnapshots, expected: FloatArray) -> FloatArray:
         """Of any payment in a span from which this much money is expected."""

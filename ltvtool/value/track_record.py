@@ -50,8 +50,8 @@ class Replay:
 
 def member_weights(forecasts: Sequence[FloatArray], actuals: Sequence[FloatArray]) -> FloatArray:
     """Ages by members, from each origin's forecast (members by ages by days) and actual."""
-    prior = np.array(list(constants.PRIOR_WEIGHTS.values()))
-    regret = np.zeros((len(constants.WEIGHT_AGE_KNOTS), len(prior)))
+    prior = np.array(list(constants.PRIOR_WEIGHTS.values())).T
+    regret = np.zeros(prior.shape)
     if forecasts:
         misses = np.array(
             [

@@ -56,7 +56,7 @@ def predict(
     summary = LtvSummary.of(totals, terms, options.since, options.recent)
 
     nouns = nouns_for(isinstance(data, Activity) and data.is_shop)
-    report = prediction_page(summary, model.model_id, nouns, asked.target_roas is not None, notes)
+    report = prediction_page(summary, model, nouns, asked.target_roas is not None, notes)
     return Result(report, rows, tables={"campaigns": summary.campaigns.table})
 
 

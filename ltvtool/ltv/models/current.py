@@ -22,7 +22,7 @@ from ltvtool.fitting.boosting import Booster
 from ltvtool.ltv.correction.noise import SamplingNoise
 from ltvtool.ltv.correction.scorer import Scorer, WindowView, in_units
 from ltvtool.ltv.models.explain import reasons
-from ltvtool.ltv.models.windowed import Future, TierBounds, WindowedModel
+from ltvtool.ltv.models.windowed import Day, Future, TierBounds, WindowedModel
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.value.constants import USERS_AT_ONCE
 from ltvtool.value.histories import RevenueHistories
@@ -72,10 +72,26 @@ class WindowModel:
 
 
 @dataclass(frozen=True)
+class HoldoutRecord:
+    """The bias of the same recipe, trained through an earlier day, on the installs that came next.
+
+    `by_window` is of predicted_ltv, and `updated` of updated_ltv as it stood on `updated_on`.
+    """
+
+    last_trained: Day
+    horizon: int
+    is_strict: bool
+    by_window: Mapping[int, float | None]
+    updated_on: Day
+    updated: float | None
+
+
+@dataclass(frozen=True)
 class LtvModel(WindowedModel):
     recipe: Recipe
     value: ValueModel
     by_window: Annotated[Mapping[int, WindowModel], Field(min_length=1)]
+    record: HoldoutRecord | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,8 +8,9 @@ import polars as pl
 
 from ltvtool.arrays import IntArray
 from ltvtool.errors import NotEnoughDataError
+from ltvtool.evaluation import regression
 from ltvtool.features.table import FeatureTable
-from ltvtool.ltv.models.current import LtvModel
+from ltvtool.ltv.models.current import HoldoutRecord, LtvModel
 from ltvtool.ltv.recipe import Recipe
 from ltvtool.ltv.training.fit import MIN_MATURE_USERS, later_buyers, train
 
@@ -39,9 +40,27 @@ class Holdout:
     def horizon(self) -> int:
         return self.held.spec.horizon
 
+    def at_window(self, window: int) -> FeatureTable:
+        """The held users, as if they had finished no longer window."""
+        return _narrowed(self.held, (window,), self.horizon)
+
+    def record(self) -> HoldoutRecord:
+        """With the held users as `predict` would have shown them, once all had a row."""
+        model, held = self.model, self.held
+        by_window = {
+            window: _bias(model.predict(self.at_window(window)), "predicted_ltv")
+            for window in model.windows
+        }
+        day = min(int(held.users["install_day"].to_numpy().max()) + model.windows[0], held.as_of)
+        updated = model.predict(held.cut(day)).drop("actual_ltv")
+        actual = held.users.select("user_id", held.actual(self.horizon))
+        rows = updated.join(actual, on="user_id", maintain_order="left")
+        bias = _bias(rows, "updated_ltv")
+        return HoldoutRecord(self.last_trained, self.horizon, self.is_strict, by_window, day, bias)
+
 
 def holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
-    """The most honest check that the table allows, of its longest usable window; or None.
+    """The most honest check that the table allows, of each usable window; or None.
 
     Where too few users have reached the horizon, the check is of a shorter one.
     """
@@ -51,8 +70,8 @@ def holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
     oldest = table.as_of - int(np.quantile(table.users["install_day"].to_numpy(), 0.01))
     shorter = min(int(oldest * _SHORTER_HORIZON), table.spec.horizon)
     for horizon in dict.fromkeys((table.spec.horizon, shorter)):
-        windows = [window for window in table.spec.windows if window < horizon]
-        if windows and (found := _holdout(_narrowed(table, windows[-1], horizon), recipe)):
+        windows = tuple(window for window in table.spec.windows if window < horizon)
+        if windows and (found := _holdout(_narrowed(table, windows, horizon), recipe)):
             return found
     return None
 
@@ -63,7 +82,7 @@ def _holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
     mature = table.users["install_day"].filter(is_mature)
     if len(mature) < 2 * MIN_MATURE_USERS or mature.n_unique() < 2:
         return None
-    buyer_share = max(later_buyers(table, table.spec.windows[0]), 1) / table.users.height
+    buyer_share = max(later_buyers(table, table.spec.windows[-1]), 1) / table.users.height
     day, could_be_strict = _last_day_to_train(mature.sort().to_numpy(), horizon, buyer_share)
     held = table.keep_users(is_mature & (table.users["install_day"] > day))
     for is_strict in (True, False) if could_be_strict else (False,):
@@ -86,13 +105,16 @@ def _last_day_to_train(mature: IntArray, horizon: int, buyer_share: float) -> tu
     return int(min(day, mature[-1] - 1)), bool(day >= strict_from)
 
 
-def _narrowed(table: FeatureTable, window: int, horizon: int) -> FeatureTable:
+def _narrowed(table: FeatureTable, windows: tuple[int, ...], horizon: int) -> FeatureTable:
     horizons = (*(age for age in table.spec.horizons if age < horizon), horizon)
-    rows = table.features[window]
     return replace(
         table,
-        spec=replace(table.spec, windows=(window,), horizons=horizons),
-        features={window: rows},
+        spec=replace(table.spec, windows=windows, horizons=horizons),
+        features={window: table.features[window] for window in windows},
         revenue=table.revenue.filter(pl.col("age") <= horizon),
         visits=table.visits.filter(pl.col("age") <= horizon),
-    ).keep_users(pl.col("user").is_in(rows["user"].implode()))
+    ).keep_users(pl.col("user").is_in(table.features[windows[-1]]["user"].implode()))
+
+
+def _bias(rows: pl.DataFrame, column: str) -> float | None:
+    return regression.bias(rows["actual_ltv"], rows[column])

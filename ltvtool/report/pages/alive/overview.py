@@ -45,7 +45,10 @@ def overview(
         f"should be active in the next {ahead}"
     )
     if (revenue := total.get("expected_revenue")) is not None:
-        figures.append(Figure("expected_revenue", "Revenue", revenue, "money", "without new users"))
+        is_modelled = model.valuation and source.activity
+        method = "the value model, as in `forecast`" if is_modelled else "visits x Gamma-Gamma"
+        meaning = f"without new users; by {method}"
+        figures.append(Figure("expected_revenue", "Revenue", revenue, "money", meaning))
         answer += f", bringing {shown(revenue, 'money')} in revenue"
     heading = Column("segment", "Segment", "text")
     blocks: list[Block] = [*figures, _table("segments", heading, segments, visit, _LEGEND)]

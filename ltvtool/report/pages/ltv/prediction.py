@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 
+from ltvtool.days import date_of
+from ltvtool.ltv.models.current import HoldoutRecord, LtvModel
+from ltvtool.ltv.models.windowed import WindowedModel
 from ltvtool.ltv.totals import LtvSummary
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Figure, Headline, Report
 from ltvtool.report.pages.campaigns import campaigns_section, revenue_curves
 from ltvtool.report.pages.nouns import Nouns
-from ltvtool.report.sections import joined, revenue_basis, with_interval
+from ltvtool.report.sections import joined, revenue_basis, too_high_or_low, with_interval
 from ltvtool.wording import counted
 
 
 def prediction_page(
-    summary: LtvSummary, model_id: str, nouns: Nouns, has_target: bool, notes: Sequence[Note]
+    summary: LtvSummary, model: WindowedModel, nouns: Nouns, has_target: bool, notes: Sequence[Note]
 ) -> Report:
-    sections = [_users(summary, model_id, nouns), _ltv(summary, nouns)]
+    sections = [_users(summary, model.model_id, nouns), _ltv(summary, nouns)]
+    if isinstance(model, LtvModel) and model.record:
+        sections.append(_past_error(model.record, nouns))
     terms = summary.campaigns.terms
     if terms.by or terms.costs or has_target:
         sections.append(campaigns_section(summary.campaigns, nouns))
@@ -64,3 +69,17 @@ def _ltv(summary: LtvSummary, nouns: Nouns) -> Report:
     values = {key: whole[key] for key in ("installs", "observed_per_install", "lower", "upper")}
     headline = Headline([answer], blocks[:1])
     return Report("", None, [answer], blocks, values=values, headline=headline)
+
+
+def _past_error(record: HoldoutRecord, nouns: Nouns) -> Report:
+    if record.updated is None:
+        return Report("", None)
+    answer = (
+        f"As it would have stood on {date_of(record.updated_on)}, that figure through day "
+        f"{record.horizon}, for the {nouns.install}s after {date_of(record.last_trained)}, was "
+        f"{too_high_or_low(record.updated)}."
+    )
+    if not record.is_strict:
+        answer += f" That check is optimistic: it saw later revenue of earlier {nouns.user}s."
+    values = {"past_bias": record.updated}
+    return Report("", None, [answer], values=values, headline=Headline(error=[answer]))

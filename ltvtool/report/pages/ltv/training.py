@@ -42,9 +42,11 @@ def training_report(
         notes.append(Note("There is too little history to measure this model's error.", True))
     else:
         answers.append(_holdout_sentence(holdout, checked, model))
+        answers += _by_window(model)
         notes += _holdout_notes(holdout, model)
         blocks += _error_blocks(holdout, checked, model)
         values |= {"out_of_time": holdout.is_strict, "checked_horizon": holdout.horizon}
+        values |= {"bias_by_window": _biases(model)}
         if holdout.horizon == model.features.horizon:
             values |= PAGES.values(ltv_metrics(checked))
     answers += [*_extrapolation(model), *_changes(table, model)]
@@ -115,6 +117,22 @@ def _holdout_sentence(holdout: Holdout, checked: pl.DataFrame, model: LtvModel) 
         f"next {counted(checked.height, 'install')} at {ltv} (80% interval {lower} to {upper}). "
         f"They brought {actual}, so it was {too_high_or_low(scores.bias)}."
     )
+
+
+def _biases(model: LtvModel) -> dict[str, float]:
+    checked = model.record.by_window if model.record else {}
+    return {str(window): bias for window, bias in checked.items() if bias is not None}
+
+
+def _by_window(model: LtvModel) -> list[str]:
+    if len(model.windows) == 1:
+        return []
+    biases = _biases(model)
+    parts = [
+        f"from day {window}, {too_high_or_low(biases[window]) if window in biases else 'unchecked'}"
+        for window in map(str, model.windows)
+    ]
+    return [f"By window, that forecast was: {'; '.join(parts)}."]
 
 
 def _per_install(rows: pl.DataFrame) -> tuple[float, float, float]:

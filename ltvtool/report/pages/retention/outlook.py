@@ -116,9 +116,13 @@ def _retention_chart(projection: Projection) -> Chart:
 def _ltv(projection: Projection, gross: CurveForecast, ltv: CurveForecast, nouns: Nouns) -> Report:
     asked, basis = projection.asked, projection.whole.basis
     horizon, unit = projection.horizon, projection.model.unit
+    is_modelled = projection.model.install_value is not None and not asked.arpdau
     rate = shown(asked.arpdau, "money") if asked.arpdau else "the log's own revenue"
+    subject = (
+        f"For {nouns.install}s to come" if is_modelled else f"At {rate} per active {nouns.user}"
+    )
     answer = (
-        f"At {rate} per active {nouns.user}, {basis} LTV through {unit} {horizon} is "
+        f"{subject}, {basis} LTV through {unit} {horizon} is "
         f"{with_interval(*ltv.last, 'money', f'per {nouns.install}')}."
     )
     amount = ltv.last.predicted
@@ -136,7 +140,9 @@ def _ltv(projection: Projection, gross: CurveForecast, ltv: CurveForecast, nouns
         Chart("ltv", title, series, unit.capitalize(), "LTV", y_unit="money"),
     ]
     notes = []
-    if not asked.arpdau and horizon > projection.model.fitted_through:
+    if is_modelled:
+        notes.append(Note("Revenue is the value model's, as in `forecast`."))
+    elif not asked.arpdau and horizon > projection.model.fitted_through:
         text = (
             f"Old {nouns.user}s are taken to spend as the oldest seen do. `train-ltv` models "
             "spending."

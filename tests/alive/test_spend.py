@@ -1,9 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from ltvtool import p_alive, predict
 from ltvtool.alive.spend import beta_binomial, fit_streams, gamma_gamma
+
+
+@pytest.fixture(scope="module")
+def by_visits(fitted):
+    """The model as it prices a summary table: expected visits times spend per visit."""
+    return replace(fitted.model, valuation=None)
 
 
 def per_visit(result, user):
@@ -55,7 +63,7 @@ def test_a_free_sign_up_does_not_dilute_the_orders_that_follow():
 
 
 def test_payers_are_worth_their_rate_and_long_time_free_players_next_to_nothing(
-    among_crowd, fitted
+    among_crowd, by_visits
 ):
     log = among_crowd(
         payer=[(ago, 8.66 * (ago % 4 == 0)) for ago in range(200)],
@@ -63,15 +71,15 @@ def test_payers_are_worth_their_rate_and_long_time_free_players_next_to_nothing(
         new_payer=[(0, 10)],
         new_free=[(0, 0)],
     )
-    result = predict(fitted.model, log)
+    result = predict(by_visits, log)
     assert per_visit(result, "payer") == pytest.approx(8.66 / 4, rel=0.1)
     assert per_visit(result, "free") < 0.01
     assert per_visit(result, "new_payer") > 5 * per_visit(result, "new_free") > 0
 
 
-def test_a_refunded_purchase_is_neither_spend_nor_a_visit(among_crowd, fitted):
+def test_a_refunded_purchase_is_neither_spend_nor_a_visit(among_crowd, by_visits):
     log = among_crowd(refunded=[(20, 9.99), (15, 0), (11, -9.99)], free=[(20, 0), (15, 0)])
-    table = predict(fitted.model, log).table.filter(pl.col("user_id").is_in(["refunded", "free"]))
+    table = predict(by_visits, log).table.filter(pl.col("user_id").is_in(["refunded", "free"]))
     assert table.drop("user_id").n_unique() == 1
 
 

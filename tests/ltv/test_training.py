@@ -120,13 +120,13 @@ def test_thinning_the_non_payers_leaves_the_total_alone(steady, steady_model, mo
     assert steady.bias(train(steady.known)) == pytest.approx(steady.bias(steady_model), abs=0.04)
 
 
-def test_days_that_the_log_lost_are_not_taken_for_a_fall_in_spending(steady, steady_model):
+def test_days_that_the_log_lost_are_not_taken_for_a_fall_in_spending(steady):
     table = steady.known
     lost = range(table.as_of - 45, table.as_of - 5)
     day = table.users["install_day"].gather(table.revenue["user"]) + table.revenue["age"]
     kept = table.revenue.filter(~day.is_in(list(lost)) | (table.revenue["age"] <= 7))
     model = train(replace(table, revenue=kept, outages=Outages.everywhere(lost)))
-    assert steady.bias(model) == pytest.approx(steady.bias(steady_model), abs=0.08)
+    assert steady.bias(model) == pytest.approx(0, abs=0.08)
 
 
 def test_later_refunds_come_off_the_forecast(steady, steady_model):

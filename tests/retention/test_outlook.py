@@ -55,14 +55,15 @@ def test_the_installs_needed_reach_the_target():
     assert reached["dau"] == pytest.approx(20_000)
 
 
-def test_ltv_from_the_logs_revenue_matches_what_mature_users_earned(game):
+@pytest.mark.parametrize(("model", "within"), [("bdw", 0.02), ("auto", 0.08)])
+def test_ltv_from_the_logs_revenue_matches_what_mature_users_earned(game, model, within):
     mature = game.true_ltv(30).drop_nulls("true_ltv")
     events = game.events.join(mature, on="user_id", how="semi")
     users = mature.drop("true_ltv")
     summary = fit_retention(
-        events, users=users, fit_through=30, horizon=30, store_fee=0.3
+        events, users=users, model=model, fit_through=30, horizon=30, store_fee=0.3
     ).summary()
-    assert summary["ltv_gross"] == pytest.approx(mature["true_ltv"].mean(), rel=0.02)
+    assert summary["ltv_gross"] == pytest.approx(mature["true_ltv"].mean(), rel=within)
     assert 0.7 < summary["ltv_net"] / summary["ltv_gross"] < 0.8
     assert "ltv_gross" not in fit_retention(game.events, revenue=False).table.columns
 
@@ -72,7 +73,8 @@ def test_revenue_that_rests_on_one_whale_gets_a_wide_range(log):
 
     def width(amount):
         events = log([(user, day, amount(user)) for user, day in visits], "revenue")
-        summary = fit_retention(events, horizon=8, burn_in=0, as_of="2024-01-09").summary()
+        options = {"model": "power", "horizon": 8, "burn_in": 0, "as_of": "2024-01-09"}
+        summary = fit_retention(events, **options).summary()
         return summary["break_even_cpi_upper"] / summary["break_even_cpi_lower"]
 
     assert width(lambda user: 1.0) < 1.4

@@ -72,7 +72,7 @@ def predict(
             raise NotEnoughDataError(f"Nobody has signed up since {options.since}.")
     totals = PredictionTotals.of(cells, attributes)
     summary = LtvSummary.of([totals], terms, options.since, options.recent)
-    shown = prediction_page(summary, model.model_id, nouns_for(True), bool(asked.target_roas), [])
+    shown = prediction_page(summary, model, nouns_for(True), bool(asked.target_roas), [])
     report = page(shown.title, model, data, [replace(shown, notes=[])])
     return Result(report, rows, tables={"campaigns": summary.campaigns.table})
 

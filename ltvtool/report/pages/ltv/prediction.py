@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ltvtool.days import date_of
 from ltvtool.ltv.models.current import HoldoutRecord, LtvModel
-from ltvtool.ltv.models.windowed import WindowedModel
 from ltvtool.ltv.totals import LtvSummary
+from ltvtool.modelfile import Model
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Figure, Headline, Report
 from ltvtool.report.pages.campaigns import campaigns_section, revenue_curves
@@ -15,7 +15,7 @@ from ltvtool.wording import counted
 
 
 def prediction_page(
-    summary: LtvSummary, model: WindowedModel, nouns: Nouns, has_target: bool, notes: Sequence[Note]
+    summary: LtvSummary, model: Model, nouns: Nouns, has_target: bool, notes: Sequence[Note]
 ) -> Report:
     sections = [_users(summary, model.model_id, nouns), _ltv(summary, nouns)]
     if isinstance(model, LtvModel) and model.record:

@@ -16,6 +16,7 @@ from ltvtool.result import Result
 from .commands import Command
 from .config import names_a_path
 from .parameters import ProgramOptions, options_of
+from .process import tuned
 
 
 def execute(command: Command, context: typer.Context, values: Mapping[str, Any]) -> None:
@@ -27,7 +28,7 @@ def execute(command: Command, context: typer.Context, values: Mapping[str, Any])
     program = ProgramOptions.of(_for(ProgramOptions, values))
     model = options_of(command)
     options = model.of(_for(model, values), from_config)
-    _limit_threads(program.threads)
+    context.with_resource(tuned(program.threads))
     # Without a writable home, matplotlib warns of its font cache, which cron would mail nightly.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
@@ -55,13 +56,6 @@ def execute(command: Command, context: typer.Context, values: Mapping[str, Any])
 
 def _for(model: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values[name] for name in model.keywords() if values[name] != []}
-
-
-def _limit_threads(threads: int | None) -> None:
-    # The matrices here are small, and a sum that BLAS splits depends on how many threads it has.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if threads is not None:
-        os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
 def _expand_tilde(paths: Any) -> Any:

@@ -6,8 +6,10 @@ from datetime import date
 from functools import cached_property, partial
 from typing import Any, Literal, Protocol, TypeVar
 
+import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import filled, rows_where, with_series
 from ltvtool.days import date_of
 from ltvtool.errors import LtvError
 from ltvtool.notes import Note
@@ -99,7 +101,7 @@ class Shard:
 
     def keep_users(self, keep: pl.Expr | pl.Series) -> "Shard":
         """Only the users that pass a test on `users`, numbered anew."""
-        kept = self.users.select(keep).to_series().fill_null(False)
+        kept = passing(self.users, keep)
         if kept.all():
             return self
         renumber = renumbering(kept)
@@ -125,13 +127,17 @@ class Shard:
         ).keep_users(pl.col("install_day") <= day)
 
 
+def passing(users: pl.DataFrame, test: pl.Expr | pl.Series) -> pl.Series:
+    return filled(test if isinstance(test, pl.Series) else users.select(test).to_series(), False)
+
+
 def renumbering(kept: pl.Series) -> Callable[[pl.DataFrame], pl.DataFrame]:
     """A function that leaves only the kept users' rows, with `user` counted from 0 again."""
-    numbers = (kept.cum_sum().cast(pl.Int64) - 1).clip(0).cast(pl.UInt32)
+    numbers = pl.Series(kept.to_numpy().cumsum(dtype=np.uint32) - 1)
 
     def renumber(rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.filter(kept.gather(rows["user"]))
-        return rows.with_columns(user=numbers.gather(rows["user"]))
+        rows = rows_where(rows, kept[rows["user"]])
+        return with_series(rows, user=numbers[rows["user"]])
 
     return renumber
 

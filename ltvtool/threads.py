@@ -4,8 +4,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
+from importlib import import_module
 from typing import TypeVar
 
 import polars as pl
@@ -55,7 +57,7 @@ def side_by_side(
 
 
 def in_threads(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iterator[T]:
-    """Results in order, with no more items under way than there are threads."""
+    """Results in order. With several threads one more item waits, for whichever is done first."""
     if threads < 1:
         yield from map(work, items)
         return
@@ -63,7 +65,7 @@ def in_threads(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iter
     with ThreadPoolExecutor(threads, initializer=_share.set, initargs=(share,)) as pool:
         under_way: deque[Future[T]] = deque()
         for item in items:
-            if len(under_way) >= threads:
+            if len(under_way) >= threads + (threads > 1):
                 finished = under_way.popleft().result()
                 under_way.append(pool.submit(work, item))
                 yield finished
@@ -71,6 +73,14 @@ def in_threads(work: Callable[[A], T], items: Iterable[A], threads: int) -> Iter
                 under_way.append(pool.submit(work, item))
         while under_way:
             yield under_way.popleft().result()
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    """Load a library that the next step needs, while this one keeps to code without the GIL."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(import_module, module)
+        yield
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

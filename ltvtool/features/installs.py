@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import Activity, Shard
+from ltvtool.columnwise import rows_where
 from ltvtool.days import date_of, parse_duration
 from ltvtool.notes import Note
 from ltvtool.outages import Outages, Stream
@@ -158,8 +159,8 @@ def _count_visits(opening: int, follow_up: int, shard: Shard) -> NDArray[np.floa
     """Four histograms: first visits by day of the log, and those followed by a return; visits in
     the log's later part by the gap before them (the last bin: none before), and those followed."""
     span = shard.as_of - opening + 1
-    visits = shard.days.select("user", "day").filter(
-        (shard.days["events"] > 0) & (shard.days["day"] >= opening)
+    visits = rows_where(
+        shard.days["user", "day"], (shard.days["events"] > 0) & (shard.days["day"] >= opening)
     )
     day = visits["day"].to_numpy() - opening
     gap = np.diff(day, prepend=0)
@@ -168,10 +169,10 @@ def _count_visits(opening: int, follow_up: int, shard: Shard) -> NDArray[np.floa
     returned = np.roll(gap <= follow_up, -1)
     is_later = (day >= span // 3) & (day < span - follow_up)
     counted = (
-        day[is_first],
-        day[is_first & returned],
-        gap[is_later],
-        gap[is_later & returned],
+        day.compress(is_first),
+        day.compress(is_first & returned),
+        gap.compress(is_later),
+        gap.compress(is_later & returned),
     )
     return np.array([np.bincount(values, minlength=span + 1) for values in counted], dtype=float)
 

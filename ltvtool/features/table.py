@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ltvtool.activity import MONEY_SCALE, Activity, Shard, renumbering
+from ltvtool.activity import MONEY_SCALE, Activity, Shard, passing, renumbering
 from ltvtool.arrays import FloatArray
+from ltvtool.columnwise import rows_where, with_series
 from ltvtool.days import date_of
 from ltvtool.features.installs import Installs
 from ltvtool.features.window import through_age, window_features
@@ -55,7 +56,7 @@ class FeatureTable:
 
     def logged(self, column: str, age: int) -> FloatArray:
         """Each user's sum of a money column on days 0 to `age`, as far as they have lived."""
-        earned = self.revenue.filter(pl.col("age") <= age)
+        earned = rows_where(self.revenue["user", column], self.revenue["age"] <= age)
         millionths = np.rint(earned[column].to_numpy() * MONEY_SCALE)
         return np.bincount(earned["user"].to_numpy(), millionths, self.users.height) / MONEY_SCALE
 
@@ -93,7 +94,7 @@ class FeatureTable:
 
     def keep_users(self, keep: pl.Expr | pl.Series) -> "FeatureTable":
         """Only the users that pass a test on `users`, numbered anew."""
-        kept = self.users.select(keep).to_series().fill_null(False)
+        kept = passing(self.users, keep)
         if kept.all():
             return self
         renumber = renumbering(kept)
@@ -140,27 +141,22 @@ class FeatureTable:
 
 def shard_table(spec: FeatureSpec, installs: Installs, shard: Shard) -> FeatureTable:
     """The table of one shard's users. Attributes that the log lacks are null."""
-    lived = through_age(shard.days, shard.users, spec.horizon)
-    lived = lived.with_columns(pl.col("age").cast(pl.Int32))
-    earning = (pl.col("revenue") != 0) | (pl.col("ad_revenue") != 0) | (pl.col("purchases") > 0)
-    money = lived.select("user", "age", "revenue", "ad_revenue", "purchases").filter(earning)
+    sums = ["revenue", "ad_revenue", "purchases"]
+    lived = through_age(shard.days["user", "day", "events", *sums], shard.users, spec.horizon)
+    is_earning = (lived["revenue"] != 0) | (lived["ad_revenue"] != 0) | (lived["purchases"] > 0)
+    money = rows_where(lived["user", "age", *sums], is_earning)
     return FeatureTable(
         spec=spec,
         as_of=shard.as_of,
         users=shard.users.select("user", "user_id", "install_day", veteran=installs.is_veteran()),
-        features={
-            window: _features(spec, shard, window).filter(
-                shard.users.select(_has_finished(window, installs, shard)).to_series()
-            )
-            for window in spec.windows
-        },
-        revenue=money.with_columns(
+        features={window: _features(spec, installs, shard, window) for window in spec.windows},
+        revenue=with_series(
+            money,
             # In numpy: polars multiplies by the reciprocal, which can miss the nearest float.
-            revenue=money["revenue"].to_numpy() / MONEY_SCALE,
-            ad_revenue=money["ad_revenue"].to_numpy() / MONEY_SCALE,
-            purchases=pl.col("purchases").cast(pl.Int32),
+            revenue=pl.Series(money["revenue"].to_numpy() / MONEY_SCALE),
+            ad_revenue=pl.Series(money["ad_revenue"].to_numpy() / MONEY_SCALE),
         ),
-        visits=lived.select("user", "age").filter(lived["events"] > 0),
+        visits=rows_where(lived["user", "age"], lived["events"] > 0),
         outages=installs.outages,
     ).with_features()
 
@@ -169,7 +165,7 @@ def _has_finished(window: int, installs: Installs, shard: Shard) -> pl.Expr:
     return pl.col("install_day").is_between(installs.log_start, shard.as_of - window)
 
 
-def _features(spec: FeatureSpec, shard: Shard, window: int) -> pl.DataFrame:
+def _features(spec: FeatureSpec, installs: Installs, shard: Shard, window: int) -> pl.DataFrame:
     columns = window_features(shard, window, spec.events, spec.numerics).to_dict()
     attributes = shard.attributes(pl.col("install_day") + window).to_dict()
     columns |= {
@@ -177,13 +173,13 @@ def _features(spec: FeatureSpec, shard: Shard, window: int) -> pl.DataFrame:
         for name, column in spec.attribute_columns.items()
         if name in attributes
     }
-    return shard.users.select(
-        "user",
-        *(
-            pl.lit(columns.get(feature.name)).cast(feature.dtype, strict=False).alias(feature.name)
-            for feature in spec.features
-        ),
-    )
+    unknown = pl.Series([None]).new_from_index(0, shard.users.height)
+    features = {
+        feature.name: columns.get(feature.name, unknown).cast(feature.dtype, strict=False)
+        for feature in spec.features
+    }
+    has_finished = passing(shard.users, _has_finished(window, installs, shard))
+    return rows_where(with_series(shard.users[["user"]], **features), has_finished)
 
 
 def stack_tables(tables: Sequence[FeatureTable]) -> FeatureTable:

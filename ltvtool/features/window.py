@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -9,10 +10,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Shard
+from ltvtool.columnwise import rows_where, with_series, without
 
 Columns = dict[str, NDArray[Any]]
 
 
+@lru_cache(maxsize=10_000)
 def slug(name: str) -> str:
     """A name as it stands inside a column's name. Spellings such as "Level up" fall together."""
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_") or "unnamed"
@@ -20,8 +23,8 @@ def slug(name: str) -> str:
 
 def through_age(rows: pl.DataFrame, users: pl.DataFrame, last_age: int) -> pl.DataFrame:
     """The rows from each user's days 0 to last_age, with that `age`."""
-    age = rows["day"] - users["install_day"].gather(rows["user"])
-    return rows.with_columns(age=age).filter(age <= last_age)
+    age = rows["day"] - users["install_day"][rows["user"]]
+    return rows_where(with_series(rows, age=age), age <= last_age)
 
 
 def window_features(
@@ -40,11 +43,11 @@ def window_features(
         "events": daily.total(days["events"].to_numpy()).astype(np.int64),
     }
     if events:
-        counts = through_age(shard.event_counts, shard.users, window)
+        counts = without(through_age(shard.event_counts, shard.users, window), "day")
         columns |= _per_event_type(counts, events, n_users, window)
     for name in numerics:
         columns |= _progress(days, name, n_users, window)
-    return pl.DataFrame(columns, nan_to_null=True)
+    return pl.DataFrame([pl.Series(name, it, nan_to_null=True) for name, it in columns.items()])
 
 
 class _Daily:
@@ -82,15 +85,15 @@ class _Daily:
     def ends(self, values: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The value on each user's first and last row; NaN for a user without rows."""
         first, last = np.full(self.n_users, np.nan), np.full(self.n_users, np.nan)
-        starts = np.flatnonzero(np.diff(self.user, prepend=-1))
-        stops = np.flatnonzero(np.diff(self.user, append=-1))
+        starts = np.flatnonzero(np.diff(self.user, prepend=-1) != 0)
+        stops = np.append(starts, len(self.user))[1:] - 1
         first[self.user[starts]] = values[starts]
         last[self.user[stops]] = values[stops]
         return first, last
 
 
 def _retention(days: pl.DataFrame, n_users: int, window: int) -> Columns:
-    visits = _Daily(days.select("user", "age").filter(days["events"] > 0), n_users, window)
+    visits = _Daily(rows_where(days["user", "age"], days["events"] > 0), n_users, window)
     active = np.zeros((window + 1, n_users), dtype=np.bool_)
     active[visits.age, visits.user] = True
     return {
@@ -115,7 +118,7 @@ def _monetization(days: pl.DataFrame, daily: _Daily) -> Columns:
     def money(column: str) -> NDArray[np.float64]:
         return daily.total(days[column].to_numpy()) / MONEY_SCALE
 
-    paid = days.filter(pl.col("purchases") > 0)
+    paid = rows_where(days, days["purchases"] > 0)
     paying = _Daily(paid, daily.n_users, daily.window)
     counts = paid["purchases"].to_numpy()
     purchases = paying.total(counts)
@@ -143,7 +146,7 @@ def event_types(shard: Shard) -> list[str]:
 
 
 def _slugs(counts: pl.DataFrame) -> list[str]:
-    return [slug(name) for name in cast(pl.Enum, counts["event"].dtype).categories]
+    return list(map(slug, cast(pl.Enum, counts["event"].dtype).categories.to_list()))
 
 
 def event_rows(counts: pl.DataFrame, event: str) -> pl.DataFrame:
@@ -151,7 +154,7 @@ def event_rows(counts: pl.DataFrame, event: str) -> pl.DataFrame:
     spellings = [code for code, name in enumerate(_slugs(counts)) if name == event]
     codes = counts["event"].to_physical()
     if len(spellings) == 1:
-        return counts.drop("event").filter(codes == spellings[0])
+        return rows_where(without(counts, "event"), codes == spellings[0])
     rows = counts.drop("event").filter(codes.is_in(spellings))
     return rows.group_by(pl.exclude("count"), maintain_order=True).sum().select(rows.columns)
 
@@ -160,16 +163,8 @@ def _per_event_type(
     counts: pl.DataFrame, events: Sequence[str], n_users: int, window: int
 ) -> Columns:
     columns: Columns = {}
-    slugs = _slugs(counts)
-    by_code = counts.select(
-        "user", "age", "count", code=pl.col("event").to_physical()
-    ).partition_by("code", as_dict=True, include_key=False)
-    nothing = counts.select("user", "age", "count").clear()
     for event in events:
-        spellings = [rows for (code,), rows in by_code.items() if slugs[code] == event] or [nothing]
-        rows = spellings[0]
-        if len(spellings) > 1:
-            rows = pl.concat(spellings).group_by("user", "age").sum()
+        rows = event_rows(counts, event)
         total, deviation, gradient = _Daily(rows, n_users, window).moments(rows["count"].to_numpy())
         columns[f"event_count_{event}"] = total.astype(np.float32)
         columns[f"event_std_{event}"] = deviation
@@ -178,12 +173,13 @@ def _per_event_type(
 
 
 def _progress(days: pl.DataFrame, name: str, n_users: int, window: int) -> Columns:
-    rows = days.select("user", "age", high=f"max:{name}", total=f"sum:{name}").drop_nulls("high")
+    high, total = f"max:{name}", f"sum:{name}"
+    rows = rows_where(days["user", "age", high, total], days[high].is_not_null())
     daily = _Daily(rows, n_users, window)
-    highs = rows["high"].to_numpy()
+    highs = rows[high].to_numpy()
     first, last = daily.ends(highs)
     return {
         f"highest_{slug(name)}": daily.extreme(np.fmax, highs).astype(np.float32),
-        f"total_{slug(name)}": daily.total(rows["total"].to_numpy()).astype(np.float32),
+        f"total_{slug(name)}": daily.total(rows[total].to_numpy()).astype(np.float32),
         f"progress_{slug(name)}": (last - first).astype(np.float32),
     }

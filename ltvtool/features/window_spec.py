@@ -164,7 +164,7 @@ def choose_spec(activity: Activity, windows: Sequence[int], horizons: Sequence[i
 
 
 def _survey(window: int, shard: Shard) -> tuple[Counter[str], set[str]]:
-    early = through_age(shard.event_counts.select("user", "day", "event"), shard.users, window)
+    early = through_age(shard.event_counts["user", "day", "event"], shard.users, window)
     user_days: Counter[str] = Counter()
     for name, count in early["event"].drop_nulls().value_counts().iter_rows():
         user_days[slug(name)] += count

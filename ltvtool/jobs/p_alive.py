@@ -10,6 +10,7 @@ from ltvtool.jobs.families.alive import read_visits, scored, visit_needs
 from ltvtool.options.alive import DEFAULT_HORIZON, PAliveOptions
 from ltvtool.report.pages.alive.page import alive_page
 from ltvtool.result import Result
+from ltvtool.threads import importing
 
 
 @with_contractual_view(
@@ -31,7 +32,8 @@ def p_alive(events: Inputs | Activity, *, options: PAliveOptions) -> Result:
         holdout = parse_horizon(options.holdout, counting.period, "--holdout")
     recipe = AliveRecipe(options.visits.model, horizon, scoring.discount_rate or 0.0, options.seed)
 
-    source = read_visits(events, counting, scoring, options.reading)
+    with importing("scipy.optimize"):
+        source = read_visits(events, counting, scoring, options.reading)
     held_out = held_out_predictions(source, recipe, holdout) if holdout else None
     fit = train(source, recipe)
     table = scored(fit.model, source, horizon, scoring)

@@ -21,6 +21,7 @@ _BINARY_FORMATS = (".parquet", ".pq", ".xlsx")
 _COMPRESSIONS: dict[str, Compression] = {".gz": "gzip", ".zst": "zstd"}
 
 _COMPRESSION_LEVEL = 3  # Gzip's usual 6 takes half as long again, for a file 1% smaller.
+_PARQUET_LEVEL = 1  # Zstandard's usual 3 takes a fifth longer, for a file 4% smaller.
 
 
 def write_table(table: Frame, path: Destination) -> None:
@@ -72,7 +73,7 @@ def _write(
 
                 write_xlsx(_flat(rows), file)
             case _:
-                rows.sink_parquet(file)
+                rows.sink_parquet(file, compression_level=_PARQUET_LEVEL)
     except (OSError, pl.exceptions.PolarsError) as error:
         # Polars keeps only the text of a full disk or a closed pipe.
         if found := re.search(r"\(os error (\d+)\)", str(error)):

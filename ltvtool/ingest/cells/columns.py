@@ -1,6 +1,7 @@
 """A table's columns as dates, numbers and row tests, each column keeping one spelling."""
 
 import operator
+from collections.abc import Iterable
 from functools import partial
 
 import polars as pl
@@ -12,6 +13,7 @@ from ltvtool.ingest.cells.dates import (
     DateReader,
     check_zone,
     floor_divided,
+    iso_type,
     looks_like_dates,
 )
 from ltvtool.ingest.cells.enums import Encoder, Tidy, encode, is_marked, values_of
@@ -58,8 +60,23 @@ class Cells:
         return floor_divided(self.slots(cells), SLOTS_PER_DAY)
 
     def numbers(self, cells: pl.Series, is_money: bool = True) -> Numbers:
+        return self._number_reader(cells.name, is_money).read(cells)
+
+    def plain_types(
+        self, times: Iterable[str], money: Iterable[str], numbers: Iterable[str]
+    ) -> dict[str, pl.DataType]:
+        """Those of these columns of delimited text that are cheaper to parse as they are read."""
+        if self._table.separator is None:
+            return {}
+        sample = self._table.sample
+        types = {name: iso_type(sample[name]) for name in times}
+        for names, is_money in ((money, True), (numbers, False)):
+            types |= {it: self._number_reader(it, is_money).plain_type(sample[it]) for it in names}
+        return {name: dtype for name, dtype in types.items() if dtype is not None}
+
+    def _number_reader(self, name: str, is_money: bool) -> NumberReader:
         """Only money is worth stopping for: elsewhere the separator settles `1,234`."""
-        name, table = cells.name, self._table
+        table = self._table
         if name not in self._numbers:
             self._numbers[name] = NumberReader(
                 self.where(name),
@@ -68,7 +85,7 @@ class Cells:
                 table.separator,
                 must_be_sure=is_money,
             )
-        return self._numbers[name].read(cells)
+        return self._numbers[name]
 
     def coded(self, cells: pl.Series, tidy: Tidy = labels.tidy_text) -> pl.Series:
         encoder = self._encoders.get((cells.name, tidy)) or Encoder(tidy)

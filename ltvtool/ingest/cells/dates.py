@@ -1,5 +1,6 @@
 """Dates and times as people write them, to quarter-hours of local time since 1970."""
 
+import re
 import zoneinfo
 from collections.abc import Callable, Iterable
 from itertools import product
@@ -48,6 +49,7 @@ _STAMP = (
     r"(?::(?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)? *(?<half>[ap]m)?)?"
     r" *(?<utc>z|utc|gmt)?(?:(?<sign>[-+])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?)?(?: utc)?$"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:]{5,8}(?:\.\d{1,6})?(Z|[-+][\d:]+)?)?")
 _ORDERS = {"ymd": "abc", "dmy": "cba", "mdy": "cab"}  # The fields that hold year, month and day.
 _QUICK_DATES = {
     "ymd": ["%Y-%m-%d", "%Y/%m/%d"],
@@ -85,6 +87,12 @@ def looks_like_dates(cells: pl.Series) -> bool:
     )
 
 
+def iso_type(sample: pl.Series) -> pl.DataType | None:
+    """The type that a file's reader may give times that start as these do."""
+    form = _ISO.fullmatch(next(iter(sample.drop_nulls().head(1)), ""))
+    return pl.Datetime("us", "UTC" if form[1] else None) if form else None
+
+
 class DateReader:
     """Reads one column, batch by batch, with one order of day and month that its values settle.
 
@@ -113,7 +121,8 @@ class DateReader:
 
     def read(self, cells: pl.Series) -> pl.Series:
         """Slots, null where a cell is blank or is no date."""
-        return floor_divided(self.times(cells), _DAY // SLOTS_PER_DAY).cast(pl.Int32)
+        slots = floor_divided(self.times(cells), _DAY // SLOTS_PER_DAY)
+        return slots.cast(pl.Int32, wrap_numerical=True)  # The calendar fits, so none is checked.
 
     def times(self, cells: pl.Series) -> pl.Series:
         """Microseconds, null where a cell is blank or is no date."""

@@ -8,6 +8,8 @@ from typing import cast
 import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import filled
+
 Tidy = Callable[[pl.Series], pl.Series]
 
 _MOST_COMPARED = 8  # So many comparisons of whole columns take as long as one look-up a row.
@@ -29,15 +31,14 @@ class Encoder:
         self._tidied = pl.Series(dtype=pl.Enum([]))
 
     def encode(self, cells: pl.Series) -> pl.Series:
-        if not isinstance(cells.dtype, pl.Categorical):
+        if cells.dtype not in (pl.Categorical, pl.Enum):
             cells = cells.cast(self._coded.dtype)
-        assert isinstance(cells.dtype, pl.Categorical)
         if cells.dtype != self._coded.dtype:
             self._coded, self._is_seen = cells.clear(), self._is_seen[:0]
         codes = cells.to_physical()
         if cast(int, codes.max() or 0) >= len(self._is_seen) or not self._is_seen.all():
-            self._learn(cells.dtype.categories.to_series(), codes)
-        return self._tidied.gather(codes).alias(cells.name)
+            self._learn(_vocabulary(cells.dtype), codes)
+        return self._tidied[codes].alias(cells.name)
 
     def _learn(self, values: pl.Series, codes: pl.Series) -> None:
         is_seen = np.zeros(len(values), dtype=bool)
@@ -46,6 +47,10 @@ class Encoder:
         if is_seen.sum() > self._is_seen.sum():
             tidied = self._tidy(values.set(pl.Series(~is_seen), None))
             self._is_seen, self._tidied = is_seen, tidied.cast(enum_of([tidied]))
+
+
+def _vocabulary(dtype: object) -> pl.Series:
+    return dtype.categories.to_series() if isinstance(dtype, pl.Categorical) else values_of(dtype)
 
 
 def encode(cells: pl.Series, tidy: Tidy) -> pl.Series:
@@ -66,14 +71,14 @@ def is_marked(cells: pl.Series, marks: Sequence[bool]) -> pl.Series:
     """Whether each cell's value is marked; `marks` follows the vocabulary."""
     codes, marked = cells.to_physical(), np.flatnonzero(marks).tolist()
     if 0 < len(marked) <= _MOST_COMPARED:
-        return reduce(or_, (codes.eq_missing(code) for code in marked))
+        return filled(reduce(or_, (codes == code for code in marked)), False)
     return pl.Series(marks, dtype=pl.Boolean).gather(codes).fill_null(False)
 
 
 def recode(cells: pl.Series, enum: pl.Enum) -> pl.Series:
     if cells.dtype == enum:
         return cells
-    return values_of(cells.dtype).cast(enum).gather(cells.to_physical()).alias(cells.name)
+    return values_of(cells.dtype).cast(enum)[cells.to_physical()].alias(cells.name)
 
 
 def common_schema(schemas: Iterable[pl.Schema]) -> pl.Schema:

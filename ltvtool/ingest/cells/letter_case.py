@@ -11,8 +11,8 @@ from ltvtool.ingest.cells.enums import values_of
 
 def count_spellings(name: str, cells: pl.Series, audit: Audit) -> None:
     """Only a vocabulary that holds such values needs counting, and few do."""
-    values = values_of(cells.dtype)
-    if values.str.normalize("NFKC").str.to_lowercase().n_unique() < len(values):
+    values = values_of(cells.dtype).to_list()
+    if len(set(map(_folded, values))) < len(values):
         counts = cells.drop_nulls().alias("value").value_counts()
         audit.spellings.update({f"{name}:{value}": count for value, count in counts.iter_rows()})
 
@@ -25,7 +25,7 @@ def usual_spellings(schema: pl.Schema, audit: Audit) -> dict[str, dict[str, str]
         if kind == "attribute" and isinstance(dtype, pl.Enum):
             alike = defaultdict(list)
             for value in dtype.categories:
-                alike[unicodedata.normalize("NFKC", value).lower()].append(value)
+                alike[_folded(value)].append(value)
             for values in alike.values():
                 usual = max(values, key=lambda value: audit.spellings[f"{name}:{value}"])
                 for rare in set(values) - {usual}:
@@ -40,3 +40,7 @@ def in_usual_spelling(text: pl.Series) -> pl.Series:
     folded = value.str.normalize("NFKC").str.to_lowercase()
     usual = value.sort_by("count", value, descending=[True, False]).first().over(folded)
     return counted.select(usual.alias(text.name)).to_series()
+
+
+def _folded(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).lower()

@@ -1,5 +1,6 @@
 """Numbers as people write them: `1.234,5`, `$1,234.50`, `(9.99)`, `12 EUR`."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
@@ -57,7 +58,7 @@ class NumberReader:
     def read(self, cells: pl.Series) -> Numbers:
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
             values = _widened(cells)
-            if values.is_finite().all():
+            if math.isfinite(values.sum()):
                 return Numbers(values, pl.Series(np.zeros(len(cells), dtype=bool)))
             values = values.fill_nan(None)
             infinite = values.is_infinite().fill_null(False)
@@ -71,12 +72,23 @@ class NumberReader:
                 self._mark = self._settle(cells)
         if self._mark != ",":
             values = cells.cast(pl.Float64, strict=False)
-            if values.null_count() == cells.null_count() and values.is_finite().all():
+            if values.null_count() == cells.null_count() and math.isfinite(values.sum()):
                 return Numbers(values, pl.Series(np.zeros(len(cells), dtype=bool)))
         spelled = self._spelled_out(cells.unique().drop_nulls())
         found = cells.to_frame("cell").join(spelled, on="cell", how="left", maintain_order="left")
         currencies = found["currency"] if spelled["currency"].count() else None
         return Numbers(found["value"], found["unreadable"].fill_null(False), currencies)
+
+    def plain_type(self, sample: pl.Series) -> pl.DataType | None:
+        """The type that a file's reader may give the column, where that would change no value."""
+        if not sample.count() or sample.cast(pl.Float64, strict=False).count() < sample.count():
+            return None
+        point, comma = (sample.str.contains(_SHAPES[mark]) for mark in ".,")
+        if self._mark is None and (point & ~comma & sample.str.contains(".", literal=True)).any():
+            self._mark = "."
+        if self._mark == ".":
+            return pl.Float64()
+        return pl.Int64() if sample.cast(pl.Int64, strict=False).count() == sample.count() else None
 
     def _spelled_out(self, cells: pl.Series) -> pl.DataFrame:
         mark = self._mark or "."

@@ -8,6 +8,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import rows_where
 from ltvtool.names import squeezed
 from ltvtool.sampling import stable_draw
 
@@ -27,8 +28,7 @@ _DAY, _USER = pl.col("day"), pl.col("user")
 def sample_events(ids: pl.Series, rows: pl.DataFrame, share: float) -> pl.DataFrame:
     """user, day, event and paid, of the activity of that share of the users in some typed rows."""
     is_sampled = pl.Series(stable_draw(ids) < share)
-    rows = rows.select(pl.col("^(user|day|event|active|revenue|ad_revenue)$"))
-    rows = rows.filter(is_sampled.gather(rows["user"])).filter("active")
+    rows = rows_where(rows, is_sampled[rows["user"]] & rows["active"])
     return rows.select(
         ids.gather(rows["user"]).alias("user"),
         "day",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import named, rows_at, rows_where, with_series
 from ltvtool.ingest.cells.enums import is_marked, values_of
 from ltvtool.ingest.checks.span import Span
 from ltvtool.ingest.engine.grouping import Array, Groups, starts_of
@@ -30,7 +31,7 @@ def day_sums(
     rows: pl.DataFrame, by_day: Groups, session_events: tuple[str, ...], in_detail: bool
 ) -> Columns:
     """`in_detail` adds the sessions and the largest purchase."""
-    weight = rows["active"].cast(pl.Int32).to_numpy()
+    weight = rows["active"].to_numpy().astype(np.int32)
     if "count" in rows.columns:
         weight = weight * rows["count"].to_numpy().astype(np.int32)
     events = by_day.fold(np.add, weight)
@@ -55,24 +56,24 @@ def count_events(
     """Counts by user, day and event, on the `days` that are wanted."""
     names = values_of(rows["event"].dtype).cast(rows["event"].dtype)
     bits = len(names).bit_length()
-    keys: Array = by_day.of_row.astype(np.uint32 if days.height << bits < 2**32 else np.int64)
+    is_counted = rows["event"].is_not_null()
+    if is_wanted is not None:
+        is_counted &= pl.Series(is_wanted.take(by_day.of_row))
+    keys = by_day.among(is_counted).of_row
+    keys = keys.astype(np.uint32 if days.height << bits < 2**32 else np.int64)
     keys <<= bits
-    keys |= rows["event"].to_physical().cast(pl.UInt16).fill_null(len(names)).to_numpy()
-    taken = slice(None) if is_wanted is None else np.flatnonzero(is_wanted.take(by_day.of_row))
-    keys = keys[taken]
+    keys |= rows["event"].filter(is_counted).to_physical().to_numpy()
     if "count" in rows.columns:
         by_event = Groups.of(keys.astype(np.int64))
-        keys, counts = by_event.keys, by_event.fold(np.add, rows["count"].to_numpy()[taken])
+        counts = by_event.fold(np.add, rows["count"].filter(is_counted).to_numpy())
+        keys, counts = by_event.keys[counts > 0], counts[counts > 0]
     else:
         keys.sort()
         starts = np.flatnonzero(starts_of(keys))
         keys, counts = keys.take(starts), np.diff(starts, append=len(keys))
-    codes = pl.Series(keys & ((1 << bits) - 1))
-    counted = days["user", "day"][pl.Series(keys >> bits)].with_columns(
-        event=names.extend_constant(None, 1).gather(codes), count=pl.Series(counts.astype(np.int32))
-    )
-    has_blanks = rows["event"].null_count() or "count" in rows.columns
-    return counted.drop_nulls().filter(pl.col("count") > 0) if has_blanks else counted
+    event = names[pl.Series(keys & ((1 << bits) - 1))].alias("event")
+    counted = rows_at(days["user", "day"], pl.Series(keys >> bits))
+    return counted.hstack([event, pl.Series("count", counts.astype(np.int32))])
 
 
 def is_event(rows: pl.DataFrame, names: tuple[str, ...]) -> Array:
@@ -82,41 +83,54 @@ def is_event(rows: pl.DataFrame, names: tuple[str, ...]) -> Array:
 
 def _numeric_sums(rows: pl.DataFrame, by_day: Groups, name: str) -> Columns:
     largest = rows[f"max:{name}"]
-    present = largest.is_not_null().arg_true()
-    by_day = by_day.among(present.to_numpy())
-    highest = pl.Series(by_day.fold(np.maximum, largest.gather(present).to_numpy(), -np.inf))
-    yield f"max:{name}", highest.set(highest == -np.inf, None)
+    is_given = largest.is_not_nan()  # Null where the file had no such column.
+    by_day = by_day.among(is_given)
+    highest = pl.Series(by_day.fold(np.maximum, largest.filter(is_given).to_numpy(), -np.inf))
+    yield f"max:{name}", highest.zip_with(highest > -np.inf, highest.clear(1))
     # Float32 values add exactly as Float64, so the sum does not depend on row order.
-    totals = rows.get_column(f"sum:{name}", default=largest).gather(present).cast(pl.Float64)
+    totals = rows.get_column(f"sum:{name}", default=largest).filter(is_given).cast(pl.Float64)
     yield f"sum:{name}", by_day.fold(np.add, totals.to_numpy()).astype(np.float32)
 
 
 def _money_sums(rows: pl.DataFrame, by_day: Groups, with_largest: bool) -> Columns:
-    revenue = rows["revenue"].to_numpy() if "revenue" in rows.columns else np.zeros(0, np.int64)
-    paid = np.flatnonzero(revenue != 0)
-    is_ad = rows["is_ad"].to_numpy().take(paid) if "is_ad" in rows.columns else paid < 0
-    shown, paid = paid.compress(is_ad), paid.compress(~is_ad)
-    ads = by_day.among(shown).fold(np.add, revenue.take(shown))
+    if "revenue" in rows.columns:
+        revenue = rows["revenue"]
+    else:
+        revenue = pl.Series(np.zeros(rows.height, np.int64))
+
+    def summed(is_counted: pl.Series) -> Array:
+        return by_day.among(is_counted).fold(np.add, revenue.filter(is_counted).to_numpy())
+
+    has_money = revenue != 0
+    is_ad = has_money & rows.get_column("is_ad", default=pl.Series([False]))
+    ads = summed(is_ad)
     if "ad_revenue" in rows.columns:
         ads += by_day.fold(np.add, rows["ad_revenue"].to_numpy())
-    amounts = revenue.take(paid)
-    net = by_day.among(paid).fold(np.add, amounts)
-    has_ads = len(shown) or "ad_revenue" in rows.columns
-    yield "revenue", np.add(net, ads, out=net) if has_ads else net
+    net = summed(has_money & ~is_ad)
+    net += ads
+    yield "revenue", net
     yield "ad_revenue", ads
-    yield "refunds", by_day.among(paid[amounts < 0]).fold(np.add, amounts[amounts < 0])
-    bought, counts, sizes = _purchases(rows, paid[amounts > 0])
-    yield "purchases", by_day.among(bought).fold(np.add, counts)
+    yield "refunds", summed((revenue < 0) & ~is_ad)
+    is_sale = (revenue > 0) & ~is_ad
+    on_day, counts, sizes = _purchases(rows, is_sale, by_day.among(is_sale).of_row)
+    bought = Groups(by_day.keys, on_day)
+    yield "purchases", bought.fold(np.add, counts)
     if with_largest:
-        yield "largest_purchase", by_day.among(bought).fold(np.maximum, sizes)
+        yield "largest_purchase", bought.fold(np.maximum, sizes)
 
 
-def _purchases(rows: pl.DataFrame, paying: Array) -> tuple[Array, Array, Array]:
-    """A row for each purchase, how many purchases it stands for, and the size of one."""
-    if not len(paying):
-        return paying, np.zeros(0, np.int32), np.zeros(0, np.int64)
-    columns = pl.col("^(user|day|revenue|order|transaction|purchases|count|event)$")
-    bought = rows.select(columns)[paying].with_columns(row=paying, n=pl.lit(1, pl.Int32))
+def _purchases(rows: pl.DataFrame, is_sale: pl.Series, groups: Array) -> tuple[Array, Array, Array]:
+    """Each purchase's group, how many purchases it stands for, and the size of one.
+
+    `groups` are those of the rows that are sales.
+    """
+    if not len(groups):
+        return groups, np.zeros(0, np.int32), np.zeros(0, np.int64)
+    used = ("user", "day", "revenue", "order", "transaction", "purchases", "count", "event")
+    bought = rows_where(named(rows, *used), is_sale)
+    bought = with_series(
+        bought, group=pl.Series(groups), n=pl.Series(np.ones(len(groups), np.int32))
+    )
     # In a summed log, a row's count is of purchases only where the row is of one event type.
     stated = [pl.col("purchases")] if "purchases" in rows.columns else []
     if {"count", "event"} <= set(rows.columns):
@@ -124,11 +138,12 @@ def _purchases(rows: pl.DataFrame, paying: Array) -> tuple[Array, Array, Array]:
     if stated:
         bought = bought.with_columns(n=pl.coalesce(*stated, 1).clip(1).cast(pl.Int32))
     if {"order", "transaction"} & set(rows.columns):
-        order = pl.coalesce(pl.col("^(order|transaction)$"), -1.0 - pl.col("row")).alias("key")
+        alone = -1.0 - pl.int_range(pl.len())
+        order = pl.coalesce(pl.col("^(order|transaction)$"), alone).alias("key")
         bought = bought.group_by("user", order).agg(
-            pl.col("row").get(pl.col("day").arg_min()),
+            pl.col("group").min(),  # A user's groups are in the order of their days.
             pl.col("revenue").filter(pl.col("day") == pl.col("day").min()).sum(),
             n=pl.lit(1, pl.Int32),
         )
     counts = bought["n"].to_numpy()
-    return bought["row"].to_numpy(), counts, bought["revenue"].to_numpy() // counts
+    return bought["group"].to_numpy(), counts, bought["revenue"].to_numpy() // counts

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import contiguous, rows_where
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.engine.grouping import Array
 
@@ -36,7 +37,7 @@ def from_day_zero(
     if "revenue" in rows.columns and (is_stated.any() or not rows["active"].all()):
         # Money outweighs the date: imported history predates the install that a vendor saw, and
         # a store's own record of a sale can precede any activity.
-        paid = rows["user", "day"].filter(rows["revenue"] > 0)
+        paid = rows_where(rows["user", "day"], rows["revenue"] > 0)
         first_paid = lowest_by_user(n_users, paid["user"], paid["day"])
         is_moved = is_stated & (first_paid < stated - 1)
         install = np.where(is_moved | ~is_stated, np.minimum(first_paid, install), install)
@@ -53,13 +54,14 @@ def from_day_zero(
 
 def lowest_by_user(n_users: int, user: pl.Series, values: pl.Series) -> Array:
     lowest = np.full(n_users, NEVER, dtype=np.int32)
-    np.minimum.at(lowest, user.to_numpy(), values.cast(pl.Int32).fill_null(NEVER).to_numpy())
+    if values.has_nulls():
+        user, values = user.filter(values.is_not_null()), values.drop_nulls()
+    np.minimum.at(lowest, user.to_numpy(), values.cast(pl.Int32).to_numpy())
     return lowest
 
 
 def _first_active_days(n_users: int, rows: pl.DataFrame) -> Array:
-    days = rows["day"] if rows["active"].all() else rows["day"].set(~rows["active"], NEVER)
-    return lowest_by_user(n_users, rows["user"], days)
+    return lowest_by_user(n_users, *rows_where(rows["user", "day"], rows["active"]))
 
 
 def _stated_installs(n_users: int, rows: pl.DataFrame, listed: pl.DataFrame) -> Array:
@@ -76,10 +78,10 @@ def _stated_installs(n_users: int, rows: pl.DataFrame, listed: pl.DataFrame) -> 
 def _without_early_rows(
     rows: pl.DataFrame, install: Array, is_stated: Array, audit: Audit
 ) -> pl.DataFrame:
-    is_early = rows["day"] < pl.Series(install).gather(rows["user"])
+    is_early = rows["day"] < pl.Series(install)[rows["user"]]
     if not is_early.any():
         return rows
-    early = rows.filter(is_early)
+    early = rows_where(rows, is_early)
     who = early["user"].to_numpy()
     is_day_before = is_stated[who] & (early["day"].to_numpy() + 1 == install[who])
     is_orphan = install[who] == NEVER
@@ -93,4 +95,4 @@ def _without_early_rows(
     audit.dropped_users[NEVER_ACTIVE] += len(np.unique(who[is_orphan]))
     audit.remarks["are from the day before install, and count as day 0"] += int(is_day_before.sum())
     on_day_zero = early.filter(is_day_before).with_columns(pl.col("day") + 1)
-    return pl.concat([rows.filter(~is_early), on_day_zero])
+    return contiguous(rows_where(rows, ~is_early).vstack(on_day_zero))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -23,22 +24,21 @@ class Groups:
         row_bits = len(keys).bit_length()
         if int(keys.max(initial=0)).bit_length() + row_bits > 63:
             return cls(*np.unique(keys, return_inverse=True))
-        of_row = np.arange(len(keys))
+        order = np.arange(len(keys))
         keys <<= row_bits
-        keys |= of_row
+        keys |= order
         keys.sort()
-        order = keys & ((1 << row_bits) - 1)
+        np.bitwise_and(keys, (1 << row_bits) - 1, out=order)
         keys >>= row_bits
         is_first = starts_of(keys)
-        distinct = keys.take(np.flatnonzero(is_first))
+        distinct = keys.compress(is_first)
         is_first[:1] = False
-        keys[:] = is_first
-        of_row[order] = np.cumsum(keys, out=keys)
-        return cls(distinct, of_row)
+        keys[order] = is_first.cumsum(dtype=np.uint32)
+        return cls(distinct, keys)
 
-    def among(self, rows: Array) -> "Groups":
-        """The same groups, for values that belong to only those rows."""
-        return Groups(self.keys, self.of_row.take(rows))
+    def among(self, rows: pl.Series) -> "Groups":
+        """The same groups, for values that belong to only the marked rows."""
+        return Groups(self.keys, pl.Series(self.of_row).filter(rows).to_numpy())
 
     def fold(self, how: np.ufunc, values: Array, start: Any = 0) -> Array:
         """Combine each group's values."""

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ltvtool.activity import Needs, Shard
+from ltvtool.columnwise import rows_where
 from ltvtool.ingest.audit import AFTER_AS_OF, Audit
 from ltvtool.ingest.cells.enums import values_of
 from ltvtool.ingest.checks.mailings import sample_events
@@ -18,6 +19,13 @@ from ltvtool.ingest.rows.repeats import without_repeats
 NOT_IN_USERS_FILE = "are of users missing from the users file"
 
 _BUSIEST_KEPT = 10
+# The calendar's sums, each with its count of the users who have any.
+_COUNTED_BY_DATE = {
+    "events": "active_users",
+    "purchases": "payers",
+    "revenue": None,
+    "ad_revenue": "ad_users",
+}
 
 
 @dataclass(frozen=True)
@@ -72,14 +80,14 @@ def reduce_rows(
     described += ["event"] if rules.install_events else []
     on_first_day = rows[["user", *described]]
     if described:
-        on_first_day = on_first_day.filter(rows["day"] == pl.Series(first_day).gather(rows["user"]))
+        on_first_day = rows_where(on_first_day, rows["day"] == pl.Series(first_day)[rows["user"]])
     users = pl.DataFrame(
         {
             "user": np.arange(len(ids), dtype=np.uint32),
             "user_id": ids,
             "install_day": install,
             "install_known": is_stated | _did_any(len(ids), on_first_day, rules.install_events),
-            "first_day": pl.Series(first_day).replace(NEVER, None),
+            "first_day": _null_if_never(first_day),
             **_attributes(len(ids), on_first_day, listed),
             **{f"dates:{n}": _dates(len(ids), n, rows, listed) for n in rules.needs.dates},
         }
@@ -156,23 +164,27 @@ def _attributes(
     n_users: int, on_first_day: pl.DataFrame, listed: pl.DataFrame
 ) -> dict[str, pl.Series]:
     """The users file's value, else the first day's; of several that day, the first by spelling."""
-    row_of_user = pl.repeat(None, n_users, dtype=pl.UInt32, eager=True).scatter(
-        listed["user"], pl.int_range(listed.height, dtype=pl.UInt32, eager=True)
-    )
+    row_of_user = np.full(n_users, NEVER, dtype=np.int32)
+    row_of_user[listed["user"].to_numpy()] = np.arange(listed.height)
     found = {}
     for name in sorted({*on_first_day.columns, *listed.columns}):
         if not name.startswith("attribute:"):
             continue
         if name in listed.columns:
-            found[name] = listed[name].gather(row_of_user)
+            found[name] = listed[name].gather(_null_if_never(row_of_user))
         else:
             cells = on_first_day[name]
-            codes = pl.Series(lowest_by_user(n_users, on_first_day["user"], cells.to_physical()))
-            found[name] = values_of(cells.dtype).gather(codes.replace(NEVER, None))
+            codes = lowest_by_user(n_users, on_first_day["user"], cells.to_physical())
+            found[name] = values_of(cells.dtype).gather(_null_if_never(codes))
     return {
         name: cells.cast(pl.String) if cells.dtype == pl.Enum else cells
         for name, cells in found.items()
     }
+
+
+def _null_if_never(numbers: Array) -> pl.Series:
+    cells = pl.Series(numbers)
+    return cells.zip_with(cells != NEVER, cells.clear(1))
 
 
 def _dates(n_users: int, name: str, rows: pl.DataFrame, listed: pl.DataFrame) -> pl.Series:
@@ -188,13 +200,13 @@ def _dates(n_users: int, name: str, rows: pl.DataFrame, listed: pl.DataFrame) ->
 def _calendar(days: pl.DataFrame, first_day: Array, span: Span) -> pl.DataFrame:
     every_day = np.arange(span.first, span.last + 2, dtype=np.int32)
     by_date = Groups(every_day, (days["day"].to_numpy() - span.first).astype(np.intp))
-    summed = days.select(
-        (pl.col("events") > 0).alias("active_users"),
-        *("events", "purchases", "revenue", "ad_revenue"),
-        payers=pl.col("purchases") > 0,
-        ad_users=pl.col("ad_revenue") > 0,
-    )
-    totals = {part.name: by_date.fold(np.add, part.cast(pl.Int64).to_numpy()) for part in summed}
+    totals = {}
+    for name, users in _COUNTED_BY_DATE.items():
+        is_counted = days[name] != 0
+        among, values = by_date.among(is_counted), days[name].filter(is_counted).to_numpy()
+        totals[name] = among.fold(np.add, values.astype(np.int64))
+        if users:
+            totals[users] = among.fold(np.add, (values > 0).astype(np.int64))
     first_seen = first_day[first_day <= span.last] - span.first
     totals["first_seen_users"] = np.bincount(first_seen, minlength=len(every_day))
     return pl.DataFrame({"day": every_day, **totals})[:-1]
@@ -202,5 +214,5 @@ def _calendar(days: pl.DataFrame, first_day: Array, span: Span) -> pl.DataFrame:
 
 def _busiest(ids: pl.Series, days: pl.DataFrame, measure: str) -> list[tuple[int, str]]:
     events = np.bincount(days["user"].to_numpy(), days[measure].to_numpy(), len(ids))
-    top = pl.DataFrame({"events": events, "id": ids}).top_k(_BUSIEST_KEPT, by="events")
-    return [(int(count), name) for count, name in top.iter_rows()]
+    top = np.argpartition(-events, range(min(_BUSIEST_KEPT, len(ids))))[:_BUSIEST_KEPT]
+    return [(int(events[at]), ids[at]) for at in top.tolist()]

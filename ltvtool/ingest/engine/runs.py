@@ -7,14 +7,24 @@ every table is written in the order of its ids.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import (
+    chained,
+    contiguous,
+    filled,
+    rows_at,
+    rows_where,
+    with_series,
+    without,
+)
 from ltvtool.ingest.audit import ANONYMOUS, Audit
 from ltvtool.ingest.cells.enums import common_schema, conform
 from ltvtool.ingest.cells.labels import tidy_ids
-from ltvtool.ingest.engine.grouping import Array, Groups
+from ltvtool.ingest.engine.grouping import Array
 from ltvtool.ingest.engine.holding import Held, Holder
 from ltvtool.ingest.files.batches import bunched
 from ltvtool.threads import available_threads, in_threads
@@ -23,7 +33,9 @@ IdRange = tuple[str | None, str | None]  # From the first, up to but without the
 
 _LEAST_RUN_BYTES = 120_000_000
 _BYTES_PER_ID = 40  # Besides its text, while a run's ids are numbered.
+_LEAST_SLOT_BITS = 15  # Roomy for the few ids that lost their slots at first.
 _SAMPLES_PER_BLOCK = 32
+_OUTSIDE = 2**32 - 1  # In place of the position of an id that belongs to another range.
 _ROWS_PER_PIECE = 5_000  # Of a block, cut from a bunch of batches: smaller ones cost more to keep.
 
 
@@ -73,8 +85,11 @@ def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[
     held: list[pl.DataFrame] = []
     n_spellings, size, earlier = 0, 0.0, 0.0
     for batch in batches:
-        own, codes = _factorized(batch["user_id"].cast(pl.String))
-        held.append(batch.drop("user_id").with_columns(user=codes + n_spellings))
+        own, codes = factorized(batch["user_id"].cast(pl.String))
+        # Polars moves NaN in a sixth of the time that it takes over nulls.
+        numerics = {it.name: filled(it, np.nan) for it in batch if it.dtype == pl.Float32}
+        user = pl.Series(codes + n_spellings)
+        held.append(with_series(without(batch, "user_id"), user=user, **numerics))
         spellings.append(own)
         n_spellings += len(own)
         size += held[-1].estimated_size() + own.estimated_size() + len(own) * _BYTES_PER_ID
@@ -85,21 +100,26 @@ def gather_runs(batches: Iterable[pl.DataFrame], most_bytes: float) -> Iterator[
         yield Run(pl.concat(spellings), held)
 
 
-def _factorized(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The ids with hardly a repeat, in no order, and each given id's position among them.
+def factorized(ids: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct ids, in no order, and each given id's position among them.
 
-    Sorting hashes takes half the time of `pl.Categorical`, whose table misses the caches.
+    Rows meet in a table at the slot of their hash, in a fifth of the time of `pl.Categorical`.
     """
-    ids = ids.rechunk()
-    alike = Groups.of((ids.hash().to_numpy() >> (len(ids).bit_length() + 1)).view(np.int64))
-    some_row = np.empty(len(alike.keys), dtype=np.uint32)
-    some_row[alike.of_row] = np.arange(len(ids), dtype=np.uint32)
-    found, positions = ids.gather(some_row), pl.Series(alike.of_row.astype(np.uint32))
-    clashes = ids.ne_missing(found.gather(positions)).arg_true()  # Another id has their hash.
-    if len(clashes):
-        positions.scatter(clashes, len(found) + np.arange(len(clashes)))
-        found.append(ids.gather(clashes))
-    return found + "", positions  # A copy: gathered text keeps alive all that it came from.
+    ids, slot_bits = ids.rechunk(), max(len(ids).bit_length(), _LEAST_SLOT_BITS)
+    slots = (ids.hash().to_numpy() >> (64 - slot_bits)).view(np.int64)
+    table = np.zeros(1 << slot_bits, dtype=np.uint32)
+    table[slots] = np.arange(1, len(ids) + 1, dtype=np.uint32)
+    used = np.flatnonzero(table != 0)
+    found = ids[pl.Series(table.take(used) - 1)]
+    table[used] = np.arange(len(used), dtype=np.uint32)
+    positions = table.take(slots)
+    is_lost = ids.ne_missing(found[pl.Series(positions)])  # Another id took their slot.
+    found += ""  # A copy: gathered text keeps alive all that it came from.
+    if is_lost.any():
+        others, among_others = factorized(ids.filter(is_lost))
+        positions[is_lost.to_numpy()] = among_others + len(found)
+        found.append(others)
+    return found, positions
 
 
 def split_run(
@@ -110,7 +130,7 @@ def split_run(
     is_users_file: bool = False,
 ) -> Sorted:
     """Cut a run into blocks of about so many rows, never within a user. This empties the run."""
-    spellings, codes = _factorized(run.spellings)
+    spellings, codes = factorized(run.spellings)
     ids = tidy_ids(spellings, "The log")
     if ignored_ids:
         ids = ids.set(ids.is_in(ignored_ids).fill_null(False), None)
@@ -127,20 +147,22 @@ def split_run(
     schema = common_schema(batch.schema for batch in run.batches)
 
     def split(batches: list[pl.DataFrame]) -> dict[int, pl.DataFrame]:
-        rows = pl.concat(conform(batch, schema) for batch in batches)
+        rows = contiguous(chained(conform(batch, schema) for batch in batches))
         user = rows["user"].to_numpy().astype(np.intp)
-        return _partitioned(rows.with_columns(user=place.take(user)), block_of.take(user))
+        return _partitioned(
+            with_series(rows, user=pl.Series(place.take(user))), block_of.take(user)
+        )
 
     bunches = bunched(_drained(run.batches), _ROWS_PER_PIECE * nobody)
     pieces = list(in_threads(split, bunches, available_threads()))
     result = Sorted(schemas=[schema])
     for block, own in members.items():
-        rows = pl.concat(piece.pop(block) for piece in pieces if block in piece)
+        rows = chained(piece.pop(block) for piece in pieces if block in piece)
         if block == nobody:
             result.audit.leave_out(ANONYMOUS, rows)
             continue
         first, last = str(own["user_id"].min()), str(own["user_id"].max())
-        held = holder.hold(own.drop("index")), holder.hold(rows)
+        held = holder.hold(own[["user_id"]]), holder.hold(rows)
         result.blocks.append(Block(first, last, rows.height, *held, is_users_file))
     for at in np.flatnonzero(sizes > block_rows).tolist():
         if ids[at] is not None:
@@ -158,10 +180,11 @@ def _edges(ids: pl.Series, sizes: Array, block_rows: int) -> pl.Series:
 
 def _partitioned(rows: pl.DataFrame, parts: Array) -> dict[int, pl.DataFrame]:
     """Numpy sorts small integers in one pass, and so in under half the time of `partition_by`."""
-    ordered = rows.rechunk()[pl.Series(parts.argsort(kind="stable").astype(np.uint32))]
-    sizes = np.bincount(parts)
-    starts = sizes.cumsum() - sizes
-    return {at: ordered.slice(starts[at], sizes[at]) for at in np.flatnonzero(sizes).tolist()}
+    order = parts.argsort(kind="stable")
+    ordered = rows_at(contiguous(rows), pl.Series(order.astype(np.uint32)))
+    ends = parts.searchsorted(np.arange(int(parts.max()) + 1, dtype=parts.dtype), "right", order)
+    bounds = enumerate(pairwise([0, *ends.tolist()]))
+    return {at: ordered.slice(start, end - start) for at, (start, end) in bounds if start < end}
 
 
 def _rows_by_code(run: Run) -> Array:
@@ -180,12 +203,11 @@ def _drained(batches: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 def number_ids(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct ids in order, and each given id's position among them (null stays null)."""
     order = ids.arg_sort(nulls_last=True).head(ids.count())
-    ordered = ids.gather(order)
+    ordered = ids[order]
     is_first = ordered.ne_missing(ordered.shift())
     positions = np.zeros(len(ids), dtype=np.uint32)
-    positions[order.to_numpy()] = (is_first.cum_sum() - 1).to_numpy()
-    numbered = pl.Series(positions)
-    return ordered.filter(is_first), numbered.set(ids.is_null(), None)
+    positions[order.to_numpy()] = is_first.to_numpy().cumsum(dtype=np.uint32) - 1
+    return ordered.filter(is_first), pl.Series(positions).set(ids.is_null(), None)
 
 
 def id_ranges(blocks: Sequence[Block], shard_rows: int) -> list[IdRange]:
@@ -207,17 +229,20 @@ def deal(
     """A range's ids in order, its event rows and its users-file rows, `user` being a position."""
     low, high = ids
     names = [block.ids.load().to_series() for block in blocks]
-    given = pl.concat(names)
-    if low is not None:
-        given = given.set(given < low, None)
+    given = pl.concat(names, rechunk=True)
+    is_inside = given.is_not_null() if low is None else given >= low
     if high is not None:
-        given = given.set((given >= high).fill_null(False), None)
-    distinct, positions = number_ids(given)
+        is_inside &= given < high
+    distinct, positions = number_ids(given.filter(is_inside))
+    numbers = np.full(len(given), _OUTSIDE, dtype=np.uint32)
+    numbers[is_inside.to_numpy()] = positions.to_numpy()
     events, listed = [schema.to_frame()], [users_schema.to_frame()]
     for block, own in zip(blocks, names, strict=True):
-        numbers, positions = positions[: len(own)], positions[len(own) :]
+        own_numbers, numbers = numbers[: len(own)], numbers[len(own) :]
+        rows = block.rows.load()
+        rows = with_series(rows, user=pl.Series(own_numbers)[rows["user"]])
+        if own_numbers.max() == _OUTSIDE:
+            rows = rows_where(rows, rows["user"] != _OUTSIDE)
         parts = listed if block.is_users_file else events
-        rows = conform(block.rows.load(), parts[0].schema)
-        rows = rows.with_columns(user=numbers.gather(rows["user"]))
-        parts.append(rows.drop_nulls("user") if numbers.has_nulls() else rows)
-    return distinct.alias("user_id"), pl.concat(events).rechunk(), pl.concat(listed).rechunk()
+        parts.append(conform(rows, users_schema if block.is_users_file else schema))
+    return distinct.alias("user_id"), contiguous(chained(events)), contiguous(chained(listed))

@@ -1,12 +1,13 @@
 """Files with the same columns as one stream of batches, each row knowing its place."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 
 import polars as pl
 from polars.selectors import by_name
 
+from ltvtool.columnwise import chained, contiguous
 from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Wishes
 from ltvtool.ingest.files.formats import File, open_file, reading
 from ltvtool.ingest.files.sources import Source
@@ -49,12 +50,12 @@ class RawTable:
         columns: Iterable[str],
         part: Slice = (0, None),
         labels: Collection[str] = (),
-        times: Collection[str] = (),
+        types: Mapping[str, pl.DataType] | None = None,
     ) -> Iterator[pl.DataFrame]:
         """The columns, with FILE, LINE and any OVERFLOW. The first batch may be empty.
 
-        Where it is cheaper, `labels`, which have few values, come as Categorical and `times` as
-        Datetime.
+        Where it is cheaper, `labels`, which have few values, come as Categorical, and text in
+        the `types` that it seems to have.
         """
         names = list(dict.fromkeys(columns))
         coded = {
@@ -65,11 +66,15 @@ class RawTable:
         # The allocators keep about ten batches' worth of memory.
         is_tight = 0 < (self.options.memory_limit or 0) < _ROOMY_BYTES
         batch_rows = min(_BATCH_ROWS // (4 if is_tight else 1), part[1] or _BATCH_ROWS)
-        wishes = Wishes(batch_rows, coded, times)
-        alike = groupby(self._batches(names, part, wishes), lambda rows: rows.dtypes)
-        bunches = (pl.concat(it) for _, own in alike for it in bunched(own, wishes.batch_rows // 2))
         is_large = (
             part[1] != _SAMPLE_ROWS and sum(it.source.size for it in self.files) > _SMALL_BYTES
+        )
+        wishes = Wishes(batch_rows, coded, types or {})
+        alike = groupby(self._batches(names, part, wishes), lambda rows: rows.dtypes)
+        bunches = (
+            contiguous(chained(it))
+            for _, own in alike
+            for it in bunched(own, wishes.batch_rows // 2)
         )
         return read_ahead(bunches) if is_large else bunches
 

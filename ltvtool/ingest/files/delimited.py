@@ -2,13 +2,16 @@
 
 Polars parses somewhat faster, but holds 400 MB ahead of its use and any line however long, and
 takes neither a stray quote nor another encoding.
+
+Pyarrow makes times and numbers as cheaply as text, but stops at a cell that is neither. So a file
+is read in those types as far as it is regular, and from there on as text.
 """
 
 import csv
 import io
-import re
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice
@@ -36,7 +39,6 @@ OVERFLOW = "\0overflow"  # Holds what a row has beyond the header's last column.
 _BLOCK_BYTES = MAX_LINE_BYTES  # Pyarrow refuses a row that fills a whole block.
 _USUAL_BLOCK_ROWS = 20_000
 _LABEL = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:]{5,8}(?:\.\d{1,6})?(Z|[-+][\d:]+)?)?")
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Wishes:
 
     batch_rows: int
     labels: Mapping[str, pl.Categorical]
-    times: Collection[str]
+    types: Mapping[str, pl.DataType]  # Of columns that seem to be in ISO form or plain numbers.
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,12 @@ class Delimited:
             return
         header = distinct_names(self.layout.header)
         rows = _Rows(self, {name: header.index(name) for name in columns}, skip, wishes)
+        if wishes.types:
+            with suppress(pyarrow.ArrowInvalid):
+                yield from rows.read(arrow_stream(self._utf8), is_regular=True)
         try:
-            yield from rows.read(arrow_stream(self._utf8))
+            if not rows.are_all_read:
+                yield from rows.read(arrow_stream(self._utf8), is_regular=False)
         except pyarrow.ArrowInvalid as error:
             if "straddl" in str(error):
                 raise line_too_long(self.name) from None
@@ -104,44 +110,49 @@ class _Rows:
 
     def __init__(self, file: Delimited, places: dict[str, int], skip: int, wishes: Wishes) -> None:
         self._wishes = wishes
-        self._file, self._layout, self._places, self._skip = file, file.layout, places, skip
+        self._file, self._layout, self._places = file, file.layout, places
         self._next_number = file.layout.header_line + skip + 1
-        self.has_line_ends_in_cells = False
+        self.has_line_ends_in_cells = self.are_all_read = False
         self._uneven: deque[tuple[int, str]] = deque()
         self._last_widths: deque[tuple[int, int]] = deque(maxlen=2)
 
-    def read(self, stream: Any) -> Iterator[pl.DataFrame]:
-        layout = self._layout
-        fields = [str(place) for place in range(layout.usual_fields)]
-        labels = [str(at) for name, at in self._places.items() if name in self._wishes.labels]
+    def read(self, stream: Any, is_regular: bool) -> Iterator[pl.DataFrame]:
+        """The rows not yet read. If `is_regular`, in the wished types, up to any that is not."""
+        layout, wishes = self._layout, self._wishes
+        types = dict.fromkeys(map(str, range(layout.usual_fields)), pyarrow.string())
+        fields = list(types)
+        for name, at in self._places.items():
+            if name in wishes.labels:
+                types[str(at)] = _LABEL
+            elif name in wishes.types and is_regular:
+                types[str(at)] = pl.Series(dtype=wishes.types[name]).to_arrow().type
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # Only then are uneven rows numbered.
                 block_size=_BLOCK_BYTES,
                 skip_rows=layout.header_line,
-                skip_rows_after_names=self._skip,
+                skip_rows_after_names=self._next_number - layout.header_line - 1,
                 column_names=fields,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=self._set_aside,
+                invalid_row_handler=None if is_regular else self._set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(fields, pyarrow.string())
-                | dict.fromkeys(labels, _LABEL),
+                column_types=types,
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         ) as reader:
-            at_once = -(-self._wishes.batch_rows // _USUAL_BLOCK_ROWS)
+            at_once = -(-wishes.batch_rows // _USUAL_BLOCK_ROWS)
             while blocks := list(islice(reader, at_once)):
-                self.has_line_ends_in_cells |= any(map(_has_line_ends, blocks))
-                yield self._with_uneven(self._frame(pyarrow.Table.from_batches(blocks)))
+                yield self._with_uneven(pyarrow.Table.from_batches(blocks))
         while self._uneven:
-            yield self._with_uneven(pl.DataFrame(schema=self._schema()))
+            yield self._with_uneven(pyarrow.Table.from_batches([], reader.schema))
+        self.are_all_read = True
 
     def check_last_is_whole(self) -> None:
         """Refuse a last line that stops short, as an interrupted download's does."""
@@ -153,20 +164,19 @@ class _Rows:
                 hint="Export or copy it again.",
             )
 
-    def _frame(self, table: Any) -> pl.DataFrame:
+    def _frame(self, table: Any, may_code: bool) -> pl.DataFrame:
+        whole = [cells.combine_chunks() for cells in table.columns]
+        self.has_line_ends_in_cells |= any(map(_has_line_ends, whole))
         blank = pl.Series([None], dtype=pl.String).new_from_index(0, table.num_rows)
-        may_type = table.num_rows and not (self._uneven or self._layout.has_padded_quotes)
 
         def column(name: str, at: int) -> pl.Series:
             if at >= table.num_columns:
                 return blank
-            cells = table[at].combine_chunks()
+            cells = whole[at]
             if name in self._wishes.labels:
                 values = self._unpadded(pl.Series(cells.dictionary))
-                coded = values.cast(self._wishes.labels[name]) if may_type else values
-                return coded.gather(pl.Series(cells.indices))
-            if name in self._wishes.times and may_type:
-                return pl.Series(_as_times(cells))
+                coded = values.cast(self._wishes.labels[name]) if may_code else values
+                return coded[pl.Series(cells.indices.view(pyarrow.uint32()))]
             return self._unpadded(pl.Series(cells))
 
         beyond = range(len(self._layout.header), table.num_columns)
@@ -177,7 +187,7 @@ class _Rows:
         return pl.DataFrame(columns)
 
     def _unpadded(self, cells: pl.Series) -> pl.Series:
-        is_padded = self._layout.has_padded_quotes
+        is_padded = self._layout.has_padded_quotes and cells.dtype == pl.String
         return cells.str.replace(r'(?s)^ +"(.*)"$', "$1") if is_padded else cells
 
     def _schema(self) -> dict[str, Any]:
@@ -187,12 +197,13 @@ class _Rows:
         self._uneven.append((row.number, row.text))
         return "skip"
 
-    def _with_uneven(self, even: pl.DataFrame) -> pl.DataFrame:
+    def _with_uneven(self, table: Any) -> pl.DataFrame:
         first, taken = self._next_number, []
-        self._next_number += even.height
+        self._next_number += table.num_rows
         while self._uneven and self._uneven[0][0] <= self._next_number:
             taken.append(self._uneven.popleft())
             self._next_number += 1
+        even = self._frame(table, may_code=not taken)
         if not taken:
             return even
         uneven = pl.DataFrame([self._cells(*row) for row in taken], self._schema(), orient="row")
@@ -214,21 +225,11 @@ class _Rows:
         ]
 
 
-def _has_line_ends(block: Any) -> bool:
+def _has_line_ends(cells: Any) -> bool:
     """In any cell, by the bytes of all: this also takes a tab for one, which costs only time."""
-    columns = (cells.dictionary if cells.type == _LABEL else cells for cells in block.columns)
-    texts = (np.frombuffer(cells.buffers()[2] or b"", np.uint8) for cells in columns)
-    return any(text.min(initial=255) <= ord("\r") for text in texts)
-
-
-def _as_times(cells: Any) -> Any:
-    """As times if all are in ISO form, in about half the time that polars takes from text."""
-    if not (form := _ISO_TIME.fullmatch(cells[0].as_py() or "")):
-        return cells
-    try:
-        return cells.cast(pyarrow.timestamp("us", "UTC" if form[1] else None))
-    except pyarrow.ArrowInvalid:
-        return cells
+    cells = cells.dictionary if cells.type == _LABEL else cells
+    text = cells.buffers()[2] if cells.type == pyarrow.string() else None
+    return bool(np.frombuffer(text or b"", np.uint8).min(initial=255) <= ord("\r"))
 
 
 def _strictly(lines: Any, layout: Layout) -> Any:

@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 
 from ltvtool.activity import Needs
+from ltvtool.columnwise import without
 from ltvtool.ingest.audit import PASSED_OVER, Audit
 from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, open_tables
 from ltvtool.ingest.files.formats import open_file, reading
@@ -134,7 +135,7 @@ class Log:
                 )
                 batch = pl.concat(kept)
             if batch.height:
-                yield batch.drop(FILE, LINE, SECOND, strict=False)
+                yield without(batch, FILE, LINE, SECOND)
 
     def _find_overlaps(self, audit: Audit) -> dict[str, Losses]:
         deliveries = list(joined(audit.deliveries).values())

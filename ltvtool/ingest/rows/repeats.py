@@ -16,6 +16,7 @@ from enum import IntEnum
 
 import polars as pl
 
+from ltvtool.columnwise import without
 from ltvtool.ingest.audit import Audit
 
 # Clients retry for hours, not days, and a subscription that reuses an id renews weekly at most.
@@ -55,7 +56,7 @@ _IS_REFUND_ROW = (_REVENUE < 0) & (_UNDOES == 0)
 def without_repeats(rows: pl.DataFrame, audit: Audit) -> pl.DataFrame:
     has = set(rows.columns)
     if not has & {"dedupe", "total", "stage", "undoes", "transaction", "is_payment"}:
-        return rows.drop(has & set(_OWN_COLUMNS))
+        return without(rows, *_OWN_COLUMNS)
     absent = {
         name: pl.lit(None, dtype)
         for name, dtype in (_OWN_COLUMNS | _SHARED_COLUMNS).items()

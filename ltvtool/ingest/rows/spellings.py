@@ -59,7 +59,8 @@ _EVENT_OF_FILE = {
 
 def without_accents(text: str) -> str:
     letters = unicodedata.normalize("NFKD", text)
-    return unicodedata.normalize("NFC", "".join(c for c in letters if not unicodedata.combining(c)))
+    accents = dict.fromkeys(map(ord, filter(unicodedata.combining, set(letters))))
+    return unicodedata.normalize("NFC", letters.translate(accents))
 
 
 @lru_cache(maxsize=20_000)

@@ -6,6 +6,7 @@ Typed rows have `user_id`, `day` and `active`, and where the file allows: `event
 `repeats.py` reads. Their money is not final until that has seen them.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, reduce
 from pathlib import PurePath
@@ -13,6 +14,7 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
+from ltvtool.columnwise import filled, named, with_series, without
 from ltvtool.errors import InputError
 from ltvtool.ingest.audit import ANONYMOUS, UNREADABLE, Audit
 from ltvtool.ingest.cells import labels
@@ -73,12 +75,21 @@ class RowReader:
         plan = self._plan
         coded = {*plan.attributes.values(), *filter(None, [plan.roles.get("event")])}
         coded -= {column for role, column in plan.roles.items() if role != "event"}
-        # A preset or a --where may need the time as it was written.
-        times = [] if plan.preset else {plan.roles["time"]} - set(plan.tests.values())
-        for raw in self._table.batches(plan.columns(), part, coded, times):
+        for raw in self._table.batches(plan.columns(), part, coded, self._plain_types()):
             batch = self._wanted(raw) if raw.height else raw
             if batch.height and (rows := self._typed(batch, placed)).height:
                 yield rows
+
+    def _plain_types(self) -> dict[str, pl.DataType]:
+        """A preset or a --where may need cells as they were written, and so may a second role."""
+        plan, amounts = self._plan, self._plan.money.amounts
+        if plan.preset:
+            return {}
+        kinds = [plan.roles["time"]], amounts.columns + amounts.of_ads, plan.numerics.values()
+        parsed = ("time", "revenue", "ad_revenue")
+        as_written = {column for role, column in plan.roles.items() if role not in parsed}
+        as_written |= {*plan.tests.values(), *plan.attributes.values(), *plan.dates.values()}
+        return self._cells.plain_types(*(set(names) - as_written for names in kinds))
 
     def _wanted(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Without the rows that are blank, filtered out or anonymous."""
@@ -170,7 +181,7 @@ class RowReader:
             typed = self._with_unpriced(typed, is_refund)
         if "order" in role and self._of_payments.any():
             typed = typed.with_columns(is_payment=self._of_payments.gather(batch[FILE]))
-        typed = typed.with_columns(active=self._is_active(batch, typed))
+        typed = with_series(typed, active=self._is_active(batch, typed))
         typed = self._note_money(typed)
         if "is_out" in typed.columns:
             typed = typed.filter(~typed.drop_in_place("is_out"))
@@ -206,7 +217,7 @@ class RowReader:
         """None where no row is."""
         if "event" not in rows.columns:
             return None
-        marks = list(map(self._kinds[kind], values_of(rows["event"].dtype)))
+        marks = list(map(self._kinds[kind], values_of(rows["event"].dtype).to_list()))
         return is_marked(rows["event"], marks) if any(marks) else None
 
     def _is_active(self, batch: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
@@ -232,7 +243,7 @@ class RowReader:
         ):
             rows = with_unpriced_refunds(rows, is_refund)
         for name in {"revenue", "undoes"} & set(rows.columns):
-            is_refund = is_refund & (rows[name].fill_null(0) == 0)
+            is_refund = is_refund & (filled(rows[name], 0) == 0)
         self._audit.remarks["name a refund but hold no amount"] += int(is_refund.sum())
         return rows
 
@@ -243,9 +254,9 @@ class RowReader:
 
     def _note_money(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Record the size and the currencies of the money that counts."""
-        amounts = rows.select(pl.col("^(revenue|ad_revenue|refund)$"))
+        amounts = named(rows, "revenue", "ad_revenue", "refund")
         for money in amounts:
-            self._audit.turnover += float(np.abs(money.to_numpy()).sum(dtype=np.float64))
+            self._audit.turnover += float(money.filter(money != 0).cast(pl.Float64).abs().sum())
         currencies = [name for name in rows.columns if name.startswith(CURRENCY)]
         if currencies:
             counts = amounts.select(pl.any_horizontal(pl.all() != 0)).to_series()
@@ -253,7 +264,7 @@ class RowReader:
                 uncounted = set(rows[name].filter(~counts).drop_nulls().unique())
                 self._audit.currencies_left_out |= uncounted & CODES
                 self._audit.currencies.update(rows[name].filter(counts).drop_nulls().unique())
-        return rows.drop(currencies)
+        return without(rows, *currencies)
 
     def _extras(self, batch: pl.DataFrame, role: dict[str, pl.Series]) -> dict[str, pl.Series]:
         plan, audit = self._plan, self._audit
@@ -272,8 +283,8 @@ class RowReader:
             read = self._cells.numbers(batch[column], is_money=False)
             audit.numbers[name] += read.values.count()
             audit.words[name] += int(read.unreadable.sum())
-            values = read.values.cast(pl.Float32)
-            is_finite = values.is_finite().all()
+            values = read.values.cast(pl.Float32, wrap_numerical=True)  # Too large is infinite.
+            is_finite = math.isfinite(values.sum()) or values.is_finite().all()
             rows[f"max:{name}"] = values if is_finite else values.clip(-1e30, 1e30)
         for name, column in plan.attributes.items():
             if name not in audit.too_varied:
@@ -305,8 +316,8 @@ class RowReader:
             place = self._table.files[batch[FILE][row]].place(batch[LINE][row])
             column = self._origin(batch, column, row)
             cell = "a value" if column == OVERFLOW else quoted(batch[column][row])
-            named = "" if column == OVERFLOW else f" in {column!r}"
-            self._audit.note_unreadable([f"{place}: {cell}{named} {problem}"])
+            within = "" if column == OVERFLOW else f" in {column!r}"
+            self._audit.note_unreadable([f"{place}: {cell}{within} {problem}"])
         return is_out
 
     def _origin(self, batch: pl.DataFrame, column: str, row: int) -> str:

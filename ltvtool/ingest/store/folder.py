@@ -14,6 +14,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ltvtool.columnwise import with_series
 from ltvtool.ingest.cells.enums import encode
 from ltvtool.ingest.files.formats import reading
 from ltvtool.ingest.store.manifest import Manifest, damaged
@@ -39,11 +40,9 @@ def from_parquet(content: bytes, is_wanted: Callable[[str], bool] = bool) -> pl.
 
 def with_vocabularies(rows: pl.DataFrame) -> pl.DataFrame:
     """Typed rows, whose text but for the ids is in Enums, however Parquet kept it."""
-    text = rows.select(
-        pl.selectors.string(include_categorical=True)
-        - pl.selectors.by_name("user_id", require_all=False)
-    )
-    return rows.with_columns(encode(cells.cast(pl.String), lambda values: values) for cells in text)
+    text = (it for it in rows if it.dtype in (pl.String, pl.Categorical, pl.Enum))
+    coded = {it.name: encode(it, lambda values: values) for it in text if it.name != "user_id"}
+    return with_series(rows, **coded)
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ from typing import Self
 import polars as pl
 
 from ltvtool.activity import Needs
+from ltvtool.columnwise import named, rows_where
 from ltvtool.features.subscriptions.periods import STATED
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells.enums import stack
 from ltvtool.ingest.checks.span import find_span
+from ltvtool.ingest.engine.runs import factorized
 from ltvtool.ingest.files.batches import LINE, bunched
 from ltvtool.ingest.overlap.marks import SECOND, SLOT_SECONDS
 from ltvtool.ingest.rows.logs import Log, Overview
@@ -27,9 +29,10 @@ from ltvtool.ingest.store.outline import calendar_of, first_days, keys_of, slots
 from ltvtool.ingest.store.staging import PART_ROWS
 from ltvtool.ingest.store.users import INSTALL, USER, as_users_file
 from ltvtool.options.reading import ReadOptions
-from ltvtool.threads import read_ahead
+from ltvtool.threads import available_threads, in_threads
 
 _GONE = "replaced by a newer file, or forgotten"
+_MOST_READ_AT_ONCE = 2  # Parts. They are taken up no faster.
 
 
 @dataclass(frozen=True)
@@ -58,18 +61,20 @@ class StoredLog(Log):
     def _batches(self, audit: Audit) -> Iterator[pl.DataFrame]:
         audit.add(self.stored)
         audit.columns |= {("where", test.text) for test in self.tests.columns}
-        for bunch in bunched(read_ahead(map(self._rows, self.parts)), PART_ROWS // 4):
+        parts = in_threads(self._rows, self.parts, min(available_threads(), _MOST_READ_AT_ONCE))
+        for bunch in bunched(parts, PART_ROWS // 4):
             rows = self.tests.passing(stack(bunch), self.options, audit)
             if SECOND in rows.columns:
                 audit.add(_recounted(rows))
             if rows.height:
-                yield rows.select(name for name in rows.columns if self._is_needed(name))
+                yield named(rows, *filter(self._is_needed, rows.columns))
 
     def _rows(self, part: Part) -> pl.DataFrame:
         tested = {*self.tests.columns.values(), SECOND} if self.tests.columns else set()
         rows = self.folder.rows(part.name, lambda name: name in tested or self._is_needed(name))
         if self.only_users is not None:
-            rows = rows.filter(pl.col("user_id").is_in(self.only_users.implode()))
+            ids, positions = factorized(rows["user_id"])
+            rows = rows_where(rows, ids.is_in(self.only_users.implode())[pl.Series(positions)])
         return rows
 
     def _is_needed(self, column: str) -> bool:
@@ -154,12 +159,12 @@ def _since(log: StoredLog, manifest: Manifest, since: int, users: pl.DataFrame |
     assert manifest.review is not None
     folder, span = log.folder, find_span(log.stored.slots, log.options)
     recent = [part for part in manifest.parts if part.days[-1] >= since]
-    seen = [
-        folder.table(part.name, {"user_id", "day"}.__contains__)
-        .filter(pl.col("day") >= since)["user_id"]
-        .unique()
-        for part in recent
-    ]
+
+    def ids_in(part: Part) -> pl.Series:
+        rows = folder.table(part.name, {"user_id", "day"}.__contains__)
+        return factorized(rows["user_id"].filter(rows["day"] >= since))[0]
+
+    seen = in_threads(ids_in, recent, min(available_threads(), _MOST_READ_AT_ONCE))
     listed = pl.DataFrame(schema={"user_id": pl.String, INSTALL: pl.Int32})
     if users is not None:
         listed = users.select(INSTALL, user_id=USER)

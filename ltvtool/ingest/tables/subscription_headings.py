@@ -149,8 +149,9 @@ class SubscriptionColumns:
 
 def _dated(names: list[str], words: str, closings: int = 2) -> str | None:
     """`churn_date` is preferred to `churned`, which is more often a yes or no."""
+    spelt = " ".join(map(snake_case, names))
     for closing in (f"_?{_DATED}", "")[:closings]:
-        for word in words.split():
+        for word in (it for it in words.split() if it in spelt):  # Patterns are slow to compile.
             pattern = re.compile(rf"({_SUBJECT}_?)?({word}{closing}|date_(of_)?{word})(_utc)?")
             if found := [name for name in names if pattern.fullmatch(snake_case(name))]:
                 return found[0]

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ltvtool.columnwise import with_series, without
 from ltvtool.ingest.cells import labels
 from ltvtool.ingest.cells.columns import Cells
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
@@ -24,7 +25,7 @@ def with_keys(batch: pl.DataFrame, rows: pl.DataFrame, plan: Plan, cells: Cells)
     }
     if "version" in roles:
         keys["version"] = cells.instants(batch[roles["version"]])
-    rows = rows.with_columns(**keys)
+    rows = with_series(rows, **keys)
     if {"version", "in_full"} <= set(rows.columns):  # A zeroed price corrects nothing.
         rows = rows.with_columns(version=pl.when(~pl.col("in_full")).then("version"))
     has_key = "order" in roles or "transaction" in roles
@@ -76,7 +77,7 @@ def with_refund_rows(rows: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """A payment that names its refund becomes two rows, so that no day knows a later one."""
     helpers = {"refund", "refund_slot", "in_full"} & set(rows.columns)
     if not {"refund", "in_full"} & set(rows.columns):
-        return rows.drop(helpers)
+        return without(rows, *helpers)
     amount = pl.coalesce(pl.col("^refund$"), pl.lit(0, pl.Int64))
     in_full = pl.coalesce(pl.col("^in_full$"), False)
     refunds = rows.filter((amount != 0) | in_full).select(

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ltvtool.columnwise import filled, with_series
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.cells import labels
 from ltvtool.ingest.cells.columns import Cells
@@ -68,19 +70,14 @@ class Verdicts:
             if (rows["revenue"] < 0).any():
                 self._audit.priced.add(REFUND_ROWS)
             return rows
-        revenue = rows["revenue"].to_numpy()
-        if "refund" in rows.columns:
-            refund = rows["refund"].to_numpy()
-            at = np.flatnonzero((revenue != 0) | (refund != 0))
-            said = _Said(revenue.take(at), refund.take(at))
-        else:
-            at = np.flatnonzero(revenue != 0)
-            said = _Said(revenue.take(at), np.zeros(len(at), np.int64))
-        said.mark("ad", np.full(len(at), money.is_ad_report))
+        amounts = [rows[name] for name in ("revenue", "refund") if name in rows.columns]
+        has_money = reduce(or_, (cells != 0 for cells in amounts))
+        said = _Said(*(cells.filter(has_money).to_numpy() for cells in amounts))
+        said.mark("ad", np.full(len(said.revenue), money.is_ad_report))
         heard = [
             found
             for status in self._statuses
-            for found in self._hear(status, self._values(status, batch, rows, at), said)
+            for found in self._hear(status, self._values(status, batch, rows, has_money), said)
         ]
         for found in heard:
             self._note(*found, said)
@@ -89,18 +86,18 @@ class Verdicts:
         changed = said.columns(has_refund_time="refund_slot" in rows.columns)
         if not self._has_key:
             changed.pop("stage", None)
-        return rows.with_columns(
-            _spread(rows, name, at, values) for name, values in changed.items()
-        )
+        at = np.flatnonzero(has_money.to_numpy())
+        whole = {name: _spread(rows, name, at, values) for name, values in changed.items()}
+        return with_series(rows, **whole)
 
     def _values(
-        self, status: Status, batch: pl.DataFrame, rows: pl.DataFrame, at: Array
+        self, status: Status, batch: pl.DataFrame, rows: pl.DataFrame, has_money: pl.Series
     ) -> pl.Series:
         if status.says == "event":
-            return rows["event"].gather(at)
+            return rows["event"].filter(has_money)
         if status.says == "file":
-            return self._files.gather(batch[FILE].gather(at))
-        cells = labels.as_text(batch[status.column].gather(at))
+            return self._files.gather(batch[FILE].filter(has_money))
+        cells = labels.as_text(batch[status.column].filter(has_money))
         return self._cells.coded(
             cells.str.replace(_A_DATE, "1") if status.says == "flag" else cells
         )
@@ -110,7 +107,7 @@ class Verdicts:
     ) -> Iterator[tuple[Status, str, str, Array]]:
         """Apply each of a column's values, and yield it with its meaning and its rows."""
         names = values_of(values.dtype)
-        codes = values.to_physical().cast(pl.UInt32).fill_null(len(names)).to_numpy()
+        codes = filled(values.to_physical().cast(pl.UInt32), len(names)).to_numpy()
         for code in np.flatnonzero(np.bincount(codes[said.stands])):
             value = names[int(code)] if code < len(names) else ""
             rows = said.stands & (codes == code)
@@ -191,11 +188,11 @@ class Verdicts:
 class _Said:
     """The amounts of the rows with money, and all that their columns have said of them."""
 
-    def __init__(self, revenue: Array, refund: Array) -> None:
+    def __init__(self, revenue: Array, refund: Array | None = None) -> None:
         self.revenue = revenue
         self.stands = np.ones(len(revenue), dtype=bool)
         self.stage = np.zeros(len(revenue))
-        self._refund = refund
+        self._refund = np.zeros_like(revenue) if refund is None else refund
         self._marks: dict[str, Array] = {}
 
     def mark(self, meaning: str, rows: Array) -> None:
@@ -235,7 +232,7 @@ def _spread(rows: pl.DataFrame, name: str, at: Array, values: pl.Series) -> pl.S
     """A whole column, from its values on the rows with money."""
     if name in ("undoes", "stage"):
         nothing = pl.repeat(None, rows.height, dtype=values.dtype, eager=True)
-        return nothing.scatter(at, values.replace(0, None)).alias(name)
+        return nothing.scatter(at, values.replace(0, None))
     whole = np.zeros(rows.height, values.to_numpy().dtype)
     whole[at] = values.to_numpy()
-    return pl.Series(name, whole)
+    return pl.Series(whole)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ltvtool.activity import MONEY_SCALE
+from ltvtool.columnwise import filled
 from ltvtool.ingest.cells.columns import Cells
 from ltvtool.ingest.cells.enums import values_of
 from ltvtool.ingest.rows.money import headings
@@ -55,7 +56,7 @@ class WorthReader:
     ) -> tuple[pl.Series, pl.Series | None]:
         plan = self._plan
         read = self._cells.numbers(batch[column])
-        amounts = read.values.fill_null(0.0)
+        amounts = filled(read.values, 0.0)
         if column == plan.roles.get("revenue"):
             amounts = self._of_line(batch, amounts, faults)
         is_own = column not in plan.derived
@@ -77,9 +78,12 @@ class WorthReader:
                 amounts = amounts * by_row.fill_null(1.0)
         with np.errstate(over="ignore"):
             millionths = amounts.to_numpy() * (scale * MONEY_SCALE)
-        too_large = ~(np.abs(millionths) <= MAX_AMOUNT * MONEY_SCALE)
-        millionths[too_large] = 0
-        faults[column] = ("is not an amount of money", read.unreadable | pl.Series(too_large))
+        is_faulty, most = read.unreadable, MAX_AMOUNT * MONEY_SCALE
+        if not -most <= millionths.min(initial=0) <= millionths.max(initial=0) <= most:
+            too_large = ~(np.abs(millionths) <= most)
+            millionths[too_large] = 0
+            is_faulty = is_faulty | pl.Series(too_large)
+        faults[column] = ("is not an amount of money", is_faulty)
         return pl.Series(np.rint(millionths, out=millionths).astype(np.int64)), codes
 
     def _of_line(self, batch: pl.DataFrame, amounts: pl.Series, faults: Faults) -> pl.Series:

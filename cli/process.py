@@ -27,11 +27,13 @@ def tuned(threads: int | None) -> Iterator[None]:
     atexit.register(gc.freeze)
     # A thread that is back from parsing would wait 5 ms for one that is running Python.
     sys.setswitchinterval(0.0005)
+    usual_hook, sys.unraisablehook = sys.unraisablehook, _unless_undecodable
     sys.meta_path.insert(0, finder := _Unwanted())
     try:
         yield
     finally:
         sys.meta_path.remove(finder)
+        sys.unraisablehook = usual_hook
 
 
 def _reuse_freed_memory() -> None:
@@ -49,6 +51,12 @@ def _reuse_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def _unless_undecodable(unraisable: Any) -> None:
+    """Pyarrow prints this of a ragged row, and then raises the error that is reported."""
+    if unraisable.exc_type is not UnicodeDecodeError:
+        sys.__unraisablehook__(unraisable)
 
 
 class _Unwanted:

@@ -3,6 +3,8 @@
 import gzip
 import json
 import random
+import subprocess
+import sys
 import tracemalloc
 
 import polars as pl
@@ -42,10 +44,49 @@ def test_times_read_alike_whether_or_not_their_batch_holds_an_odd_row(
     form, log, read, write, small_shards
 ):
     stamps = pl.col("timestamp").dt.replace_time_zone("UTC").dt.to_string(form)
-    lines = log[::5].drop("level").with_columns(stamps).write_csv().splitlines()
+    lines = log[::5].with_columns(stamps).write_csv().splitlines()
     odd = [it for at in range(1, len(lines), 20) for it in (*lines[at : at + 20], lines[0])]
     plain = read(write("|".join(lines)), timezone="Asia/Tokyo")
     read(write("|".join([lines[0], *odd])), timezone="Asia/Tokyo").assert_same_as(plain)
+
+
+def test_a_header_before_every_row_changes_no_column(log, read, write):
+    header, *lines = log.with_columns(pl.col("level") % 3).write_csv().splitlines()
+    plain = read(write("|".join([header, *lines])))
+    assert plain.activity.numerics == ("level",)
+    read(write("|".join(f"{header}|{line}" for line in lines))).assert_same_as(plain)
+
+
+@pytest.mark.parametrize(
+    ("odd", "paid"),
+    [
+        ("odd,2024-01-02 09:00:00,$3.50,1", 3.5),
+        ("odd,2024-01-02 09:00:00,3.5,1.5", 3.5),
+        ("odd,2 Jan 2024 09:00,3.5,1", 3.5),
+        ("odd,2024-01-02 09:00:00,3.5", 3.5),
+        ('odd,2024-01-02 09:00:00,"1,250",1', 1_250),
+    ],
+)
+def test_after_an_odd_row_far_into_a_file_each_row_is_still_read_once(
+    odd, paid, read, write, monkeypatch
+):
+    monkeypatch.setattr("ltvtool.ingest.files.delimited._BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("ltvtool.ingest.files.batches._BATCH_ROWS", 1_000)
+    lines = [f"u{n % 50},2024-01-0{n % 3 + 1} 10:00:00,0.25,{n % 7}" for n in range(6_000)]
+    lines[100:100] = ["", ""]
+    lines[5_000:5_000] = [odd, "u1,never,1,1"]
+    result = read(write("|".join(["user,time,revenue,level", *lines])))
+    assert result.per_user("revenue") == {f"u{n}": 30 for n in range(50)} | {"odd": paid}
+    assert "line 5,003: 'never'" in result.notes
+
+
+def test_a_ragged_row_that_is_not_utf8_gets_the_message_alone(tmp_path):
+    rows = b"user,time\n" + b"a,2024-01-01\n" * 5_000 + b"b,2024-01-02,caf\xe9\na,2024-01-03\n"
+    (tmp_path / "e.csv").write_bytes(rows)
+    program = "from ltvtool.cli.main import app; app()"
+    words = [sys.executable, "-c", program, "inspect", "e.csv"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.stderr.startswith("Error: e.csv is not text in the encoding expected")
 
 
 def test_values_of_rows_left_out_are_in_no_vocabulary(log, read, write):

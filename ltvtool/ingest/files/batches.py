@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 
+import numpy as np
 import polars as pl
 from polars.selectors import by_name
 
-from ltvtool.columnwise import chained, contiguous
+from ltvtool.columnwise import chained, contiguous, named, with_series
 from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Wishes
 from ltvtool.ingest.files.formats import File, open_file, reading
 from ltvtool.ingest.files.sources import Source
@@ -40,10 +41,14 @@ class RawTable:
     @cached_property
     def sample(self) -> pl.DataFrame:
         flat = [name for name, dtype in self.schema.items() if not dtype.is_nested()]
-        return pl.concat(self.batches(flat, (0, _SAMPLE_ROWS))).select(pl.selectors.by_name(flat))
+        return named(self.head(flat, _SAMPLE_ROWS), *flat)
+
+    def head(self, columns: Sequence[str], n_rows: int) -> pl.DataFrame:
+        """The first rows to judge the columns by: a header that comes again is blank in them."""
+        return _without_headers(pl.concat(self.batches(columns, (0, n_rows))), columns)
 
     def column(self, name: str) -> Iterator[pl.Series]:
-        return (batch[name] for batch in self.batches([name]))
+        return (_without_headers(batch, [name])[name] for batch in self.batches([name]))
 
     def batches(
         self,
@@ -92,6 +97,17 @@ class RawTable:
                         return
         if is_empty:
             yield _placed(self.schema.to_frame(), names, self.files[0], 0, 0)
+
+
+def _without_headers(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """Files that were joined end to end have many. Columns from a file's path have no heading."""
+    text = [rows[name] for name in columns if rows[name].dtype == pl.String]
+    repeats = np.zeros(rows.height)
+    for cells in text:
+        repeats += cells.alias("").eq_missing(cells.name).to_numpy()
+    if not (is_header := pl.Series(2 * repeats > len(text))).any():
+        return rows
+    return with_series(rows, **{cells.name: cells.set(is_header, None) for cells in text})
 
 
 def _read(file: File, columns: list[str], part: Slice, wishes: Wishes) -> Iterator[pl.DataFrame]:

@@ -31,7 +31,7 @@ class Sample:
 
     def further(self, columns: Sequence[str]) -> "Sample":
         """Many more rows of these columns, each with its FILE."""
-        return Sample(self.table, pl.concat(self.table.batches(columns, (0, _ROWS_SEARCHED))))
+        return Sample(self.table, self.table.head(columns, _ROWS_SEARCHED))
 
     def with_amounts(self, amounts: Sequence[str]) -> "Sample":
         """Rows with a number other than zero in any of these columns. A game has few such rows."""

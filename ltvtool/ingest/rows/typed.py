@@ -282,7 +282,9 @@ class RowReader:
         for name, column in plan.numerics.items():
             read = self._cells.numbers(batch[column], is_money=False)
             audit.numbers[name] += read.values.count()
-            audit.words[name] += int(read.unreadable.sum())
+            if read.unreadable.any():  # The heading is no word: files were joined end to end.
+                words = labels.as_text(batch[column].filter(read.unreadable))
+                audit.words[name] += int(words.ne_missing(column).sum())
             values = read.values.cast(pl.Float32, wrap_numerical=True)  # Too large is infinite.
             is_finite = math.isfinite(values.sum()) or values.is_finite().all()
             rows[f"max:{name}"] = values if is_finite else values.clip(-1e30, 1e30)

@@ -3,13 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+
+_NAMES_KEPT = 4_096  # Each search of a header spells all its names again.
 
 
+@lru_cache(_NAMES_KEPT)
 def squeezed(name: str) -> str:
     """Only the letters and digits, in lower case: what two spellings of a name share."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
+@lru_cache(_NAMES_KEPT)
 def snake_case(name: str) -> str:
     """The spelling that a user's column has in our tables."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))

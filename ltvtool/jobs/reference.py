@@ -4,16 +4,18 @@ from os import PathLike
 from pathlib import Path
 
 from ltvtool.errors import UsageError
-from ltvtool.jobs.families import load_model
 from ltvtool.modelfile import Model
 from ltvtool.revenue.model import RevenueModel
-from ltvtool.value.model import ValueModel
 from ltvtool.value.reference import ReferenceCurves
 
 
 def read_reference(given: Model | str | PathLike[str] | None) -> ReferenceCurves | None:
     if given is None:
         return None
+    # Only now, as they take a tenth of the time of `fit-revenue`.
+    from ltvtool.jobs.families import load_model
+    from ltvtool.value.model import ValueModel
+
     name, model = (
         ("the reference", given)
         if isinstance(given, Model)

@@ -27,6 +27,7 @@ from ltvtool.revenue.constants import (
 
 _AGE_OFFSET = 7
 _ORIGINS = 6
+_MOST_ROWS_TRIED = 1_500  # More take time, and pick the same rules.
 _TINY = 1e-300
 
 
@@ -65,11 +66,12 @@ class Persistence:
             )
             return np.asarray(((own + pseudo) / (usual + pseudo)).reshape(-1, len(last)))
 
-        trials = []
+        trials, cohort = [], np.unique(table.starts, return_inverse=True)[1]
+        is_tried = cohort % (1 + len(cohort) // _MOST_ROWS_TRIED) == 0
         for origin in _origins(table.ages[: last_known.max()]):
             ahead = slice(origin + 1, None)
             fading = (ages[origin] / ages[ahead]) ** np.array(FADES)[:, None]
-            usual = expected[:, ahead].sum(axis=1)
+            usual = expected[:, ahead].sum(axis=1) * is_tried
             excess = records(np.full(len(earned), origin))[:, usual > 0] - 1
             forecast = usual[usual > 0] + (fading @ expected[usual > 0, ahead].T)[:, None] * excess
             trials.append((earned[usual > 0, ahead].sum(axis=1).clip(0), forecast.clip(_TINY)))

@@ -92,7 +92,7 @@ PREDICTIONS = {
     "forecast": Predicted("revenue", {"period_start", "period_end", "revenue", "existing"}),
 }
 
-_ROWS_JUDGED = 2_500
+_ROWS_JUDGED, _COLUMNS_JUDGED = 2_500, 40  # Of a wider table, fewer rows.
 _STRIPE_SUBSCRIPTIONS_MARK = "current_period_end_utc"  # It has a payments export's columns too.
 _FEATURES_MARKS = {"observed_revenue", "actual_revenue_ages"}
 
@@ -111,7 +111,8 @@ class _Start:
 
     @cached_property
     def table(self) -> UserTable:
-        rows = table_of([self.source], self.options, (0, _ROWS_JUDGED))
+        n_rows = _ROWS_JUDGED * _COLUMNS_JUDGED // max(len(self.columns), _COLUMNS_JUDGED)
+        rows = table_of([self.source], self.options, (0, max(n_rows, _ROWS_JUDGED // 10)))
         return rows.with_plain_counts().without_totals()[0]
 
     @cached_property

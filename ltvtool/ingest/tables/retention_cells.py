@@ -311,7 +311,9 @@ def cell_values(table: UserTable, column: str, size: str | None) -> pl.DataFrame
     """A starred cell is unfinished, so it is as unknown as a dashed one."""
     cells = table.frame[column]
     signed: Any = False
+    is_money: Any = False
     if cells.dtype == pl.String:
+        is_money = cells.str.contains(r"\p{Sc}").fill_null(False)
         signed = cells.str.contains("%", literal=True).fill_null(False)
         starred = cells.str.contains("*", literal=True).fill_null(False)
         cells = cells.set(starred, None).str.replace("%", "", literal=True).str.strip_chars()
@@ -320,7 +322,7 @@ def cell_values(table: UserTable, column: str, size: str | None) -> pl.DataFrame
         pl.DataFrame({"value": values})
         .with_columns(
             has_percent_sign=signed,
-            has_currency_sign=table.text(column).str.contains(r"\p{Sc}").fill_null(False),
+            has_currency_sign=is_money,
             size=table.numbers(size) if size else pl.lit(None, pl.Float64),
         )
         .with_row_index("row")

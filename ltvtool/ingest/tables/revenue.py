@@ -41,7 +41,8 @@ class RevenueReader:
     kind: ClassVar[Kind] = REVENUE
 
     def read(self, source: Inputs, options: ReadOptions) -> RevenueTable:
-        table, notes = read_table(source, options).with_plain_counts().without_totals()
+        table = read_table(source, options).with_plain_amounts().with_plain_counts()
+        table, notes = table.without_totals()
         measures = revenue_measures(table, options.revenue_col)
         grid = Grid.of(table, measures[0], self.named, self.by)
         rows, money = grid.rows, _Money(table, options.rates())

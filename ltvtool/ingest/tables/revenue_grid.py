@@ -220,14 +220,14 @@ def _labels(
 ) -> dict[str, pl.Series]:
     """The columns that name groups: text other than dates, ids, and those of --by."""
     labels = {}
-    for column in table.columns:
+    for column in (it for it in table.columns if it not in used):
         name, text = snake_case(column), table.text(column)
         is_text = text.count() and not layout.is_numbers(text) and not table.is_blank(column).all()
         is_label = name.endswith("_id") or (
             is_text and Heading.of(column).period is None and layout.days_in(table, column) is None
         )
         is_label = is_label and "currency" not in name and not personal_detail(column, text)
-        if column not in used and (is_label or name in by):
+        if is_label or name in by:
             values = in_usual_spelling(text).fill_null(UNKNOWN_GROUP)
             labels[f"{name}_group" if name in OWN_COLUMNS else name] = values
     return labels

@@ -1,5 +1,6 @@
 """Small tables (users, costs, retention, predictions), read as tolerantly as events are."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -104,6 +105,20 @@ class UserTable:
             return self
         is_grouped = text.str.contains(r"^\d{1,3}(,\d{3})+$")
         return self._with(pl.when(is_grouped).then(text.str.replace_all(",", "")).otherwise(text))
+
+    def with_plain_amounts(self) -> "UserTable":
+        """A wide table's columns of ages as numbers, where they can be read in no other way.
+
+        Every later step then passes over them, which is most of the work on such a table.
+        """
+        aged = [it for it in self.frame.select(pl.col(pl.String)).columns if re.search(r"\d", it)]
+        if not aged or self._options.decimal == "comma":
+            return self
+        text = pl.selectors.by_name(aged)
+        is_number = text.str.contains(r"^-?\d+(\.\d+)?$").all()
+        is_plain = self.frame.select(is_number & text.str.contains(r"\.(\d\d?|\d{4,})$").any())
+        plain = [name for name in aged if is_plain[name][0]]
+        return self._with(pl.selectors.by_name(plain).cast(pl.Float64))
 
     def find(self, *spellings: str) -> str | None:
         return find_name(self.columns, spellings)

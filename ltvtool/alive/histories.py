@@ -130,4 +130,4 @@ def summed(groups: IntArray, values: ArrayLike, n_groups: int = 0) -> FloatArray
 
 
 def _is_whole(values: IntArray | FloatArray) -> bool:
-    return bool((values == np.floor(values)).all())
+    return values.dtype.kind == "i" or bool((values == np.floor(values)).all())

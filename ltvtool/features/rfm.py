@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
+from ltvtool.columnwise import rows_where, with_series
 from ltvtool.days import DAYS_PER_PERIOD, Period, date_of
 from ltvtool.errors import InputError
 from ltvtool.names import listed, squeezed
@@ -243,7 +244,7 @@ def _active_days(counting: Counting, shard: Shard) -> pl.DataFrame:
         names = [name for name in _event_names(shard)["event"] if squeezed(name) in wanted]
         named = pl.col("event").cast(pl.String).is_in(names)
         return shard.event_counts.filter(named).select("user", "day")
-    return shard.days.select("user", "day").filter(shard.days["events"] > 0)
+    return rows_where(shard.days["user", "day"], shard.days["events"] > 0)
 
 
 def _days_of_user(counting: Counting, user_id: str, shard: Shard) -> pl.DataFrame:
@@ -264,7 +265,7 @@ def _visits(
     active = _active_days(counting, shard)
     user, ago = active["user"].to_numpy(), periods.ago(active["day"])
     opens = _opens_period(user, ago)
-    return user[opens], ago[opens]
+    return (user, ago) if opens.all() else (user[opens], ago[opens])
 
 
 def _summarised(
@@ -299,8 +300,8 @@ def _summarised(
 def _money(
     shard: Shard, periods: VisitPeriods, streams: Collection[str], first: NDArray[np.int32]
 ) -> dict[str, pl.Series]:
-    def by_user(rows: pl.DataFrame, amount: pl.Expr) -> NDArray[np.float64]:
-        amounts = rows.select(amount).to_series().to_numpy()
+    def by_user(rows: pl.DataFrame, amount: str) -> NDArray[np.float64]:
+        amounts = rows[amount].to_numpy()
         return np.bincount(rows["user"].to_numpy(), amounts, shard.users.height) / MONEY_SCALE
 
     def n_periods(rows: pl.DataFrame) -> NDArray[np.int32]:
@@ -308,23 +309,24 @@ def _money(
         opens = _opens_period(user, periods.ago(rows["day"]))
         return np.bincount(user[opens], minlength=shard.users.height).astype(np.int32)
 
-    days = shard.days.select("user", "day", "revenue", "ad_revenue", "refunds")
-    net = pl.col("revenue") - pl.col("ad_revenue")
-    gross = net - pl.col("refunds")
+    days = shard.days["user", "day", "revenue", "ad_revenue", "refunds"]
+    days = rows_where(days, (days["revenue"] != 0) | (days["ad_revenue"] != 0) | (days["refunds"] != 0))
+    net = days["revenue"] - days["ad_revenue"]
+    days = with_series(days, net=net, gross=net - days["refunds"])
     columns: dict[str, NDArray[np.number]] = {}
     if "purchase" in streams:
-        moved = days.filter((gross > 0) | (net != 0))
-        bought = moved.filter(gross > 0)
-        opening = bought.filter(periods.ago(bought["day"]) >= first[bought["user"].to_numpy()])
-        amount = by_user(moved, net)
-        kept = np.clip(amount / np.maximum(by_user(bought, gross), 1 / MONEY_SCALE), 0, 1)
+        bought = rows_where(days, days["gross"] > 0)
+        is_opening = periods.ago(bought["day"]) >= first[bought["user"].to_numpy()]
+        opening = rows_where(bought, pl.Series(is_opening))
+        amount = by_user(days, "net")
+        kept = np.clip(amount / np.maximum(by_user(bought, "gross"), 1 / MONEY_SCALE), 0, 1)
         columns["purchase_periods"] = n_periods(bought)
         columns["purchase_amount"] = amount
-        columns["first_purchase"] = by_user(opening, gross) * kept
+        columns["first_purchase"] = by_user(opening, "gross") * kept
     if "ad" in streams:
-        watched = days.select("user", "day", "ad_revenue").filter(pl.col("ad_revenue") > 0)
+        watched = rows_where(days, days["ad_revenue"] > 0)
         columns["ad_periods"] = n_periods(watched)
-        columns["ad_amount"] = by_user(watched, pl.col("ad_revenue"))
+        columns["ad_amount"] = by_user(watched, "ad_revenue")
     return {name: pl.Series(column) for name, column in columns.items()}
 
 

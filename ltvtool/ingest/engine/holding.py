@@ -1,14 +1,20 @@
-"""Where frames wait between steps: in memory up to a budget, then in a nameless file on disk."""
+"""Where frames wait between steps: in memory up to a budget, then in a nameless file on disk.
+
+Their integers wait in the fewest bytes that hold them, which halves a log's rows.
+"""
 
 import io
 import os
 import threading
 from dataclasses import dataclass
-from typing import IO, Protocol
+from typing import IO, Protocol, cast
 
 import polars as pl
 
 from ltvtool.ingest.files.temporary import nameless_file, temporary_space
+
+_NARROW = {pl.Int8: 2**7, pl.Int16: 2**15, pl.Int32: 2**31}
+_WIDE = (pl.Int32, pl.UInt32, pl.Int64)
 
 
 class Held(Protocol):
@@ -21,13 +27,14 @@ class Held(Protocol):
 @dataclass(frozen=True)
 class _InMemory:
     frame: pl.DataFrame
+    dtypes: list[pl.DataType]
 
     @property
     def bytes_in_memory(self) -> int:
         return int(self.frame.estimated_size())
 
     def load(self) -> pl.DataFrame:
-        return self.frame
+        return _widened(self.frame, self.dtypes)
 
 
 @dataclass(frozen=True)
@@ -35,10 +42,12 @@ class _OnDisk:
     file: IO[bytes]
     offset: int
     size: int
+    dtypes: list[pl.DataType]
     bytes_in_memory: int = 0
 
     def load(self) -> pl.DataFrame:
-        return pl.read_ipc_stream(os.pread(self.file.fileno(), self.size, self.offset))
+        content = os.pread(self.file.fileno(), self.size, self.offset)
+        return _widened(pl.read_ipc_stream(content), self.dtypes)
 
 
 class Holder:
@@ -48,10 +57,11 @@ class Holder:
         self._lock = threading.Lock()
 
     def hold(self, frame: pl.DataFrame) -> Held:
+        dtypes, frame = frame.dtypes, pl.DataFrame(list(map(_narrowed, frame.get_columns())))
         with self._lock:
             self._budget -= frame.estimated_size()
             if self._budget >= 0:
-                return _InMemory(frame)
+                return _InMemory(frame, dtypes)
         buffer = io.BytesIO()
         frame.write_ipc_stream(buffer, compression="lz4")
         with self._lock, temporary_space():
@@ -59,4 +69,21 @@ class Holder:
             offset = self._file.tell()
             size = self._file.write(buffer.getbuffer())
             self._file.flush()
-        return _OnDisk(self._file, offset, size)
+        return _OnDisk(self._file, offset, size, dtypes)
+
+
+def _narrowed(cells: pl.Series) -> pl.Series:
+    """In one piece too, so that it keeps alive no larger frame that it was cut from."""
+    cells = cells.rechunk()
+    if cells.dtype not in _WIDE or not cells.count():
+        return cells
+    size = max(-cast(int, cells.min()), cast(int, cells.max()))
+    dtype = next((dtype for dtype, limit in _NARROW.items() if size < limit), cells.dtype)
+    return cells.cast(dtype, wrap_numerical=True)
+
+
+def _widened(frame: pl.DataFrame, dtypes: list[pl.DataType]) -> pl.DataFrame:
+    columns = zip(frame.get_columns(), dtypes, strict=True)
+    return pl.DataFrame(
+        [it.cast(to, wrap_numerical=True) if to in _WIDE else it for it, to in columns]
+    )

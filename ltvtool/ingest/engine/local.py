@@ -37,7 +37,7 @@ MOST_RUN_BYTES = 600_000_000
 MOST_PARTS = 400  # Each shard takes rows from each run, so the work grows as their product.
 
 _MOST_BLOCK_ROWS = 60_000
-_MOST_HELD_RUN_BYTES = 360_000_000  # Sorted rows are read back once, so the disk serves for more.
+_MOST_HELD_RUN_BYTES = 240_000_000  # Sorted rows are read back once, so the disk serves for more.
 _BASE_BYTES = 340_000_000  # The interpreter, the libraries and the readers' buffers.
 _WORKING_BYTES_PER_ROW = 500  # Reducing a shard, or building its features, with room to spare.
 _REDUCING_BYTES_PER_ROW = 100  # Of one user's rows, which make few days: 88 were measured.

@@ -31,7 +31,7 @@ from ltvtool.threads import available_threads, in_threads
 
 IdRange = tuple[str | None, str | None]  # From the first, up to but without the second.
 
-_LEAST_RUN_BYTES = 120_000_000
+_LEAST_RUN_BYTES = 60_000_000
 _BYTES_PER_ID = 40  # Besides its text, while a run's ids are numbered.
 _LEAST_SLOT_BITS = 15  # Roomy for the few ids that lost their slots at first.
 _SAMPLES_PER_BLOCK = 32

@@ -310,7 +310,9 @@ def _money(
         return np.bincount(user[opens], minlength=shard.users.height).astype(np.int32)
 
     days = shard.days["user", "day", "revenue", "ad_revenue", "refunds"]
-    days = rows_where(days, (days["revenue"] != 0) | (days["ad_revenue"] != 0) | (days["refunds"] != 0))
+    days = rows_where(
+        days, (days["revenue"] != 0) | (days["ad_revenue"] != 0) | (days["refunds"] != 0)
+    )
     net = days["revenue"] - days["ad_revenue"]
     days = with_series(days, net=net, gross=net - days["refunds"])
     columns: dict[str, NDArray[np.number]] = {}

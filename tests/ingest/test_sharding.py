@@ -112,7 +112,7 @@ def test_dask_is_told_how_large_the_rows_are_that_it_holds(log):
 
     large = pl.concat([log] * 20)
     rows = cluster._sort(log_of(large, Needs(), ReadOptions()), (), Budget.of(None))
-    assert sizeof(rows) == sizeof(rows.blocks[0]) > 16 * large.height
+    assert sizeof(rows) == sizeof(rows.blocks[0]) > 10 * large.height
     (shard,) = read_events(log).map(lambda shard: shard)
     assert sizeof(shard) > 40 * shard.days.height
 

@@ -369,6 +369,22 @@ class TestPrivacy:
         is_kept = ~pl.col("user_id").is_in([*gone, "player-0001"])
         read(store).assert_same_as(read(named.filter(is_kept), users=users.filter(is_kept)))
 
+    @pytest.mark.parametrize("place", ["export_{}.csv", "owner={}/events.csv"])
+    def test_a_path_that_holds_the_id_is_forgotten_too(self, place, read, write, tmp_path):
+        store, logs = tmp_path / "store", tmp_path / "logs"
+        for user in ("ann-marie", "bob"):
+            rows = (f"{user},2024-01-0{day} 10:00:00,2" for day in range(1, 10))
+            text = "|".join(["user,time,revenue", *[*rows] * 200, f"{user},never,1"])
+            write(text, f"logs/{place.format(user)}")
+        update_store(logs, store)
+        assert "ann-marie" in texts_in(store)
+        update_store(None, store, forget="ann-marie")
+        assert "ann-marie" not in texts_in(store)
+        for prune in (False, True):
+            assert update_store(logs, store, prune=prune).summary()["rows_read"] == 0
+            assert "ann-marie" not in texts_in(store)
+        assert read(store).per_user("revenue") == {"bob": 3_600}
+
     def test_forgetting_waits_for_readers_and_then_deletes(self, named, nightly, tmp_path):
         nightly(named)
         store = tmp_path / "store"

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.store.folder import Folder
+from ltvtool.ingest.store.forgetting import PathMask
 from ltvtool.ingest.store.manifest import Manifest, damaged
 
 _ALL_SO_FAR = -1  # In place of an entry's number, where the file of audits was lost.
@@ -44,22 +45,26 @@ class Audits:
     def remove(self, number: int) -> None:
         self._removed.add(number)
 
-    def save(self, hidden: Mapping[str, str]) -> None:
+    def save(self, hidden: Mapping[str, str], masked: PathMask) -> None:
         """Write them and their sum, with each `--where` in `hidden` in its other form."""
-        manifest = self._manifest
-        if not (self._added or self._removed or hidden):
+        manifest, hides = self._manifest, bool(hidden or masked.stand_ins)
+        if not (self._added or self._removed or hides):
             return
         text = self._folder.content(manifest.audits).decode() if manifest.audits else ""
         lines = text.splitlines()
         kept = [line for line in lines if int(line.partition(" ")[0]) not in self._removed]
         added = [f"{number} {json.dumps(audit.to_json())}" for number, audit in self._added]
-        if len(kept) < len(lines) or hidden:
+        if len(kept) < len(lines) or hides:
             self.whole, kept, added = Audit(), [], kept + added
         for line in added:
             for test, other in hidden.items():
                 line = line.replace(json.dumps(test)[1:], json.dumps(other)[1:])
-            self.whole.add(Audit.from_json(json.loads(line.partition(" ")[2])))
-            kept.append(line)
+            number, _, saved = line.partition(" ")
+            audit = Audit.from_json(json.loads(saved))
+            audit.unreadable = list(map(masked, audit.unreadable))
+            audit.downloads = Counter({masked(name): n for name, n in audit.downloads.items()})
+            self.whole.add(audit)
+            kept.append(f"{number} {json.dumps(audit.to_json())}")
         manifest.audits = self._folder.write("\n".join(kept).encode(), ".txt")
         manifest.audit = self.whole.to_json()
         self._added, self._removed = [], set()

@@ -1,8 +1,11 @@
 """Users who must stay out of a store, known only by salted hashes of their ids."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ import polars as pl
 from ltvtool.errors import UsageError
 from ltvtool.ingest.cells.labels import tidy_ids
 from ltvtool.ingest.files.formats import reading
+from ltvtool.ingest.overlap.deliveries import Delivery
 from ltvtool.ingest.rows.roles import RowTest
 from ltvtool.ingest.store.manifest import Forgotten
 from ltvtool.names import find_name
@@ -20,6 +24,7 @@ from ltvtool.sampling import stable_draw
 # the bucket says next to nothing about the id.
 _BUCKETS = 1 << 16
 _PLACEHOLDER = "(forgotten)"
+_WORD = re.compile(r"[^\W_]+")
 
 
 def ids_to_forget(given: Sequence[str]) -> pl.Series:
@@ -63,6 +68,44 @@ def hidden_tests(
                 shown = ",".join(values.set(is_id, _PLACEHOLDER))
                 hidden[test.text] = f"{test.column}{test.operator}{shown}"
     return hidden
+
+
+@dataclass(frozen=True)
+class PathMask:
+    """Takes forgotten ids out of paths, such as `user=u12/a.csv` or `export_u12.csv`.
+
+    Each id gives way to some of its digest, so that a file is still known when it comes again.
+    """
+
+    stand_ins: dict[str, str]
+
+    @classmethod
+    def of(cls, paths: Iterable[str], forgotten: Forgotten) -> "PathMask":
+        if not forgotten.digests:
+            return cls({})
+        names = {name for path in paths for name in path.split("/")}
+        spelt = pl.Series(sorted({it for name in names for it in _phrases(name)}), dtype=pl.String)
+        # E-mail addresses are ids in any letter case.
+        ids = spelt.str.to_lowercase().zip_with(spelt.str.contains("@"), spelt)
+        is_id = is_forgotten(forgotten, ids)
+        found = zip(spelt.filter(is_id), _digests(forgotten.salt, ids.filter(is_id)), strict=True)
+        return cls({text: f"(forgotten {digest[4:16]})" for text, digest in found})
+
+    def __call__(self, path: str) -> str:
+        for text in sorted(filter(path.__contains__, self.stand_ins), key=len, reverse=True):
+            path = re.sub(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", self.stand_ins[text], path)
+        return path
+
+    def of_delivery(self, delivery: Delivery) -> Delivery:
+        labels = {key: self(value) for key, value in delivery.labels.items()}
+        series = delivery.series and self(delivery.series)
+        return replace(delivery, path=self(delivery.path), labels=labels, series=series)
+
+
+def _phrases(name: str) -> list[str]:
+    """Every stretch of whole words in a file's or folder's name."""
+    pairs = combinations_with_replacement(_WORD.finditer(name), 2)
+    return [name[first.start() : last.end()] for first, last in pairs]
 
 
 def _buckets(salt: str, ids: pl.Series) -> list[int]:

@@ -20,6 +20,7 @@ from ltvtool.ingest.overlap.marks import SECOND, SLOT_SECONDS
 from ltvtool.ingest.overlap.survey import described
 from ltvtool.ingest.store.audits import Audits
 from ltvtool.ingest.store.folder import ENTRY, Folder
+from ltvtool.ingest.store.forgetting import PathMask
 from ltvtool.ingest.store.manifest import Entry, Manifest, Seen, damaged
 from ltvtool.ingest.store.staging import part_of
 from ltvtool.ingest.store.users import stored_users
@@ -74,7 +75,7 @@ def migrated(folder: Folder, saved: dict[str, Any]) -> Manifest:
         manifest.entries[number] = Entry(file.sha256, delivery, n_rows, file.named_by_file, True)
         manifest.paths[key] = Seen(file.version, number)
         audits.add(number, file.audit)
-    audits.save({})
+    audits.save({}, PathMask({}))
     if old.users:
         cells = folder.table(f"{old.users}.parquet")
         options = ReadOptions.of(old.settings | {"users": cells})

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from ltvtool.activity import Needs
@@ -20,7 +21,13 @@ from ltvtool.ingest.store import settings
 from ltvtool.ingest.store.audits import Audits
 from ltvtool.ingest.store.contents import Contents
 from ltvtool.ingest.store.folder import Folder
-from ltvtool.ingest.store.forgetting import hidden_tests, ids_to_forget, is_forgotten, with_more
+from ltvtool.ingest.store.forgetting import (
+    PathMask,
+    hidden_tests,
+    ids_to_forget,
+    is_forgotten,
+    with_more,
+)
 from ltvtool.ingest.store.format_1 import migrated
 from ltvtool.ingest.store.manifest import Entry, Manifest, Seen, damaged, read_manifest
 from ltvtool.ingest.store.staging import PART_ROWS, Staged, fingerprint, stage
@@ -57,11 +64,13 @@ class Intake:
         self._digests = {entry.sha256: number for number, entry in manifest.entries.items()}
         self._to_read: dict[int, Source] = {}
         self._sources: dict[int, Source] = {}  # For the entries whose content was named now.
+        self._masked = PathMask({})
         self.doubts: list[str] = []
 
     def take(self, sources: Sequence[Source]) -> None:
         manifest, contents = self.manifest, self._contents
         manifest.updates += 1
+        self._mask_paths(sources)
         paths = [self._recognise(it) for it in track(sources, "Looking at files", len(sources))]
         fresh = set(self._to_read)
         pruned = manifest.entries.keys() - self._sources.keys() if self._given.prune else set()
@@ -76,16 +85,26 @@ class Intake:
         self._read(is_split)
         self._keep_users()
         hidden = self._hidden()
-        self._audits.save(hidden)
+        self._audits.save(hidden, self._masked)
         self._check()
         contents.count_each_event_once(self._to_read)
         contents.finish()
         manifest.settings = settings.after_update(manifest.settings, self.options, hidden)
         self._doubt_rewrites(fresh)
 
+    def _mask_paths(self, sources: Sequence[Source]) -> None:
+        manifest = self.manifest
+        delivered = [it.delivery.path for it in manifest.entries.values() if it.delivery]
+        named = (path for it in sources for path in (it.name, identity(it.name)))
+        self._masked = PathMask.of(chain(manifest.paths, delivered, named), manifest.forgotten)
+        if self._masked.stand_ins:
+            manifest.paths = {self._masked(path): seen for path, seen in manifest.paths.items()}
+            for entry in manifest.entries.values():
+                entry.delivery = entry.delivery and self._masked.of_delivery(entry.delivery)
+
     def _recognise(self, source: Source) -> str:
         """Note what became of the file, and give its path. Names only spare reading it."""
-        manifest, path = self.manifest, identity(source.name)
+        manifest, path = self.manifest, self._masked(identity(source.name))
         seen = None if source.is_pipe else manifest.paths.get(path)
         if seen and seen.version == source.version:
             number, outcome = seen.entry, UNCHANGED
@@ -111,7 +130,8 @@ class Intake:
         entry = self.manifest.entries[twin]
         first = entry.delivery
         name = first.path if first else self._sources.get(twin, source).name
-        is_same_place = Source(name).partition == Source(identity(source.name)).partition
+        here, there = (Source(self._masked(it)) for it in (identity(source.name), name))
+        is_same_place = here.partition == there.partition
         is_news = first is not None and entry.rows < first.rows and source.modified > first.modified
         return is_same_place and not are_split_by_event([name, source.name]) and not is_news
 
@@ -217,6 +237,7 @@ class Intake:
             elif read:
                 path = f"{source.name} {entry.sha256}" if source.is_pipe else read.path
                 read = replace(read, path=path, update=manifest.updates)
+            read = read and self._masked.of_delivery(read)
             manifest.entries[number] = Entry(entry.sha256, read, read.rows if read else 0, is_split)
             self._contents.add(staged.parts)
             self._audits.remove(number)

@@ -6,13 +6,12 @@ from ltvtool.errors import InputError
 from ltvtool.ingest.rows.money import headings
 from ltvtool.ingest.rows.money.amounts import (
     Amounts,
-    agree,
     amount_columns,
-    check_major_units,
     choose_amounts,
     is_refund,
 )
 from ltvtool.ingest.rows.money.currencies import currency_column
+from ltvtool.ingest.rows.money.doubts import check_major_units
 from ltvtool.ingest.rows.money.lines import (
     OrderLines,
     echoed_events,
@@ -20,6 +19,7 @@ from ltvtool.ingest.rows.money.lines import (
     item_column,
     shared_keys,
 )
+from ltvtool.ingest.rows.money.looks import agree
 from ltvtool.ingest.rows.money.statuses import Status, find_statuses, refund_columns
 from ltvtool.ingest.rows.sample import Sample
 from ltvtool.ingest.rows.spellings import USUAL, meaning_of, plain, says

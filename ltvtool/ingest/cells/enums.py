@@ -31,7 +31,7 @@ class Encoder:
         self._tidied = pl.Series(dtype=pl.Enum([]))
 
     def encode(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype not in (pl.Categorical, pl.Enum):
+        if not isinstance(cells.dtype, pl.Categorical | pl.Enum):
             cells = cells.cast(self._coded.dtype)
         if cells.dtype != self._coded.dtype:
             self._coded, self._is_seen = cells.clear(), self._is_seen[:0]

@@ -40,7 +40,7 @@ def from_parquet(content: bytes, is_wanted: Callable[[str], bool] = bool) -> pl.
 
 def with_vocabularies(rows: pl.DataFrame) -> pl.DataFrame:
     """Typed rows, whose text but for the ids is in Enums, however Parquet kept it."""
-    text = (it for it in rows if it.dtype in (pl.String, pl.Categorical, pl.Enum))
+    text = (it for it in rows if isinstance(it.dtype, pl.String | pl.Categorical | pl.Enum))
     coded = {it.name: encode(it, lambda values: values) for it in text if it.name != "user_id"}
     return with_series(rows, **coded)
 

@@ -213,6 +213,7 @@ def _calendar(days: pl.DataFrame, first_day: Array, span: Span) -> pl.DataFrame:
 
 
 def _busiest(ids: pl.Series, days: pl.DataFrame, measure: str) -> list[tuple[int, str]]:
-    events = np.bincount(days["user"].to_numpy(), days[measure].to_numpy(), len(ids))
+    user, counts = rows_where(days["user", measure], days[measure] > 0)
+    events = np.bincount(user.to_numpy(), counts.to_numpy(), len(ids))
     top = np.argpartition(-events, range(min(_BUSIEST_KEPT, len(ids))))[:_BUSIEST_KEPT]
     return [(int(events[at]), ids[at]) for at in top.tolist()]

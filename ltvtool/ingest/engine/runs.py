@@ -201,13 +201,12 @@ def _drained(batches: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct ids in order, and each given id's position among them (null stays null)."""
-    order = ids.arg_sort(nulls_last=True).head(ids.count())
-    ordered = ids[order]
-    is_first = ordered.ne_missing(ordered.shift())
-    positions = np.zeros(len(ids), dtype=np.uint32)
-    positions[order.to_numpy()] = is_first.to_numpy().cumsum(dtype=np.uint32) - 1
-    return ordered.filter(is_first), pl.Series(positions).set(ids.is_null(), None)
+    """The distinct ids in order, and each given id's position among them. None may be null."""
+    distinct, codes = factorized(ids)
+    order = distinct.cast(pl.Binary).arg_sort()
+    places = np.empty(len(order), dtype=np.uint32)
+    places[order.to_numpy()] = np.arange(len(order), dtype=np.uint32)
+    return distinct[order], pl.Series(places.take(codes))
 
 
 def id_ranges(blocks: Sequence[Block], shard_rows: int) -> list[IdRange]:

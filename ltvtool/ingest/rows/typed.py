@@ -187,7 +187,8 @@ class RowReader:
             typed = typed.filter(~typed.drop_in_place("is_out"))
         typed = with_refund_rows(typed, self._plan)
         self._note_times(typed)
-        typed = typed.with_columns(local_seconds(typed["slot"], typed[SECOND])) if placed else typed
+        if placed:
+            typed = with_series(typed, **{SECOND: local_seconds(typed["slot"], typed[SECOND])})
         day = floor_divided(typed.drop_in_place("slot"), SLOTS_PER_DAY)
         return typed.hstack([day.alias("day")])
 

@@ -11,7 +11,7 @@ import csv
 import io
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice
@@ -33,6 +33,7 @@ from ltvtool.ingest.files.unpacking import (
     line_too_long,
     unpacked,
 )
+from ltvtool.threads import read_ahead
 
 OVERFLOW = "\0overflow"  # Holds what a row has beyond the header's last column.
 
@@ -129,7 +130,7 @@ class _Rows:
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
-                use_threads=False,  # Only then are uneven rows numbered.
+                use_threads=is_regular,  # Only without them are uneven rows numbered.
                 block_size=_BLOCK_BYTES,
                 skip_rows=layout.header_line,
                 skip_rows_after_names=self._next_number - layout.header_line - 1,
@@ -148,8 +149,10 @@ class _Rows:
             ),
         ) as reader:
             at_once = -(-wishes.batch_rows // _USUAL_BLOCK_ROWS)
-            while blocks := list(islice(reader, at_once)):
-                yield self._with_uneven(pyarrow.Table.from_batches(blocks))
+            parsed = (blocks for blocks in iter(lambda: list(islice(reader, at_once)), []))
+            with closing(read_ahead(parsed) if is_regular else parsed) as bunches:
+                for blocks in bunches:
+                    yield self._with_uneven(pyarrow.Table.from_batches(blocks))
         while self._uneven:
             yield self._with_uneven(pyarrow.Table.from_batches([], reader.schema))
         self.are_all_read = True

@@ -9,7 +9,7 @@ simulated games in view. `--tune` searches them on the user's own data.
 Where out-of-fold chances are at hand, a Stack takes the place of the mean, shift and slope.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -141,12 +141,15 @@ class Fitting:
         return self._calibrated(fitted) if self._rare_weight > 1 else fitted
 
     def tuned(self, kind: Kind, trials: int) -> "Fitting":
-        """The best of these settings and `trials` random ones, by held-out log loss."""
+        return self.best_of(kind, list(_draws(trials, self.seed)))
+
+    def best_of(self, kind: Kind, others: Sequence[Params]) -> "Fitting":
+        """Of these settings and the others, by held-out log loss."""
         if not self._can_hold_out:
             return self
         held = self._held_out
         best, best_loss = self, np.inf
-        for drawn in track([{}, *_draws(trials, self.seed)], "Tuning", trials + 1):
+        for drawn in track([{}, *others], "Tuning", len(others) + 1):
             trial = replace(self, params={**self.params, kind: drawn | self.params.get(kind, {})})
             chances = trial.classifier(kind).predict(self.matrix[held])
             if (loss := log_loss(self._labels[held], chances)) < best_loss:

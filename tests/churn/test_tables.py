@@ -252,3 +252,17 @@ def test_a_feature_cannot_pass_for_a_column_of_the_list(small):
     named = {"veteran": "Fibre", "predicted_ltv": "MonthlyCharges", "horizon": "tenure"}
     result = quick(small.with_columns(**named))
     assert evaluate(result.table).summary()["judged"] == small.height
+
+
+def test_hard_rules_several_columns_deep_are_learnt():
+    def ruled(n, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.random((8, n))
+        risky = ((x[0] > 0.6) & (x[1] < 0.4) & (x[2] > 0.3)) | ((x[3] > 0.8) & (x[4] > 0.5))
+        chances = sigmoid(-2.5 + 3 * risky + x[5])
+        return pl.DataFrame(x.T).with_columns(Churn=rng.random(n) < chances), chances
+
+    later, chances = ruled(10_000, seed=1)
+    found = predict(train_churn(ruled(5_000, seed=0)[0], target="Churn").model, later).table
+    labels = later["Churn"].to_numpy()
+    assert auc(labels, found.sort("user_id")["p_churn"].to_numpy()) > auc(labels, chances) - 0.015

@@ -29,6 +29,15 @@ from ltvtool.sampling import stable_draw
 FOLDS = 5
 
 _LEAST_OF_EACH = 2 * FOLDS
+_MOST_CROSS_VALIDATED = 75_000  # Rows that the folds' models learn from. They score all.
+# The usual settings blur, which suits noisy outcomes. Some tables have hard rules, several deep.
+_SHARP = {
+    "num_leaves": 16,
+    "min_data_in_leaf": 10,
+    "feature_fraction": 0.8,
+    "lambda_l2": 1,
+    "extra_trees": False,
+}
 
 
 @dataclass(frozen=True)
@@ -133,6 +142,7 @@ def _fitted(
     """The whole recipe, tuning included, so that a fold's figures know nothing of its labels."""
     first = first_fitting(examples, recipe, independent=True)
     if "gbm" in MEMBERS[kind]:
+        first = first if recipe.tune else first.best_of("gbm", [_SHARP])
         first.classifier("gbm")
     final = replace(first, hold_out=recipe.oversample is not None, params=first.refit_params())
     return final.classifier(kind), first.params if recipe.tune else {}
@@ -142,9 +152,11 @@ def _out_of_fold(
     examples: TrainingSet, folds: IntArray, kind: Kind, recipe: ChurnRecipe
 ) -> dict[str, FloatArray]:
     chances = {name: np.zeros(len(examples)) for name in MEMBERS[kind]}
+    draws = stable_draw(examples.rows["user_id"], recipe.seed + 1)
+    is_learnt = pl.Series(draws < _MOST_CROSS_VALIDATED / len(examples))
     for fold in track(np.unique(folds), "Cross-validating", FOLDS):
         is_left_out = pl.Series(folds == fold)
-        classifier = _fitted(examples.filter(pl.lit(~is_left_out)), kind, recipe)[0]
+        classifier = _fitted(examples.filter(pl.lit(is_learnt & ~is_left_out)), kind, recipe)[0]
         matrix = classifier.trees.encoding.encode(examples.features.filter(is_left_out))
         for name, member in classifier.members.items():
             chances[name][folds == fold] = member.predict(matrix)

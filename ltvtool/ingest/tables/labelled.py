@@ -28,7 +28,9 @@ from ltvtool.options.reading import TABLE_OPTIONS, ReadOptions
 from ltvtool.wording import counted
 
 _AN_ID = re.compile(r"(.*_|client|cust|customer|account|member|policy)?(id|num|number|no|nr|key)")
-_A_SERIAL = re.compile(r"|unnamed.*|index|(row|record|serial|s|sl)_?(id|number|num|no)?|.*[ug]uid")
+_A_SERIAL = re.compile(
+    r"|unnamed.*|index|(row|record|serial|s|sl)_?(id|number|num|no|names?)?|.*[ug]uid"
+)
 _VALUES_JUDGED = 2_000
 _FEW_VALUES = 20  # Where one is no number, as in 0, 1, 2, 3+, so few values serve as levels.
 

@@ -51,7 +51,7 @@ _STILL_RUNS = (
 _SHORTEST = 7  # Days that the median subscription lasts, at the least.
 _FLAG_VALUES = 3
 _IDS = (
-    *("customers_id", "member_no", "membership_id", "membership_number", "account", "msno"),
+    *("customers_id", "member_no", "membership_id", "membership_number", "account"),
     *("subscription_id", "contract_id", "policy_id", "policy_number", "policy_no", "id"),
 )
 

@@ -34,7 +34,10 @@ def lifetimes_in(path: Path, as_of: pd.Timestamp) -> pd.DataFrame:
         last = end.fillna(as_of)
         whole = 12 * (last.dt.year - start.dt.year) + last.dt.month - start.dt.month
         day = np.minimum(start.dt.day, last.dt.days_in_month)
-        return pd.DataFrame({"months": whole + (last.dt.day - day) / 31, "ended": end.notna()})
+        # These tables' ends fall on any day, and are the last one served.
+        return pd.DataFrame(
+            {"months": whole + (last.dt.day - day + 0.5 * end.notna()) / 31, "ended": end.notna()}
+        )
     rows = rows.sort_values(["user_id", "timestamp"])
     gap = rows.groupby("user_id")["timestamp"].diff()
     spell = (gap.isna() | (gap > pd.Timedelta(days=31) + GRACE)).cumsum()

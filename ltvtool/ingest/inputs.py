@@ -104,7 +104,7 @@ def read_log_or_subscriptions(
     billing = Billing.of(options.billing or activity.reading.get("billing", ()))
     if not is_contractual(activity, billing):
         return activity
-    wanted = _for_subscriptions(source, options)
+    wanted = subscription_needs(source, options)
     is_whole = needs.attributes and needs.event_counts and needs.event_counts_through is None
     if wanted.dates or not is_whole:
         dates = (*needs.dates, *wanted.dates)
@@ -118,7 +118,7 @@ def read_subscriptions(
 ) -> Subscriptions:
     """From a table of them, or from a log, whatever else that holds."""
     source = source if isinstance(source, Activity) else as_list(source)
-    data = read_input(source, options, _for_subscriptions(source, options), SubscriptionsReader())
+    data = read_input(source, options, subscription_needs(source, options), SubscriptionsReader())
     if isinstance(data, Subscriptions):
         return data
     return BillingLog.of(data, Billing.of(options.billing), burn_in)
@@ -138,7 +138,7 @@ def log_of(data: Subscriptions, needs: Needs) -> Activity:
     return replace(read_and_audit(data.charges(), needs, options)[0], notes=data.notes)
 
 
-def _for_subscriptions(source: Inputs | Activity, options: ReadOptions) -> Needs:
+def subscription_needs(source: Inputs | Activity, options: ReadOptions) -> Needs:
     """An export may give the day on which a charge's renewal was turned off."""
     has_notices = (
         not isinstance(source, Activity)

@@ -17,6 +17,7 @@ from ltvtool.features.subscriptions.charges import is_contractual
 from ltvtool.features.subscriptions.periods import Billing
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.files.sources import Input, identity
+from ltvtool.ingest.inputs import subscription_needs
 from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.reader import read_and_audit
 from ltvtool.ingest.rows.roles import PINNED_ROLES
@@ -70,6 +71,7 @@ _PARTS = {
     "users id": "user id (users file)",
     "users attributes": "attribute (users file)",
     PERSONAL: "not read: personal details",
+    "dates": "time of cancellation",
     "unused": "not used",
 }
 
@@ -86,7 +88,9 @@ class _Census:
 
 
 def inspect_log(inputs: Sequence[Input], options: ReadOptions) -> Result:
-    activity, audit = read_and_audit(inputs, Needs(), options)
+    activity, audit = read_and_audit(
+        inputs, Needs(dates=subscription_needs(inputs, options).dates), options
+    )
     billing = Billing.of(options.billing)
     subscriptions = BillingLog.of(activity, billing) if is_contractual(activity, billing) else None
     counts, events = zip(*activity.map(_count), strict=True)

@@ -80,8 +80,8 @@ def test_the_report_says_that_its_figures_are_not_out_of_time(trained):
     assert trained.model.table.columns["total_charges"] == "number"
 
 
-def test_cross_validation_finds_nothing_in_noise_even_with_copied_rows(small):
-    noise = small.drop("customerID").with_columns(pl.col("Churn").shuffle(1))
+def test_cross_validation_finds_nothing_in_noise_even_with_copied_rows():
+    noise = customers(1_200)[0].drop("customerID").with_columns(pl.col("Churn").shuffle(1))
     assert train_churn(pl.concat([noise] * 2), target="Churn").summary()["auc"] < 0.58
 
 

@@ -101,6 +101,15 @@ def test_weekly_plans_paid_through_next_week_have_not_all_ended():
     assert (data.as_of_date, data.main_period, data.rows["end"].count()) == (TODAY, WEEK, 0)
 
 
+def test_where_people_leave_on_any_day_those_who_leave_on_a_renewal_have_paid_it():
+    start = date(2024, 1, 10)
+    ends = [start + timedelta(days) for days in range(1, 121)]
+    table = pl.DataFrame({"id": range(121), "start": start, "end": [*ends, None], "plan": "month"})
+    assert read(table).rows.filter(payments=1).height == 30
+    curve = ltvtool.fit_retention(table, horizon=2).table
+    assert curve["observed"][1] == pytest.approx(91 / 121)
+
+
 def test_months_stand_for_their_first_days():
     text = pl.col("start_date", "end_date").dt.strftime("%Y-%m")
     assert read(TABLE.with_columns(text)).rows["payments"].equals(read(TABLE).rows["payments"])

@@ -64,9 +64,11 @@ class LabelledFit:
 def train_on_table(given: LabelledTable, recipe: ChurnRecipe, selection: Selection) -> LabelledFit:
     table, suspects = _without_leaks(_labelled_sample(given, recipe.seed))
     features, labels = table.values.select(list(table.spec.columns)), table.churned.to_numpy()
-    # Where few rows are alike, those that are must be copies: one customer, whatever their ids.
+    # Where few rows are alike, or all that are have one label, they must be copies: one customer,
+    # whatever their ids.
     content = row_checksums(features, None)
-    is_telling = 2 * len(np.unique(content)) > len(content)
+    n_kinds = len(np.unique(content))
+    is_telling = 2 * n_kinds > len(content) or len(np.unique(2 * content + labels)) == n_kinds
     customers = pl.Series(content).cast(pl.String) if is_telling else table.user_ids
     folds, held_out = _folds(customers, labels, recipe.seed)
     rows = {"user_id": customers, "churned": labels * 1.0, "weight": 1.0, "held_out": held_out}

@@ -37,9 +37,14 @@ _NEVER_PAID = r"(?i)^incomplete"
 _HAS_ENDED = r"(?i)^(cancel+ed|churned|expired|ended|terminated|lapsed|inactive)$"
 _WILL_END = r"(?i)^(non[ _-]?renewing|pending[ _]cancel+ation|pending[ _-]cancel|cancel+ing)$"
 _RUNS = r"(?i)^(active|current|live|trial+ing|in[ _]trial|past[ _]due)$"
+_OTHER_DATES = re.compile(r"(?i)(created|start|current[ _]period|trial[ _]start)(\b|_)")
 _LATER_FACTS = re.compile(r".*(status|churn|cancel|reason|active|renew|ended|lapse|current|last).*")
 _TERMS_NOT_CONTRACTS = 0.25  # Of rows that begin where the same user's row before them ends.
 _FEWEST_TO_JUDGE = 20
+_MANY_ENDS = 100
+_BY_CHANCE = (
+    0.2  # Of ends, on the day of a renewal or its eve: 2 in 30, and more as it prompts them.
+)
 _EARLIEST = day_number(datetime(1900, 1, 2, tzinfo=UTC).date())
 
 
@@ -65,7 +70,8 @@ class SubscriptionsReader:
         rows = rows.hstack(plans_of(table, found, rows, options, notes))
         if found.last_payment:
             rows = _paid_through(rows)
-        taken, needs = set(vars(found).values()), Needs(text_attributes=self.as_text)
+        taken = {*vars(found).values(), *filter(_OTHER_DATES.match, table.columns)}
+        needs = Needs(text_attributes=self.as_text)
         attributes = attributes_of(table, rows["user_id"], taken, options, needs, Audit(), notes)
         if users is not None:
             attributes |= attributes_by_id(users, rows["user_id"], options, needs, notes)
@@ -74,7 +80,7 @@ class SubscriptionsReader:
         exported, how = export_day(rows, signups)
         as_of = day_number(options.as_of) if options.as_of else exported
         notes += [how] * (not options.as_of)
-        rows = _by_status(_ending_on_due_dates(rows), max(exported, as_of), notes)
+        rows = _by_status(_with_exclusive_ends(rows), max(exported, as_of), notes)
         if not (rows["start"] <= as_of).any():
             raise NotEnoughDataError(f"No subscription had been paid for by {date_of(as_of)}.")
         if not (has_prices := bool(found.price or found.monthly_price or found.yearly_price)):
@@ -164,12 +170,23 @@ def _paid_through(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(end=pl.when(pl.col("end").is_not_null()).then(paid_through))
 
 
-def _ending_on_due_dates(rows: pl.DataFrame) -> pl.DataFrame:
-    """Where every row has the last day paid for, those paid through today have not yet ended."""
-    if rows["end"].has_nulls():
-        return rows
-    is_eve = periods_between(rows["start"], rows["end"] + 1, rows["period"]) % 1 == 0
-    return rows.with_columns(pl.col("end") + int(is_eve.mean() > 0.5))
+def _with_exclusive_ends(rows: pl.DataFrame) -> pl.DataFrame:
+    """With `end` as a day on which no renewal is paid, where the table's is the last day served.
+
+    So it is if every row ends on the eve of a renewal. And where people leave on any day, one who
+    leaves on the day of a renewal has been charged it: that is often why.
+    """
+    end, n_ends = pl.col("end"), rows["end"].count()
+    ends = rows["end"].fill_null(rows["start"])
+    on_the_day, on_the_eve = (
+        pl.Series(periods_between(rows["start"], ends + ahead, rows["period"]) % 1 == 0)
+        & (ends > rows["start"])
+        for ahead in (0, 1)
+    )
+    if n_ends == rows.height and 2 * on_the_eve.sum() > n_ends:
+        return rows.with_columns(end + 1)
+    is_any_day = n_ends >= _MANY_ENDS and (on_the_day | on_the_eve).sum() < _BY_CHANCE * n_ends
+    return rows.with_columns(end + (on_the_day & is_any_day).cast(pl.Int64))
 
 
 def _by_status(rows: pl.DataFrame, exported: int, notes: list[Note]) -> pl.DataFrame:

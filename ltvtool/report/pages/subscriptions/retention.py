@@ -16,6 +16,7 @@ from ltvtool.wording import counted, shown
 
 _MILESTONES = (1, 2, 3, 4, 6, 7, 12, 18, 24, 26, 30, 36, 52, 60, 90, 180, 365)
 _GROUPS_DRAWN = 5
+_WORTH_TELLING = 0.05
 _FEWEST_SHOWN = 10  # At risk. With fewer, one leaver moves the observed curve by a tenth.
 
 
@@ -31,9 +32,11 @@ def survival_page(
     everyone, groups = curves[0], sorted(curves[1:], key=lambda curve: -curve["users"][0])
     first, last = (everyone.row(period, named=True) for period in (1, horizon))
     seen = everyone.filter(pl.col("users") >= _FEWEST_SHOWN)["period"].to_numpy().max(initial=0)
-    share = with_interval(last["predicted"], last["lower"], last["upper"], "percent")
+    told = max(everyone.filter(pl.col("predicted") >= _WORTH_TELLING).height - 1, 1)
+    predicted, lower, upper = everyone["predicted", "lower", "upper"].row(told)
+    share = with_interval(predicted, lower, upper, "percent")
     answers = [
-        f"Of those who subscribe now, {share} should still do so after {counted(horizon, unit)}."
+        f"Of those who subscribe now, {share} should still do so after {counted(told, unit)}."
     ]
     if first["observed"] is not None:
         answers.append(

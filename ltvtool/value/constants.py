@@ -9,11 +9,11 @@ of a prior are only its centre: each log's own are estimated, within a factor of
 
 OUTLIER_Z = 2.0  # Past this, a week is a one-off, such as a sale, and not news of the level.
 PRIOR_SPREAD = 0.9  # Of the log of each standard deviation below.
-# Random walk (over a year), trend (per year), yearly pattern (weeks wide, then months wide),
-# autoregressive term, single weeks.
-RETURNING_SDS = (0.25, 0.22, 0.12, 0.12, 0.12, 0.12)
-INSTALL_SDS = (0.35, 0.5, 0.12, 0.12, 0.2, 0.15)
-FIRST_DAY_SDS = (0.1, 0.04, 0.03, 0.03, 0.05, 0.04)
+# Random walk (over a year), trend (per year), yearly pattern (weeks wide, months wide, and one
+# wave a year), autoregressive term, single weeks.
+RETURNING_SDS = (0.25, 0.22, 0.12, 0.12, 0.07, 0.12, 0.12)
+INSTALL_SDS = (0.35, 0.5, 0.12, 0.12, 0.07, 0.2, 0.15)
+FIRST_DAY_SDS = (0.1, 0.04, 0.03, 0.03, 0.02, 0.05, 0.04)
 # Random walk (over a year), single cohorts, veterans.
 COHORT_SDS = (0.3, 0.08, 0.4)
 # Slope in log age, its curvature, random walk, single bands: of visits around the usual curve,
@@ -29,6 +29,7 @@ STATED_EVENT_SD = 0.15  # The same, around an effect that the user states.
 # ---- Time scales, in days ----
 
 TREND_DAMPING = 180  # A trend loses 3.8% a week; Hyndman and Athanasopoulos advise 2% to 20%.
+RECALIBRATION_DAMPING = 720  # What follows a first week drifts more slowly than a level (tuned).
 SHOCK_DECAY = 28  # Of the autoregressive term (tuned).
 SEASON_DECAY = 20 * 365  # A yearly pattern repeats last year's by 95%.
 SHARP_SEASON = 12  # Wide enough for a holiday that moves within a week.
@@ -58,9 +59,9 @@ REFERENCE_KINSHIPS = {(0.05, 0.02, 0.1): 0.6, (0.2, 0.04, 0.1): 0.25, (0.35, 0.1
 
 WINSORISED_SHARE = 0.002  # Of the days with a payment.
 CALENDAR_WINSORISED_SHARE = 0.015  # A week has few payments, so its cap is lower.
-ROW_WINSORISED_SHARE = 0.05  # Of the snapshots followed by a payment.
+ROW_WINSORISED_SHARE = 0.03  # Of the snapshots followed by a payment in a band.
 FEWEST_WINSORISED = 5
-LONE_WHALE = 3
+LONE_WHALE = 3  # Among like snapshots, the largest counts as at most this many times the next.
 
 # ---- Snapshots ----
 

@@ -23,7 +23,8 @@ from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots
 _N_LOADINGS = 4
 _MOST_ATTRIBUTES = 12
 _SPREADS = np.array([0.02, 0.05, 0.08, 0.12, 0.18, 0.27, 0.5, 1.0])  # Equally likely beforehand.
-_TAIL_SCALES, _TAIL_CHANCES = np.array([[1, 3, 9], [0.8, 0.17, 0.03]])  # About Student's t of 2.
+# A mixture of normals with tails about as heavy as Cauchy's.
+_TAIL_SCALES, _TAIL_CHANCES = np.array([[1, 4, 16], [0.7, 0.22, 0.08]])
 _RECENT_INSTALL_DAYS = 60
 _LARGEST_STEP = 2.5
 

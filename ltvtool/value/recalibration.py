@@ -30,7 +30,7 @@ _COHORT_BINS = 40
 _BAND_LIKENESS = 0.7  # Of neighbouring bands' offsets: later ones rest on ever older cohorts.
 _PSEUDO_PAYERS = 20  # A thinly observed band is taken to be as noisy as the rest.
 _LEAST_DISPERSION = 0.1  # In mean payments. Renewals can be too regular to show any noise.
-_WALK, _TREND, _YEARLY, _SHOCK = 0, 1, 3, 4  # Rows of `time_kernels`.
+_WALK, _TREND, _YEARLY, _SHOCK = 0, 1, 3, 5  # Rows of `time_kernels`.
 _AXES = np.array([2, 1, 1, 1, 1, 0, 0])  # The row of `cells` on which each component depends.
 
 
@@ -113,8 +113,9 @@ def _kernels(cells: IntArray, clock: Clock) -> list[FloatArray]:
 
 def _by_distance(longest: int, clock: Clock) -> FloatArray:
     """Components by the distance along the axis of each."""
-    in_time = time_kernels(longest, clock)[[_WALK, _TREND, _YEARLY, _SHOCK, _WALK, _TREND]]
-    return np.vstack([_BAND_LIKENESS ** np.arange(longest + 1), in_time])
+    in_time = time_kernels(longest, clock, constants.RECALIBRATION_DAMPING)
+    rows = [_WALK, _TREND, _YEARLY, _SHOCK, _WALK, _TREND]
+    return np.vstack([_BAND_LIKENESS ** np.arange(longest + 1), in_time[rows]])
 
 
 def _noise(residual: FloatArray, expected: FloatArray) -> tuple[FloatArray, float]:

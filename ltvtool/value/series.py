@@ -23,7 +23,7 @@ from ltvtool.value.clock import Clock
 from ltvtool.value.smoothing import Posterior, cycle_factors, random_walk, smooth, sums
 
 _WEEK = 7
-_LEVEL, _SEASON, _SHOCK, _EVENTS = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, None)
+_LEVEL, _SEASON, _SHOCK, _EVENTS = slice(0, 2), slice(2, 5), slice(5, 7), slice(7, None)
 _LARGEST_LOG = 30.0
 
 
@@ -175,9 +175,9 @@ def fit_series(
     )
 
 
-def time_kernels(longest: int, clock: Clock) -> FloatArray:
+def time_kernels(longest: int, clock: Clock, damping: int = constants.TREND_DAMPING) -> FloatArray:
     """Components by distance, from 0 to `longest` ticks."""
-    distance, year, damping = np.arange(longest + 1.0), clock.year, constants.TREND_DAMPING
+    distance, year = np.arange(longest + 1.0), clock.year
     walk = random_walk(distance, year)
     # The integral of an Ornstein-Uhlenbeck slope, whose standard deviation is 1 a year.
     trend = 2 * damping / year * walk - (damping / year) ** 2 * np.exp(-distance / damping)
@@ -189,6 +189,7 @@ def time_kernels(longest: int, clock: Clock) -> FloatArray:
             trend,
             fading * np.exp(-from_anniversary / constants.SHARP_SEASON),
             fading * np.exp(-np.square(np.sin(np.pi * distance / year) / constants.SMOOTH_SEASON)),
+            fading * np.cos(2 * np.pi * distance / year),
             np.exp(-distance / constants.SHOCK_DECAY),
             (1 - distance / _WEEK).clip(0),
         ]

@@ -143,7 +143,7 @@ def backtest(
 
     Args:
         by: Group by attributes, or install_day, install_week or install_month.
-        for_: ltv, forecast, churn, p-alive or retention. Default: ltv.
+        for_: ltv, forecast, clv, churn, p-alive or retention. Default: ltv.
         horizon: Days or periods ahead. Default: the family's.
         every: Time between retrainings. Default: 30.
         dates: How many dates. Default: 6, or all from `start`.
@@ -598,7 +598,7 @@ def run(
         skip: Leave out ltv, backtest, forecast, churn, retention, p-alive or features.
         format: Tables as csv, csv.gz, parquet, jsonl or xlsx. Default: csv.
         recent: Report on the installs of so many latest days. Default: 90.
-        calendar: Sales and price changes, for the revenue forecast.
+        calendar: Sales and price changes, past and planned.
         by: Group by attributes, or install_day, install_week or install_month.
         store_fee: The store's cut of purchases, never of ads, as in 30%. Default: 0.
         cost_col: Its column of spend.
@@ -728,6 +728,7 @@ def train_ltv(
     burn_in: int | str | None = ...,
     window: int | str | Sequence[int | str] | None = ...,
     horizon: int | str | Sequence[int | str] | None = ...,
+    calendar: Any = ...,
     loss: Literal['auto', 'l2', 'l1', 'huber', 'tweedie', 'hurdle'] | None = ...,
     immature: Literal['auto', 'td', 'exposure', 'off'] | None = ...,
     features: Literal['snapshot', 'all'] | None = ...,
@@ -751,6 +752,7 @@ def train_ltv(
         burn_in: Users first seen this early in the log are veterans. Default: detect.
         window: The last day of a user's life that is seen, or several: 1,3,7. Default: 7.
         horizon: Predict through this day of a user's life, or several: 30,90,180. Default: 180.
+        calendar: Sales and price changes, past and planned.
         loss: What the trees minimise; auto corrects the value model. Default: auto.
         immature: How to learn from users short of the horizon. Default: auto.
         features: snapshot leaves out the dynamic features. Default: all.

@@ -1,9 +1,12 @@
 """Sales, price changes and the like, as `--calendar` declares them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
+
+from ltvtool.errors import InputError
 
 Day = Annotated[int, Field(ge=-100_000, le=100_000)]
 
@@ -23,3 +26,12 @@ class CalendarEvent:
     @property
     def first_day(self) -> int:
         return min(first for first, _ in self.spans)
+
+
+def require_known_effects(events: Sequence[CalendarEvent], as_of: int) -> None:
+    for event in events:
+        if event.effect is None and event.first_day > as_of:
+            raise InputError(
+                f"--calendar: {event.name!r} has never run, so its effect cannot be learned.",
+                hint="State it in the column effect, as +30%, or name it as an earlier event.",
+            )

@@ -58,7 +58,7 @@ def _features(options: RunOptions, activity: Activity) -> Made:
 
 def _ltv(options: RunOptions, activity: Activity) -> Made:
     _require_revenue(activity)
-    own = TrainLtvOptions.of(options.picked("window", "horizon", "burn_in", "seed"))
+    own = TrainLtvOptions.of(options.picked("window", "horizon", "burn_in", "seed", "calendar"))
     trained = train_ltv(activity, options=own)
     assert trained.model is not None
     model = trained.model

@@ -6,9 +6,11 @@ from ltvtool.activity import Activity
 from ltvtool.evaluation.family import Metrics
 from ltvtool.evaluation.gates import failed_gates
 from ltvtool.exclusions import naming_exclusions
+from ltvtool.features.calendar_events import require_known_effects
 from ltvtool.features.table_plan import training_table
 from ltvtool.ingest.files.sources import Inputs
 from ltvtool.ingest.inputs import read_input
+from ltvtool.ingest.tables.calendar import read_calendar
 from ltvtool.ingest.tables.saved_features import FeaturesReader
 from ltvtool.jobs.contractual import with_contractual_view
 from ltvtool.jobs.reference import read_reference
@@ -31,11 +33,13 @@ def train_ltv(events: Inputs | Activity, *, options: TrainLtvOptions) -> Result:
     """
     recipe = Recipe.of(options.recipe)
     reference = read_reference(options.reference)
+    calendar = read_calendar(options.calendar, options.reading)
     data = read_input(events, options.reading, table=FeaturesReader())
     table = training_table(data, options.ages, MAX_TRAINING_USERS, recipe.seed)
-    earlier = holdout(table, recipe)
+    require_known_effects(calendar, table.as_of)
+    earlier = holdout(table, recipe, calendar)
     with naming_exclusions(table.notes):
-        model = train(table, recipe, reference=reference)
+        model = train(table, recipe, reference=reference, events=calendar)
     model = replace(model, record=earlier.record()) if earlier else model
     checked = prediction_table(earlier.model, earlier.held) if earlier else None
     report = training_report(table, model, earlier, checked)

@@ -55,7 +55,7 @@ class _Backtesting(FamilyOptions):
 
 
 class BacktestOptions(Grouping):
-    for_: str = option(OWN, "FAMILY", "ltv, forecast, churn, p-alive or retention.", "ltv")
+    for_: str = option(OWN, "FAMILY", "ltv, forecast, clv, churn, p-alive or retention.", "ltv")
     horizon: Duration | None = option(OWN, "N", "Days or periods ahead. Default: the family's.")
     every: Days = option(OWN, "DAYS", "Time between retrainings.", 30)
     dates: int | None = option(

@@ -7,7 +7,7 @@ from ltvtool.options.fields import OWN, Options, option
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import BurnIn, Discounting, Grouping, MapeGates, StoreFee
 from ltvtool.options.subscriptions import RenewalOptions
-from ltvtool.options.values import Duration, seed_option
+from ltvtool.options.values import Duration, calendar_option, seed_option
 
 DEFAULT_HORIZON = 90
 MAX_HORIZON = 3_653
@@ -32,7 +32,7 @@ class OutlookOptions(Discounting, StoreFee, Grouping, PeriodOptions):
 
 class ForecastOptions(Options):
     outlook: OutlookOptions
-    calendar: Any = option(OWN, "FILE", "Sales and price changes, past and planned.")
+    calendar: Any = calendar_option()
     gates: MapeGates
     seed: int = seed_option()
     renewals: RenewalOptions

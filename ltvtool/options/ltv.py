@@ -14,6 +14,7 @@ from ltvtool.options.tables import CostColumns
 from ltvtool.options.values import (
     Date,
     Days,
+    calendar_option,
     parse_day_list,
     parse_rate,
     parsed_by,
@@ -106,6 +107,7 @@ class LtvRecipe(Options):
 
 class TrainLtvOptions(Reference):
     ages: AgeOptions
+    calendar: Any = calendar_option()
     recipe: LtvRecipe
     gates: MapeGates
     renewals: RenewalOptions

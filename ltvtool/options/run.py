@@ -10,7 +10,7 @@ from ltvtool.options.ltv import DEFAULT_HORIZON, CampaignOptions, Horizons, Wind
 from ltvtool.options.reading import ReadOptions
 from ltvtool.options.shared import BurnIn
 from ltvtool.options.subscriptions import RenewalOptions
-from ltvtool.options.values import Days, Listed, seed_option
+from ltvtool.options.values import Days, Listed, calendar_option, seed_option
 
 
 class RunOptions(BurnIn):
@@ -30,7 +30,7 @@ class RunOptions(BurnIn):
         OWN, "KIND", "Tables as csv, csv.gz, parquet, jsonl or xlsx.", "csv"
     )
     recent: Days = option(OWN, "DAYS", "Report on the installs of so many latest days.", 90)
-    calendar: Any = option(OWN, "FILE", "Sales and price changes, for the revenue forecast.")
+    calendar: Any = calendar_option()
     campaigns: CampaignOptions
     seed: int = seed_option()
     renewals: RenewalOptions

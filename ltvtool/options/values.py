@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ValidationInfo
 from ltvtool.days import parse_duration
 from ltvtool.errors import UsageError
 from ltvtool.names import snake_case
-from ltvtool.options.fields import GENERAL, flag_of, option
+from ltvtool.options.fields import GENERAL, OWN, flag_of, option
 
 MAX_LISTED = 12
 
@@ -94,3 +94,7 @@ Days = Annotated[int, parsed_by(parse_days)]
 DaysFromZero = Annotated[int, parsed_by(parse_days, least=0)]
 Date = Annotated[date, parsed_by(_parse_date)]
 Duration = int | str  # Counted in a period that only the input or the model settles.
+
+
+def calendar_option() -> Any:
+    return option(OWN, "FILE", "Sales and price changes, past and planned.")

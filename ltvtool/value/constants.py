@@ -1,8 +1,9 @@
 """Every modelling constant of the value model, with how it was chosen.
 
-"Tuned" means compared at two or three values on seven real logs at two horizons each, keeping
-what helped most of them; docs/forecast.md has the figures. Standard deviations are in logs. Those
-of a prior are only its centre: each log's own are estimated, within a factor of about e ** 0.9.
+"Tuned" means compared at two or three values on seven real logs at two horizons each, and on
+made-up businesses and games, keeping what helped most of them; docs/forecast.md has the figures.
+Standard deviations are in logs. Those of a prior are only its centre: each log's own are estimated,
+within a factor of about e ** 0.9.
 """
 
 # ---- Priors of the smoothers (tuned) ----
@@ -15,14 +16,14 @@ RETURNING_SDS = (0.25, 0.22, 0.12, 0.12, 0.07, 0.12, 0.12)
 INSTALL_SDS = (0.35, 0.5, 0.12, 0.12, 0.07, 0.2, 0.15)
 FIRST_DAY_SDS = (0.1, 0.04, 0.03, 0.03, 0.02, 0.05, 0.04)
 # Random walk (over a year), single cohorts, veterans.
-COHORT_SDS = (0.3, 0.08, 0.4)
+COHORT_SDS = (0.2, 0.08, 0.4)
 # Slope in log age, its curvature, random walk, single bands: of visits around the usual curve,
 # and of money around visits.
 VISIT_AGE_SDS = (0.5, 0.15, 0.1, 0.08)
 MONEY_AGE_SDS = (0.25, 0.1, 0.1, 0.08)
 # Of the view from one age: bands; random walk, trend, yearly pattern and autoregressive term in the
 # date of the revenue; random walk and trend in the date of the install.
-RECALIBRATION_SDS = (0.08, 0.12, 0.2, 0.06, 0.03, 0.12, 0.2)
+RECALIBRATION_SDS = (0.08, 0.08, 0.12, 0.06, 0.03, 0.08, 0.12)
 EVENT_SD = 0.5  # Of a declared event's effect: a sale may well double revenue.
 STATED_EVENT_SD = 0.15  # The same, around an effect that the user states.
 
@@ -57,9 +58,10 @@ REFERENCE_KINSHIPS = {(0.05, 0.02, 0.1): 0.6, (0.2, 0.04, 0.1): 0.25, (0.35, 0.1
 
 # ---- Whales (tuned) ----
 
-WINSORISED_SHARE = 0.002  # Of the days with a payment.
-CALENDAR_WINSORISED_SHARE = 0.015  # A week has few payments, so its cap is lower.
+WINSORISED_SHARE = 0.006  # Of the days with a payment.
+CALENDAR_WINSORISED_SHARE = 0.04  # A week has few payments, so its cap is lower.
 ROW_WINSORISED_SHARE = 0.03  # Of the snapshots followed by a payment in a band.
+TREE_WINSORISED_SHARE = 0.02  # Of the trees' positive labels.
 FEWEST_WINSORISED = 5
 LONE_WHALE = 3  # Among like snapshots, the largest counts as at most this many times the next.
 

@@ -12,8 +12,7 @@ from ltvtool.activity import Activity, Needs, Shard
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.days import date_of
 from ltvtool.economics.net_revenue import discount_factors, net_of_fee
-from ltvtool.errors import InputError
-from ltvtool.features.calendar_events import CalendarEvent
+from ltvtool.features.calendar_events import CalendarEvent, require_known_effects
 from ltvtool.features.installs import Installs
 from ltvtool.groups import (
     GROUP,
@@ -59,12 +58,7 @@ class ForecastModel(Model):
         seed: int = 0,
         n_origins: int = constants.ORIGINS,
     ) -> Self:
-        for event in events:
-            if event.effect is None and event.first_day > activity.as_of:
-                raise InputError(
-                    f"--calendar: {event.name!r} has never run, so its effect cannot be learned.",
-                    hint="State it in the column effect, as +30%, or name it as an earlier event.",
-                )
+        require_known_effects(events, activity.as_of)
         users = training_sample(activity, installs, seed)
         texts = tuple(column.name for column in users.attributes if not column.dtype.is_numeric())
         return cls(ValueModel.fit(users, events, seed, n_origins), texts, reading=activity.reading)
@@ -157,6 +151,17 @@ class Forecaster:
         """Of each stream, after the store's fee."""
         ad_share = np.array([stream.ad_share for stream in self.model.streams])
         return net_of_fee(1 - ad_share, ad_share, self.terms.store_fee)
+
+    @property
+    def stamps(self) -> dict[str, pl.Expr]:
+        """What `evaluate` needs of a table later. Rates of zero are left out."""
+        terms = self.terms
+        rates = {"store_fee": terms.store_fee, "discount_rate": terms.discount_rate}
+        return {
+            "as_of": pl.lit(date_of(terms.periods.as_of)),
+            "in_sample": pl.lit(terms.periods.as_of < self.model.as_of),
+            **{name: pl.lit(rate) for name, rate in rates.items() if rate},
+        }
 
     def users(
         self, users: RevenueHistories, group: IntArray, n_groups: int
@@ -272,13 +277,7 @@ class Forecaster:
             .with_columns(
                 **{name: figures[name][:, :-1].T.ravel().round(6) for name in named},
                 group=group_label(by),
-                as_of=date_of(terms.periods.as_of),
-                in_sample=pl.lit(terms.periods.as_of < self.model.as_of),
-                **{
-                    name: rate
-                    for name in ("store_fee", "discount_rate")
-                    if (rate := getattr(terms, name))
-                },
+                **self.stamps,
             )
             .drop(GROUP)
         )
@@ -310,7 +309,7 @@ def _piece(forecaster: Forecaster, shard: Shard) -> tuple[pl.DataFrame, Sums]:
         for stream, rates in zip(model.streams, model.rates(users, users.as_of), strict=True)
     ]
     rows = described.hstack(figures).with_columns(
-        as_of=date_of(shard.as_of), horizon=pl.lit(terms.periods.n_days, pl.Int32)
+        horizon=pl.lit(terms.periods.n_days, pl.Int32), **forecaster.stamps
     )
     return rows, Sums(groups, existing, newcomers, forecaster.history(users), by_cohort)
 

@@ -20,6 +20,7 @@ from ltvtool.value.snapshots import LIFETIME, PAYMENTS, TrainingSnapshots, Value
 
 _LEAST_SHARE = 0.02  # Of its total, that a snapshot must have lived to be learned from.
 _FEWEST_LABELS = 100  # With any revenue.
+_FEWEST_PAYERS = 100  # Of a group that the trees may tell apart. `group_effects` has the others.
 _ATTRIBUTE = "attribute:"
 
 
@@ -46,8 +47,10 @@ class TotalTrees:
         recency = training.recency(len(training.observed) * constants.TREE_HALF_LIFE)
         weight = (share * recency[:, within].mean(axis=1))[used]
         labels = earned[used] / share[used]
-        features = Matrix.of(_features(snapshots))[used]
-        examples = Examples(features, labels.clip(0), weight / weight.mean())
+        payers = pl.Series(np.where(earned > 0, training.user, np.nan), nan_to_null=True)
+        features = Matrix.of(_without_small_groups(_features(snapshots), payers))[used]
+        cap = np.quantile(labels[labels > 0], 1 - constants.TREE_WINSORISED_SHARE)
+        examples = Examples(features, labels.clip(0, cap), weight / weight.mean())
         booster = train(examples, constants.TREE_PARAMS, seed=seed)
         scale = max(weight @ labels, 0) / (weight @ booster.predict(features))
         return cls(booster, float(scale), float(rates.calendar.level[-1]))
@@ -70,6 +73,18 @@ def _whole(snapshots: ValueSnapshots, edges: IntArray, rule: FloatArray) -> Floa
     running = snapshots.rates.baseline.age.rates(len(snapshots.rates.ticks) + edges[-1]).cumsum()
     by_band = np.diff(running[snapshots.age[:, None] + edges], axis=1)
     return np.asarray((rule[:, : len(edges) - 1] * by_band).sum(axis=1).clip(1e-300))
+
+
+def _without_small_groups(features: pl.DataFrame, payers: pl.Series) -> pl.DataFrame:
+    """A payer has many snapshots, so trees would learn a small group's few payers by heart."""
+
+    def blanked(column: pl.Series) -> pl.Series:
+        pairs = pl.DataFrame({"level": column, "payer": payers})
+        n_payers = pl.col("payer").drop_nulls().n_unique().over("level")
+        return pairs.select(pl.when(n_payers >= _FEWEST_PAYERS).then("level")).to_series()
+
+    texts = (one for one in features if not one.dtype.is_numeric() and one.dtype != pl.Boolean)
+    return features.with_columns(blanked(column).alias(column.name) for column in texts)
 
 
 def _features(snapshots: ValueSnapshots) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ltvtool import forecast, read_events
+from ltvtool import forecast, predict, read_events, train_ltv
 from ltvtool.days import day_number
 from ltvtool.errors import InputError
 from ltvtool.features.calendar_events import CalendarEvent
@@ -144,3 +144,14 @@ def test_under_30_360_every_tick_is_shared_out_whole(after):
     assert (
         clock.tick(day_number(date(2023, 2, 28))) - clock.tick(day_number(date(2023, 1, 31))) == 30
     )
+
+
+def test_a_planned_price_rise_reaches_the_ltv_of_the_latest_installs(shop):
+    rise = pl.DataFrame({"start": [shop.today + timedelta(1)], "name": "prices", "effect": "+50%"})
+    to_come = []
+    for calendar in (None, rise):
+        reading = {"as_of": shop.today, "burn_in": 0}
+        model = train_ltv(shop.events, horizon=60, calendar=calendar, **reading).model
+        rows = predict(model, shop.events, **reading).table
+        to_come.append((rows["updated_ltv"] - rows["revenue_to_date"]).sum())
+    assert to_come[1] / to_come[0] == pytest.approx(1.5, rel=0.05)

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -167,3 +167,22 @@ def test_a_sampled_fit_with_ads_apart_is_the_same_however_the_log_is_sharded(mon
     assert_frame_equal(sharded.tables["per_user"], whole.tables["per_user"])
     actual = later.filter(IS_AD, DAY.max() - 30 < DAY)["revenue"].sum()
     assert total(whole, "ad_revenue") == pytest.approx(actual, rel=0.15)
+
+
+def test_evaluate_finds_each_customers_actual_revenue_on_the_same_terms(shop, again, tmp_path):
+    rows = again(horizon="60d", store_fee=0.3).tables["per_user"].lazy().collect()
+    rows.write_csv(tmp_path / "clv.csv")
+    known = shop.events.filter(pl.col("user_id").is_in(rows["user_id"].implode()))
+    actual = 0.7 * type(shop)(known, shop.today).revenue(1, 60)
+    summary = evaluate(tmp_path / "clv.csv", shop.events).summary()
+    assert summary["bias"] == pytest.approx(rows["expected_revenue"].sum() / actual - 1)
+    assert summary["gini"] > 0.6
+    assert evaluate(rows, shop.events, as_of=shop.today + timedelta(59)).summary()["judged"] == 0
+
+
+def test_in_a_backtest_customer_values_beat_the_last_period_again(shop):
+    trials = backtest(shop.events, for_="clv", horizon=60, dates=1, burn_in=0).table
+    own, rival = (
+        trials.filter(model=name).row(0, named=True) for name in ("default", "same again")
+    )
+    assert own["mape"] < rival["mape"] / 2

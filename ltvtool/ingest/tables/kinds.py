@@ -90,6 +90,7 @@ PREDICTIONS = {
     "p-alive": Predicted("P(alive)", {"p_active"}),
     "retention": Predicted("retention", {"period", "predicted"}),
     "forecast": Predicted("revenue", {"period_start", "period_end", "revenue", "existing"}),
+    "clv": Predicted("customer value", {"expected_revenue", "p_pay", "as_of", "horizon"}),
 }
 
 _ROWS_JUDGED, _COLUMNS_JUDGED = 2_500, 40  # Of a wider table, fewer rows.

@@ -30,6 +30,7 @@ _MODULES = {
     "retention": "retention",
     "subscriptions": "subscriptions",
     "forecast": "forecast",
+    "clv": "clv",
 }
 
 

@@ -1,11 +1,13 @@
 """From a features table to an LTV model: the value model first, then each window's correction."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from ltvtool.errors import NotEnoughDataError
+from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.features.table import FeatureTable
 from ltvtool.fitting import boosting
 from ltvtool.ltv.correction.noise import unseen_whales
@@ -44,6 +46,7 @@ def train(
     recipe: Recipe | None = None,
     n_origins: int = LTV_ORIGINS,
     reference: ReferenceCurves | None = None,
+    events: Sequence[CalendarEvent] = (),
 ) -> LtvModel:
     """A model of the table's windows. Of several, those too long for the data are left out."""
     recipe, horizon = recipe or Recipe(), table.spec.horizon
@@ -52,7 +55,7 @@ def train(
     if recipe.immature == "off":
         table = table.keep_users(pl.col("install_day") + horizon <= table.as_of)
     users = RevenueHistories.of_table(table, recipe.seed).sample()
-    value = ValueModel.fit(users, seed=recipe.seed, n_origins=n_origins)
+    value = ValueModel.fit(users, events, recipe.seed, n_origins)
     value = value.borrowing(reference) if reference else value
     least_age = horizon if recipe.immature == "off" else table.spec.windows[0]
     seen = whole.users["install_day"].filter(whole.users["install_day"] + least_age <= table.as_of)

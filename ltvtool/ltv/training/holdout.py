@@ -1,5 +1,6 @@
 """How wrong the recipe would have been: train at an earlier date, and score who came next."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ import polars as pl
 from ltvtool.arrays import IntArray
 from ltvtool.errors import NotEnoughDataError
 from ltvtool.evaluation import regression
+from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.features.table import FeatureTable
 from ltvtool.ltv.models.current import HoldoutRecord, LtvModel
 from ltvtool.ltv.recipe import Recipe
@@ -59,7 +61,9 @@ class Holdout:
         return HoldoutRecord(self.last_trained, self.horizon, self.is_strict, by_window, day, bias)
 
 
-def holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
+def holdout(
+    table: FeatureTable, recipe: Recipe, events: Sequence[CalendarEvent] = ()
+) -> Holdout | None:
     """The most honest check that the table allows, of each usable window; or None.
 
     Where too few users have reached the horizon, the check is of a shorter one.
@@ -71,12 +75,14 @@ def holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
     shorter = min(int(oldest * _SHORTER_HORIZON), table.spec.horizon)
     for horizon in dict.fromkeys((table.spec.horizon, shorter)):
         windows = tuple(window for window in table.spec.windows if window < horizon)
-        if windows and (found := _holdout(_narrowed(table, windows, horizon), recipe)):
+        if windows and (found := _holdout(_narrowed(table, windows, horizon), recipe, events)):
             return found
     return None
 
 
-def _holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
+def _holdout(
+    table: FeatureTable, recipe: Recipe, events: Sequence[CalendarEvent]
+) -> Holdout | None:
     horizon, install_day = table.spec.horizon, pl.col("install_day")
     is_mature = table.actual(horizon).is_not_null()
     mature = table.users["install_day"].filter(is_mature)
@@ -88,7 +94,9 @@ def _holdout(table: FeatureTable, recipe: Recipe) -> Holdout | None:
     for is_strict in (True, False) if could_be_strict else (False,):
         known = table.cut(day) if is_strict else table.keep_users(install_day <= day)
         with suppress(NotEnoughDataError):
-            return Holdout(train(known, recipe, n_origins=0), known, held, day, is_strict)
+            return Holdout(
+                train(known, recipe, n_origins=0, events=events), known, held, day, is_strict
+            )
     return None
 
 

@@ -4,7 +4,8 @@ import polars as pl
 
 from ltvtool.groups import COHORT
 from ltvtool.ltv.metrics import cohort_means, future_deciles, ltv_metrics, mean_ltv
-from ltvtool.report.content import Block, Chart, Column, Report, Series, Table
+from ltvtool.report.content import Chart, Column, Report, Series, Table
+from ltvtool.report.pages.deciles import MONEY_COLUMNS, decile_blocks
 from ltvtool.report.pages.metrics import Label, MetricPages
 from ltvtool.report.sections import too_high_or_low
 from ltvtool.wording import counted, shown
@@ -32,7 +33,7 @@ _LABELS = {
 
 def details(rows: pl.DataFrame) -> Report:
     cohorts, deciles = cohort_means(rows), future_deciles(rows)
-    blocks: list[Block] = [_decile_table(deciles), _decile_chart(deciles)]
+    blocks = decile_blocks(deciles)
     if cohorts.height > 1:
         blocks += [_cohort_table(cohorts), _cohort_chart(cohorts, COHORT not in rows.columns)]
     return Report("", None, _answers(rows, cohorts.height), blocks)
@@ -53,42 +54,10 @@ def _answers(rows: pl.DataFrame, n_cohorts: int) -> list[str]:
     return answers
 
 
-_MONEY_COLUMNS = (
-    Column("users", "Users", "count"),
-    Column("predicted", "Predicted", "money"),
-    Column("actual", "Actual", "money"),
-)
-
-
-def _decile_table(deciles: pl.DataFrame) -> Table:
-    columns = [
-        Column("decile", "Decile", "count"),
-        *_MONEY_COLUMNS,
-        Column("captured", "Cumulative share", "percent"),
-    ]
-    caption = "Highest prediction first. Amounts are per user, without what was already observed."
-    return Table("deciles", "Future revenue by decile", columns, deciles.to_dicts(), caption)
-
-
-def _decile_chart(deciles: pl.DataFrame) -> Chart:
-    return Chart(
-        "by_decile",
-        "Predicted and actual future revenue, by decile",
-        [
-            Series(name.capitalize(), deciles["decile"].to_list(), deciles[name].to_list(), "bars")
-            for name in ("predicted", "actual")
-        ],
-        x_label="Decile, highest prediction first",
-        y_label="Per user",
-        x_unit="count",
-        y_unit="money",
-    )
-
-
 def _cohort_table(groups: pl.DataFrame) -> Table:
     columns = [
         Column("cohort", "Cohort", "text"),
-        *_MONEY_COLUMNS,
+        *MONEY_COLUMNS,
         Column("bias", "Bias", "change"),
     ]
     return Table("cohorts", "LTV by cohort", columns, groups.to_dicts(), in_terminal=False)

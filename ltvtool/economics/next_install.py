@@ -32,10 +32,11 @@ _NESTED_SHARE = 0.9  # Of installs in their group's main level. Attribution alwa
 _REMEMBERED_DAYS = 365  # Chosen: few campaigns keep their audience and creatives for longer.
 
 _LAYER_SHARES = (0.15, 0.5)  # Of all revenue, below each cut.
-# Of the layers' errors: 0 if sources differ in who pays, 1 if in how much. Chosen between the two.
-_LAYER_CORRELATION = 1 / 3
-# Chosen: the prior of a ratio's elasticity to quality, and how far groups stray from it.
-_SLOPE_SD, _SPREAD_AROUND_TREND = 0.7, 0.15
+# Of the layers' errors: 0 if sources differ in who pays, 1 if in how much. Tuned for coverage.
+_LAYER_CORRELATION = 0.15
+# Chosen: the prior of the first layer's elasticity to price and of a ratio's to the layer below,
+# and how far groups stray from such a trend.
+_PRICE_SLOPE_SD, _QUALITY_SLOPE_SD, _SPREAD_AROUND_TREND = 0.7, 0.3, 0.15
 # A class's users are log-uniform over it, and these multiples of their mean have that variance.
 _WITHIN_CLASS = 1 + np.array([[-1], [1]]) * np.log(SIZE_STEP) / np.sqrt(12)
 
@@ -115,7 +116,10 @@ class Evidence:
             )
             dispersion = self._dispersion(spread, below_spread)
             counts, exposure = self._counted(amount, below, dispersion)
-            layers.append(layers[-1].next_up(counts, exposure, dispersion, quality, self.factors))
+            slope_sd = _QUALITY_SLOPE_SD if len(layers) > 1 else _PRICE_SLOPE_SD
+            layers.append(
+                layers[-1].next_up(counts, exposure, dispersion, quality, slope_sd, self.factors)
+            )
             quality = np.log(layers[-1].amount)
             below, below_spread = amount.clip(0), spread.clip(0)
         ltv = np.sum([layer.amount for layer in layers[1:]], axis=0)
@@ -176,6 +180,7 @@ class _Layer(NamedTuple):
         exposure: FloatArray,
         dispersion: float,
         quality: FloatArray,
+        slope_sd: float,
         factors: list[IntArray],
     ) -> "_Layer":
         """Pooled around a trend in `quality`: sources with more payers may have larger ones too."""
@@ -188,9 +193,9 @@ class _Layer(NamedTuple):
             "poisson",
             weights=weights,
             offset=np.log(expected),
-            ridge=np.array([1e-6, _SLOPE_SD**-2]),
+            ridge=np.array([1e-6, slope_sd**-2]),
         )
-        slope_variance = 1 / ((weights * expected) @ quality**2 + _SLOPE_SD**-2)
+        slope_variance = 1 / ((weights * expected) @ quality**2 + slope_sd**-2)
         trend = np.exp(slope * quality)
         ratio = pooled_ratios(counts, exposure * trend, factors)
         amount = (self.amount * trend * ratio.mean).clip(1e-100)

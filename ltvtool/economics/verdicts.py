@@ -12,7 +12,7 @@ import polars as pl
 
 from ltvtool.arrays import FloatArray
 
-DECISIVE = 0.8  # Four to one. Budgets are revisited weekly, so a wrong move is soon undone.
+DECISIVE = 0.75  # Three to one. Budgets are revisited weekly, so a wrong move is soon undone.
 KNOWN_WITHIN = 0.1  # Sampling noise that moves the 80% interval less than this is not waited out.
 # No model of a few months' data earns more certainty than this about what has yet to happen.
 MOST_CERTAIN = 0.99
@@ -63,7 +63,7 @@ def verdicts(posterior: ValuePosterior, required: FloatArray) -> pl.DataFrame:
     verdict = (
         pl.when(p_target >= DECISIVE)
         .then(scale)
-        .when(p_target <= round(1 - DECISIVE, 2))
+        .when(1 - p_target >= DECISIVE)
         .then(cut)
         .when(p_target.is_not_null())
         .then(pl.when(pl.Series(noise <= known)).then(hold).otherwise(wait))

@@ -2,19 +2,21 @@
 
 python -m benchmarks.accuracy_campaigns [--seeds N]
 
-A model is trained on a game, and scores its users. A campaign is a weighting of those users, so its
-true value is known exactly, and its installs are drawn by those weights.
+Campaigns are made in two ways. Generated ones have their own share of payers and size of purchases,
+and go through `train-ltv` and `predict`. Weighted ones are draws from the scored users of a game.
 """
 
 import argparse
 from collections import defaultdict
 from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
 
+from benchmarks import weibull_games
 from benchmarks.tables import markdown
-from ltvtool import read_events, train_ltv
+from ltvtool import predict, read_events, train_ltv
 from ltvtool.economics.campaigns import CampaignTerms, value_campaigns
 from ltvtool.economics.cells import ROAS_AGES, SIZE_CLASS, curve_column, logged_column, size_class
 from ltvtool.features.costs import Costs, cost_column
@@ -77,7 +79,7 @@ def identical(users: pl.DataFrame, random: np.random.Generator) -> list[float]:
 
 def differing(users: pl.DataFrame, random: np.random.Generator, day_7_goal: float) -> list[float]:
     """Each campaign is in one channel, with its own mix of countries and devices and its own pull
-    on spenders. Its CPI goes as its true value to a power from 0.5 to 1, give or take 30%."""
+    on spenders."""
     paid = users.filter(pl.col("channel") != "organic")
     ltv = paid["true_ltv"].to_numpy()
     channel, audience = (
@@ -91,10 +93,49 @@ def differing(users: pl.DataFrame, random: np.random.Generator, day_7_goal: floa
         weight *= channel == number % (channel.max() + 1)
         weights.append(weight / weight.sum())
     truth = np.array(weights) @ ltv
-    following = random.uniform(0.5, 1)
-    cpi = truth.mean() * (truth / truth.mean()) ** following * random.lognormal(0, 0.3, 200)
+    cpi = prices(truth, random)
     sizes = np.ceil(random.lognormal(np.log(400), 0.8, 200)).astype(int)
-    table = campaign_table(paid, weights, sizes, cpi)
+    return judged(campaign_table(paid, weights, sizes, cpi), truth, cpi, day_7_goal)
+
+
+def generated(seed: int, n_days: int) -> dict[str, list[float]]:
+    """200 campaigns in five channels. A log of over 90 days is also reported with --recent 90."""
+    random, channel = np.random.default_rng(seed), np.arange(200) % 5
+    game = weibull_games.parameters(random)
+    paying = weibull_games.PAYING * random.lognormal(random.normal(0, 0.2, 5)[channel], 0.3)
+    budget = random.lognormal(0, 0.2, 200)
+    payers = weibull_games.user_days(random, game, 200_000, 1, paying=1)
+    truth = paying * budget * payers["revenue"].sum() / 200_000
+    day_7_goal = payers.filter(pl.col("age") <= 7)["revenue"].sum() / payers["revenue"].sum()
+    cpi = prices(truth, random)
+    source = np.repeat(np.arange(200), np.ceil(random.lognormal(np.log(300), 0.8, 200)).astype(int))
+    rows = weibull_games.user_days(random, game, len(source), n_days, paying[source])
+    rows = rows.with_columns(pl.col("revenue") * budget[source[rows["user_id"]]])
+    users = rows.filter(age=0).select(
+        "user_id",
+        install_date=weibull_games.dated(pl.col("install")),
+        channel=pl.format("channel {}", pl.Series(channel[source])),
+        campaign=pl.format("campaign {}", pl.Series(source + 100)),
+    )
+    costs = users.select("channel", "campaign", date="install_date", spend=cpi[source])
+    costs = costs.group_by("date", "channel", "campaign").sum()
+    log = read_events(weibull_games.as_log(rows, n_days), users=users)
+    model, found = train_ltv(log).model, {}
+    views = {"of all ages": None, "the last 90 days, with earlier ones as evidence": 90}
+    for name, recent in (views if n_days > 90 else {"a log of 90 days": None}).items():
+        table = predict(model, log, costs=costs, recent=recent).tables["campaigns"].sort("campaign")
+        number = table["campaign"].cast(pl.String).str.slice(9).cast(int).to_numpy() - 100
+        found[f"generated, {name}"] = judged(table, truth[number], cpi[number], day_7_goal)
+    return found
+
+
+def prices(truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As the true value to a power from 0.5 to 1, give or take 30%."""
+    following = random.uniform(0.5, 1)
+    return truth.mean() * (truth / truth.mean()) ** following * random.lognormal(0, 0.3, len(truth))
+
+
+def judged(table: pl.DataFrame, truth, cpi, day_7_goal: float) -> list[float]:
     pooled, raw, lower, upper, early, spend = (
         table[name].to_numpy()
         for name in ("next_ltv", "ltv_per_install", "next_lower", "next_upper", "roas_d7", "spend")
@@ -145,12 +186,15 @@ def main(n_seeds: int) -> None:
             spreads.append(identical(users, random))
             for name, ages in AGES.items():
                 aged = users.filter(pl.col("age").is_between(*ages))
-                campaigns[name].append(differing(aged, random, day_7_goal))
+                campaigns[f"weighted, {name}"].append(differing(aged, random, day_7_goal))
             draw = pl.Series(random.random(users.height))
             errors["at random, blank"] += unattributed(users, costs, draw < 0.25, None)
             errors["at random, as organic"] += unattributed(users, costs, draw < 0.25, "organic")
             on_ios = is_ios & (draw < 0.25 / is_ios.mean())
             errors["on iOS, blank"] += unattributed(users, costs, on_ios, None)
+    for seed, n_days in product(range(FIRST_SEED, FIRST_SEED + 2 * n_seeds), (300, 90)):
+        for name, figures in generated(seed * n_days, n_days).items():
+            campaigns[name].append(figures)
     (bids, own), worst = np.mean(spreads, axis=0), np.max(spreads, axis=0)[0]
     print(f"30 identical sources: bids spread {bids:.1%} (at most {worst:.1%}), own LTV {own:.0%}")
     header = ["installs", "squared error over own LTV's", "inside 80%", "moved", "rightly"]

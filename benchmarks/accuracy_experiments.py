@@ -1,4 +1,4 @@
-"""How often `compare` finds what is not there.
+"""How often `compare` finds what is not there, and how much it finds of a lift in late spending.
 
 python -m benchmarks.accuracy_experiments [--log FILE]
 """
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.tables import markdown
-from ltvtool import read_events
+from ltvtool import compare, read_events
 from ltvtool.experiments.adjustment import Covariates, levels_of
 from ltvtool.experiments.inference import Difference
 from ltvtool.experiments.lifetime import Lifetime, bands_for
@@ -56,7 +56,38 @@ def false_alarms(log: str | None) -> None:
     print(markdown(["share treated", "compare", "Welch's t test"], lines))
 
 
+def late_lift(seed: int = 102) -> None:
+    """Spending after day 7 or 14 is half as much again in one arm of a 60-day test.
+
+    Against a copy of the same users there is no sampling noise, so any shrinkage shows exactly.
+    """
+    game = simulate_game(60_000, 60, seed, days_after=HORIZON, details=(), payer_scale=2)
+    age = (pl.col("timestamp").dt.date() - pl.col("install_date")).dt.total_days()
+    events = game.events.join(game.users, "user_id").with_columns(age=age).filter(age <= HORIZON)
+    is_b = pl.col("user_id").str.slice(1).cast(int) % 2 == 1
+    lines = []
+    for after in (7, 14):
+        lifted = pl.col("revenue") * pl.when(pl.col("age") > after).then(1.5).otherwise(1)
+        control = events.with_columns(arm=pl.lit("A"))
+        treated = events.with_columns(lifted, arm=pl.lit("B"))
+        truth = treated["revenue"].sum() / control["revenue"].sum() - 1
+        logs = (
+            [control, treated.with_columns(pl.col("user_id") + " again")],
+            [control.filter(~is_b), treated.filter(is_b)],
+        )
+        copied, split = (
+            compare(pl.concat(log).drop("age"), by="arm", as_of=game.today).table.filter(group="B")
+            for log in logs
+        )
+        lifts = [truth, *copied["lift"][:2], *split["lift", "lift_lower", "lift_upper"].row(0)]
+        lines.append([f"day {after}", *(f"{lift:+.1%}" for lift in lifts)])
+    header = ["after", "true lift", "against a copy", "of revenue to date", "split", "from", "to"]
+    print(markdown(header, lines))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", help="A Parquet log, in place of a simulated game.")
     false_alarms(parser.parse_args().log)
+    print()
+    late_lift()

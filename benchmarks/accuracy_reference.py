@@ -2,13 +2,11 @@
 
     python -m benchmarks.accuracy_reference [--games N]
 
-The simulator's games all age alike, so these come from a generator of their own, in which each has
-its own retention and its own drift of spending with age. A launch is valued alone, with an older
-game of the same parameters, and with an unrelated one.
+A launch is valued alone, with an older game of the same parameters, and with an unrelated one.
 """
 
 import argparse
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -16,41 +14,9 @@ import polars as pl
 import ltvtool
 from benchmarks.accuracy_retention import show
 from benchmarks.accuracy_revenue import CHECKPOINTS
+from benchmarks.weibull_games import HORIZON, START, as_log, dated, parameters, user_days
 
-HORIZON, START, FIRST_SEED = 180, date(2024, 1, 1), 500
-DAY = pl.col("install") + pl.col("age")
-
-
-def parameters(random):
-    """The shape and log scale of a Weibull lifetime, and the slope and curvature of spending."""
-    return random.normal([0.42, 3.2, 0, 0], [0.07, 0.55, 0.22, 0.07])
-
-
-def user_days(random, game, n_users, n_days):
-    """Six in a hundred would pay. They stay eight times as long, and have log-normal budgets."""
-    shape, log_scale, slope, curvature = game
-    pays = random.random(n_users) < 0.06
-    life = random.weibull(shape, n_users) * np.exp(log_scale) * np.where(pays, 2, 0.25)
-    days = np.minimum(life, HORIZON).astype(int) + 1
-    user = np.repeat(np.arange(n_users), days)
-    age = np.arange(len(user)) - (days.cumsum() - days)[user]
-    plays = (age == 0) | (random.random(len(user)) < random.beta(2, 2, n_users)[user])
-    user, age = user[plays], age[plays]
-    x = np.log((age + 2) / 10)
-    rate = (
-        0.15 * np.exp(slope * x + curvature * x**2) * (pays * random.gamma(2, 0.5, n_users))[user]
-    )
-    revenue = random.poisson(rate) * random.lognormal(1, 1, n_users)[user]
-    install = random.integers(n_days, size=n_users)[user]
-    return pl.DataFrame({"user_id": user, "install": install, "age": age, "revenue": revenue})
-
-
-def dated(days):
-    return START + pl.duration(days=days)
-
-
-def as_log(rows, n_days):
-    return rows.filter(n_days > DAY).select("user_id", pl.col("revenue").round(2), date=dated(DAY))
+FIRST_SEED = 500
 
 
 def as_table(rows, n_days):

@@ -47,12 +47,14 @@ def imputed_cells(cells: pl.DataFrame, costs: Costs, shared: Sequence[str]) -> p
     claims = _shortfalls(paid, keyed, keys)
     attributed = keyed.join(paid, keys, "semi")
     pools = _pools(keyed.join(paid, keys, "anti"), keys)
-    made = []
+    made: list[pl.DataFrame] = []
     for blank, pool in pools:
         known = [key for key in keys if key not in blank]
         for period in _PERIODS:
             taken, claims, pool = _claimed(claims, pool, known, period)
-            made.append(taken.with_columns(place=pl.concat_str(pl.lit(""), *known, separator="\0")))
+            when = pl.col("install_date").dt.truncate(period)
+            place = pl.concat_str(pl.lit(len(made)), when, *known, separator="\0")
+            made.append(taken.with_columns(place=place))
     if not made or (imputed := pl.concat(made)).is_empty():
         return None
     imputed = _divided_by_worth(imputed, attributed, keys)
@@ -135,7 +137,8 @@ def _claimed(
 def _divided_by_worth(
     imputed: pl.DataFrame, attributed: pl.DataFrame, keys: Sequence[str]
 ) -> pl.DataFrame:
-    """The same revenue from each `place`, shared between sources as their own installs suggest."""
+    """The same revenue from each `place`, which is one pool in one period, shared between the
+    sources that claim from it as their own installs suggest."""
     if attributed["ltv"].sum() <= 0:
         return imputed
     sources = numbered_groups(pl.concat([imputed[keys], attributed[keys]]).unique(), keys).sort(

@@ -210,6 +210,25 @@ def test_unattributed_revenue_is_shared_by_what_each_source_is_worth_and_none_is
     assert a["roas"] + b["roas"] == pytest.approx(16)
 
 
+def test_a_day_on_which_one_source_falls_short_is_wholly_that_sources():
+    users = [installs("a", 3000, worth=3), installs("b", 3000), installs(None, 1000, worth=5)]
+    users += [installs("a", 3000, 1, worth=3), installs("b", 3000, 1), installs(None, 1000, 1)]
+    counts = {(0, "a"): 3000, (0, "b"): 4000, (1, "a"): 4000, (1, "b"): 3000}
+    costs = [(*cell, "US", 1000, count) for cell, count in counts.items()]
+    (a, b, _), _ = valued(users, *costs, header=COUNTED)
+    assert (a["roas"], b["roas"]) == pytest.approx((4 * 19_000 / 2000, 4 * 11_000 / 2000))
+
+
+def test_a_verdict_that_goes_against_the_installs_already_bought_is_explained():
+    users = [installs(f"like {n}", 2000, worth=1 + n % 3 / 10) for n in range(9)]
+    whales = [installs(f"like {n}", 20, worth=100) for n in range(9)]
+    costs = [(0, f"like {n}", 10_000) for n in range(9)]
+    unlucky = installs("unlucky", 100).with_columns(future_variance=1.0)
+    rows, report = valued([*users, *whales, unlucky], *costs, (0, "unlucky", 600))
+    assert (rows[-1]["p_payback"], rows[-1]["verdict"] == "cut") == (0.01, False)
+    assert any("already bought from unlucky should fall short" in one for one in report.answers)
+
+
 def test_users_of_a_known_channel_fill_its_campaigns_before_organic_ones_do():
     users = [
         installs("social", 50, campaign="cats"),

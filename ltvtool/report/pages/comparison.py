@@ -63,8 +63,7 @@ def _interval_name(comparison: Comparison) -> str:
 def _findings(comparison: Comparison, rows: Sequence[Row], nouns: Nouns) -> list[str]:
     """The first metric is the one to decide by.
 
-    The others are named only where they differ
-    by more than one of so many would by chance.
+    The others are named only where they differ by more than one of so many would by chance.
     """
     if not rows:
         return []
@@ -129,7 +128,7 @@ def _arm_table(comparison: Comparison, arm: str, nouns: Nouns) -> Table:
         Column("lift", "Lift", "change"),
         Column("lift_lower", f"{_interval_name(comparison)} from", "change"),
         Column("lift_upper", "to", "change"),
-        Column("result", "Result", "text"),
+        Column("result", "Result", "text", is_verdict=True),
     ]
     caption = f"Per {nouns.user} from their day of entry."
     if table["metric"].is_in(_MONEY).any():

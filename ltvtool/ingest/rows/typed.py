@@ -89,6 +89,7 @@ class RowReader:
         parsed = ("time", "revenue", "ad_revenue")
         as_written = {column for role, column in plan.roles.items() if role not in parsed}
         as_written |= {*plan.tests.values(), *plan.attributes.values(), *plan.dates.values()}
+        as_written |= {*plan.derived, *plan.inputs}
         return self._cells.plain_types(*(set(names) - as_written for names in kinds))
 
     def _wanted(self, batch: pl.DataFrame) -> pl.DataFrame:

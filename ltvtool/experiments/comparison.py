@@ -15,12 +15,13 @@ from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.days import date_of
 from ltvtool.errors import InputError, NotEnoughDataError, UsageError
 from ltvtool.experiments.adjustment import Covariates, levels_of
-from ltvtool.experiments.balance import ALARM, is_uneven, planned_shares, sample_ratio_p
+from ltvtool.experiments.balance import planned_shares, sample_ratio_p
 from ltvtool.experiments.enrolment import Enrolment
 from ltvtool.experiments.inference import Difference
 from ltvtool.experiments.lifetime import Lifetime, RenewalsToCome, bands_for
 from ltvtool.experiments.outcomes import ATTRIBUTE, BEFORE, Tracking
 from ltvtool.features.installs import Installs
+from ltvtool.fitting.contingency import ALARM, is_uneven
 from ltvtool.names import listed
 from ltvtool.options.compare import CompareOptions
 

@@ -22,7 +22,7 @@ from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.notice import noticed
 
 RECENT_DAYS = 91
-_FEWEST_RECENT = 300
+FEWEST_RECENT = 300
 _PLANS_OF_A_TRIAL = 5
 
 
@@ -167,12 +167,16 @@ class _Lapse:
         return sigmoid(log_odds)
 
 
+def recent_since(days: pl.Series, as_of: int) -> int:
+    """The first day of the last quarter, or of the latest few hundred."""
+    return min(int(days.top_k(FEWEST_RECENT).to_numpy().min()), as_of + 1 - RECENT_DAYS)
+
+
 def _recent_starters(data: Subscriptions) -> pl.DataFrame:
-    """Those of the last quarter, or the latest few hundred: the mix that newcomers will have."""
+    """The mix that newcomers will have."""
     starters = data.rows.filter(IS_STARTER)
     starters = starters if starters.height else data.rows
-    latest = starters["start"].top_k(_FEWEST_RECENT).to_numpy().min()
-    return starters.filter(pl.col("start") >= min(latest, data.as_of - RECENT_DAYS + 1))
+    return starters.filter(pl.col("start") >= recent_since(starters["start"], data.as_of))
 
 
 def with_plans(trials: pl.DataFrame, data: Subscriptions) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from ltvtool.errors import NotEnoughDataError
 from ltvtool.features.subscriptions.periods import MONTH, advanced, periods_between
 from ltvtool.features.subscriptions.table import WIN_BACK, Subscriptions
 from ltvtool.fitting.special import sigmoid
-from ltvtool.subscriptions.book import Book
+from ltvtool.subscriptions.book import Book, recent_since
 from ltvtool.subscriptions.model import Renewals
 from ltvtool.subscriptions.newcomers import recent, signing_up, signups
 from ltvtool.subscriptions.totals import Totals, in_one_span, interval
@@ -115,8 +115,12 @@ class LifetimeValue:
             raise NotEnoughDataError("No subscription is seen from its start.", "Pass --burn-in 0.")
         like = recent(firsts, data.as_of)
         users = data.users().filter(pl.col("install_day") >= data.first_day)
-        newest = users.filter(pl.col("install_day") >= like["signup"].min())
-        share = min(like.height / max(newest.height, 1), 1)
+        since = recent_since(firsts["signup"], data.as_of)
+        n_signups, n_users = (
+            (firsts["signup"] >= since).sum(),
+            (users["install_day"] >= since).sum(),
+        )
+        share = min(int(n_signups) / max(int(n_users), 1), 1)
         like = like.gather_every(-(-like.height // _MOST_ROWS))
         rows = signing_up(like.with_columns(weight=1 / like.height), data.as_of + 1, data)
         plans = rows.group_by("plan", "period").agg(pl.sum("weight").round(9), pl.median("due"))

@@ -6,10 +6,12 @@ import polars as pl
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.features.subscriptions.periods import WEEK, YEAR, month_of
 from ltvtool.features.subscriptions.table import FROM_TRIAL, IS_STARTER, VETERAN, Subscriptions
+from ltvtool.fitting.contingency import is_uneven
 from ltvtool.fitting.effects import DRAWS, Effects, Term
-from ltvtool.subscriptions.book import RECENT_DAYS, with_plans
+from ltvtool.subscriptions.book import FEWEST_RECENT, RECENT_DAYS, with_plans
+from ltvtool.subscriptions.traits import Trait
 
-_FEWEST_RECENT = 300
+_MANY_RECENT = 5_000
 _FEWEST_OF_A_PRICE = 10
 _MONTHS_LEARNED = 60
 # The slope of the last two years fades by a tenth a month (Gardner and McKenzie, 1985).
@@ -38,12 +40,23 @@ def signups(data: Subscriptions) -> pl.DataFrame:
 def recent(rows: pl.DataFrame, as_of: int, by: str | None = None) -> pl.DataFrame:
     """The sign-ups of the last quarter, or the latest few hundred: of each group, with `by`.
 
-    They have today's prices.
+    They have today's prices. Where the mix has not changed, the whole last year steadies it.
     """
-    earliest = (
-        pl.col("signup").top_k(_FEWEST_RECENT).min().clip(upper_bound=as_of - RECENT_DAYS + 1)
-    )
+    since = as_of + 1 - (round(YEAR) if _is_steady(rows, as_of) else RECENT_DAYS)
+    earliest = pl.col("signup").top_k(FEWEST_RECENT).min().clip(upper_bound=since)
     return _repriced(rows.filter(pl.col("signup") >= (earliest.over(by) if by else earliest)))
+
+
+def _is_steady(rows: pl.DataFrame, as_of: int) -> bool:
+    """Whether the last quarter's sign-ups are like the rest of the year's, in every way."""
+    rows = rows.filter(pl.col("signup") > as_of - YEAR)
+    is_recent = (rows["signup"] > as_of - RECENT_DAYS).cast(pl.Int64).to_numpy()
+    if not 0 < is_recent.sum() < _MANY_RECENT:
+        return False
+    described = rows.select("plan", "origin", "first_price", "^attribute:.*$")
+    levels = (rows.select(Trait.of(it).level()).to_series() for it in described if it.count())
+    codes = (level.rank("dense").fill_null(0).cast(pl.Int64).to_numpy() for level in levels)
+    return not any(is_uneven(is_recent, level) for level in codes)
 
 
 def _repriced(rows: pl.DataFrame) -> pl.DataFrame:

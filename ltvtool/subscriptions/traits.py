@@ -27,7 +27,12 @@ class Trait:
         if cells.dtype.is_numeric():
             edges = np.quantile(cells.drop_nulls().to_numpy(), _QUINTILES, method="lower")
             return cls(cells.name, edges=tuple(np.unique(edges).tolist()))
-        counts = cells.drop_nulls().value_counts().sort("count", cells.name, descending=True)
+        counts = (
+            cells.drop_nulls()
+            .cast(pl.String)
+            .value_counts()
+            .sort("count", cells.name, descending=True)
+        )
         return cls(cells.name, tuple(counts[cells.name].head(MOST_LEVELS)))
 
     @property

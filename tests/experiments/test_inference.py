@@ -6,8 +6,9 @@ from scipy import stats
 
 from ltvtool.experiments import inference
 from ltvtool.experiments.adjustment import Covariates
-from ltvtool.experiments.balance import is_uneven, sample_ratio_p
+from ltvtool.experiments.balance import sample_ratio_p
 from ltvtool.experiments.inference import Difference
+from ltvtool.fitting.contingency import is_uneven
 
 
 def whales(random, n_users):

@@ -152,7 +152,9 @@ def test_an_export_that_states_its_periods_needs_no_renewal_to_be_understood():
 
 def test_any_log_may_name_its_plans(tmp_path):
     log = as_log(subscribers(50, 5, 12, 30.0, 0.5), 5).with_columns(plan=pl.lit("annual"))
-    assert ltvtool.p_alive(written(tmp_path, log.write_csv())).table["p_alive"].to_list() == [1] * 50
+    assert (
+        ltvtool.p_alive(written(tmp_path, log.write_csv())).table["p_alive"].to_list() == [1] * 50
+    )
 
 
 def test_a_users_plan_beside_their_one_offs_does_not_make_those_renew():

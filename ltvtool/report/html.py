@@ -84,10 +84,13 @@ def _templates() -> Environment:
 
 
 def _part_sections(report: Report) -> Iterator[_Section]:
-    """The first part follows its answers closely, and alone shows its tables beside its charts."""
+    """Without the charts and tables that open the page. The first part follows its answers
+    closely, and alone shows its tables beside its charts."""
+    opening = [block for topic in report.topics for block in topic.blocks]
     for place, (name, part) in enumerate(report.parts.items()):
         answers = [answer for answer in part.answers if place or answer not in report.answers]
-        yield _Section(name, part.title, answers, part.blocks, part.notes, folded=place > 0)
+        blocks = [block for block in part.blocks if block not in opening]
+        yield _Section(name, part.title, answers, blocks, part.notes, folded=place > 0)
 
 
 def _data_section(report: Report) -> Iterator[_Section]:

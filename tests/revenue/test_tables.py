@@ -132,6 +132,15 @@ def test_small_refunds_pass_however_many_and_each_period_s_own_revenue_does_not(
         fitted(steps)
 
 
+def test_a_fall_that_the_next_cell_makes_up_is_named_and_moves_no_forecast(table):
+    row = table["revenue_d30"].is_not_null().arg_true()[-1]
+    slipped = table.clone()
+    slipped[row, "revenue_d14"] = 1.0
+    result = fitted(slipped)
+    assert any("revenue falls from" in note.text for note in result.report.notes if note.problem)
+    assert_frame_equal(result.table, fitted(table).table, rel_tol=0.02)
+
+
 def test_one_sharp_fall_is_named(table):
     table = table.clone()
     table[0, "revenue_d90"] = 1.0

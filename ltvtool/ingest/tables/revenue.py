@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from ltvtool.arrays import FloatArray, IntArray
+from ltvtool.arrays import BoolArray, FloatArray, IntArray
 from ltvtool.days import date_of, day_number
 from ltvtool.errors import InputError
 from ltvtool.features.revenue_table import RevenueTable
@@ -62,6 +62,7 @@ class RevenueReader:
         if not has_revenue.any():
             raise InputError(f"{table.name} has no revenue in any cell.")
         notes += _falls(grid, cumulative, ages)
+        cumulative = without_gaps(np.where(_is_dip(cumulative), np.nan, cumulative), ages)
         whole = RevenueTable(rows, grid.groups, ages, cumulative, grid.period, 0)
         read = as_it_stood(whole, day_number(options.as_of) if options.as_of else None)
         if not read.installs.any():
@@ -205,9 +206,18 @@ def _falls(grid: Grid, cumulative: FloatArray, ages: IntArray) -> list[Note]:
         return []
     text = (
         f"{fall} ({counted(int(is_sharp.sum()), 'sharp fall')} in all). "
-        "That is read as a refund: if it is none, mend the cell."
+        "A fall that the next cell makes up is passed over. Any other is read as a refund: if it "
+        "is none, mend the cell."
     )
     return [Note(text, problem=True)]
+
+
+def _is_dip(cumulative: FloatArray) -> BoolArray:
+    """Left as it is, the rebound would pass for a burst of revenue."""
+    before, own, after = cumulative[:, :-2], cumulative[:, 1:-1], cumulative[:, 2:]
+    is_dip = np.zeros(cumulative.shape, np.bool_)
+    is_dip[:, 1:-1] = (own < (1 - _SHARP_FALL) * before) & (after >= before)
+    return is_dip
 
 
 def _ad_share(grid: Grid, measures: Sequence[Measured], parts: Sequence[FloatArray]) -> float:

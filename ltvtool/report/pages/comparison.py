@@ -63,7 +63,7 @@ def _interval_name(comparison: Comparison) -> str:
 def _findings(comparison: Comparison, rows: Sequence[Row], nouns: Nouns) -> list[str]:
     """The first metric is the one to decide by.
 
-    The others are named only where they differ by more than one of so many would by chance.
+    Another is called different only by more than one of so many would be by chance.
     """
     if not rows:
         return []
@@ -93,14 +93,20 @@ def _findings(comparison: Comparison, rows: Sequence[Row], nouns: Nouns) -> list
         sentences = [f"In {label}, {arm} is {main['result']} than {control}: {figures}."]
         if n_tried > 1 and main["p_value"] * n_tried > 1 - options.confidence:
             sentences[0] += f" As one of {n_tried} arms tried, that may still be chance."
-    n_others = len(others) * n_tried
-    differing = [
-        f"{_label(row['metric'], comparison)} {shown(row['lift'], 'change')}"
-        for row in others
-        if row["p_value"] * n_others <= 1 - options.confidence and row["lift"] is not None
-    ]
-    if differing:
-        sentences.append(f"Beyond chance, {arm} has {', '.join(differing)}.")
+    level = (1 - options.confidence) / max(len(others) * n_tried, 1)
+    found = [row for row in others if row["result"] in ("higher", "lower")]
+    clear, doubtful = (
+        ", ".join(
+            f"{_label(row['metric'], comparison)} {shown(row['lift'], 'change')}"
+            for row in found
+            if (row["p_value"] <= level) == is_clear and row["lift"] is not None
+        )
+        for is_clear in (True, False)
+    )
+    if clear:
+        sentences.append(f"Beyond chance, {arm} has {clear}.")
+    if doubtful:
+        sentences.append(f"{arm} shows {doubtful}, but among so many metrics that may be chance.")
     return sentences
 
 

@@ -1,6 +1,7 @@
 """The report of `fit-revenue`: what an install is worth, what pays back, and the past error."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,7 +33,7 @@ def revenue_page(
         basis += f", discounted to the install by {shown(net.discount_rate, 'percent')} a year"
     ltv = with_interval(total["ltv_per_install"], total["lower"], total["upper"], "money")
     answers = [
-        f"Through day {horizon}, an install is worth {ltv}, {basis}. "
+        f"Through day {horizon}, an install should be worth {ltv}, {basis}. "
         f"The table shows {shown(total['revenue_to_date'] / total['installs'], 'money')} so far."
     ]
     figures = [
@@ -53,13 +54,9 @@ def revenue_page(
     if total.get("roas") is not None:
         returned = with_interval(total["roas"], total["roas_lower"], total["roas_upper"], "times")
         day = total["payback_day"]
-        payback = (
-            f"is not expected to pay back by day {horizon}"
-            if day is None
-            else f"is expected to pay back by day {day}"
-        )
         answers.append(
-            f"A spend of {shown(total['spend'], 'money')} returns {returned}, and {payback}."
+            f"A spend of {shown(total['spend'], 'money')} is expected to return {returned}. "
+            f"{_payback_sentence(total, horizon)}"
         )
         figures += [
             Figure("spend", "Spend", total["spend"], "money"),
@@ -88,6 +85,14 @@ def revenue_page(
     }
     notes = [*table.notes, *_notes(value, reference)]
     return Report("LTV from a cohort table", date_of(table.as_of), answers, blocks, notes, values)
+
+
+def _payback_sentence(total: Mapping[str, Any], horizon: int) -> str:
+    if total["roas_lower"] < 1 < total["roas_upper"]:
+        return f"Whether it pays back by day {horizon} is open."
+    if total["payback_day"] is None:
+        return f"It is unlikely to pay back by day {horizon}."
+    return f"It should pay back around day {total['payback_day']}."
 
 
 def _extrapolation(value: TableValue, reference: str | None) -> list[str]:

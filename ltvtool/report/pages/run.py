@@ -67,9 +67,7 @@ def run_report(activity: Activity | Subscriptions, outcomes: Sequence[Outcome]) 
         f"There is no {_SUBJECTS[it]} forecast. {skipped[it]}" for it in _SUBJECTS if it in skipped
     ]
     return Report(
-        "What to spend, what to expect, and who to keep"
-        if "ltv" in parts
-        else "Who stays, and who is leaving",
+        _title(parts),
         activity.as_of_date,
         answers,
         [*(block for topic in topics for block in topic.blocks), _jobs(outcomes)],
@@ -106,6 +104,14 @@ def of_shorter_horizon(backtest: Report, checked: int, horizon: int) -> Report:
     caveat = [f"Only day {checked} could be checked, and day {horizon} is harder."]
     error = [*backtest.headline.error, *(caveat if checked < horizon else [])]
     return replace(backtest, headline=replace(backtest.headline, error=error))
+
+
+def _title(parts: Mapping[str, Report]) -> str:
+    if "ltv" in parts and parts["ltv"].headline.decisions:
+        return "What to spend, what to expect, and who to keep"
+    if parts.keys() & {"ltv", "forecast"}:
+        return "What to expect, and who to keep"
+    return "Who stays, and who is leaving"
 
 
 def _topics(parts: Mapping[str, Report]) -> Iterator[Topic]:

@@ -15,6 +15,7 @@ from ltvtool.groups import group_heading, group_label
 from ltvtool.notes import Note
 from ltvtool.report.content import Block, Column, Figure, Headline, Report, Table
 from ltvtool.report.pages.churn.wording import churn_in_words, outage_notes
+from ltvtool.report.pages.nouns import nouns_for
 from ltvtool.wording import Unit, counted, shown
 
 _STALE_DAYS = 90
@@ -60,7 +61,12 @@ def scoring_page(
         meaning = f"mean; no stay counts above {counted(stays.cap, 'day')}"
         remaining = Remaining("remaining_days", "Remaining days", "Days left", "days", meaning)
     at_risk_is = "what leavers would have brought in the horizon"
-    wording = ListWording("active user", churn_in_words(definition), at_risk_is, remaining)
+    wording = ListWording(
+        f"active {nouns_for(activity.is_shop).user}",
+        churn_in_words(definition),
+        at_risk_is,
+        remaining,
+    )
     page = list_page(rows, selection, by, wording)
     values = {
         "horizon": definition.horizon,

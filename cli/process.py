@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
+_CORES_PER_HEAP = 4  # Chosen: with many more, threads would wait for its lock.
 
 
 @contextmanager
@@ -20,7 +21,7 @@ def tuned(threads: int | None) -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if threads is not None:
         os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(threads)
-    _reuse_freed_memory()
+    _reuse_freed_memory(threads or os.cpu_count() or 1)
     # Imports make many objects and no garbage: looking through them again and again takes 0.1 s,
     # and as long again at the exit.
     gc.set_threshold(100_000)
@@ -36,11 +37,11 @@ def tuned(threads: int | None) -> Iterator[None]:
         sys.unraisablehook = usual_hook
 
 
-def _reuse_freed_memory() -> None:
+def _reuse_freed_memory(cores: int) -> None:
     """By default each thread has a heap in each library, and large blocks go back to the system.
 
-    A batch is made on one thread and freed on another, so the same pages were fetched many times
-    over, at a fifth of the time of reading a log.
+    A batch is made on one thread and freed on another, so the same pages would be fetched many
+    times over, at a fifth of the time of reading a log.
     """
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:5000")  # Polars' heap.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")  # Of Parquet, waiting decoded.
@@ -48,7 +49,7 @@ def _reuse_freed_memory() -> None:
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_ARENA_MAX, -(-cores // _CORES_PER_HEAP))
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 

@@ -5,7 +5,6 @@ waking and waiting costs more than the work itself.
 """
 
 from collections.abc import Iterable
-from functools import reduce
 
 import polars as pl
 
@@ -20,7 +19,11 @@ def rows_where(rows: pl.DataFrame, keep: pl.Series) -> pl.DataFrame:
 
 def chained(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Frames of one schema, end to end, with nothing copied."""
-    return reduce(pl.DataFrame.vstack, frames)
+    first, *others = frames
+    rows = first.clone()
+    for other in others:
+        rows.vstack(other, in_place=True)
+    return rows
 
 
 def contiguous(rows: pl.DataFrame) -> pl.DataFrame:

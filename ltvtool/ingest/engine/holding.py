@@ -73,8 +73,7 @@ class Holder:
 
 
 def _narrowed(cells: pl.Series) -> pl.Series:
-    """In one piece too, so that it keeps alive no larger frame that it was cut from."""
-    cells = cells.rechunk()
+    cells = cells.rechunk()  # Or its pieces would keep alive the frames that they were cut from.
     if cells.dtype not in _WIDE or not cells.count():
         return cells
     size = max(-cast(int, cells.min()), cast(int, cells.max()))

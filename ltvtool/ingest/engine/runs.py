@@ -149,9 +149,8 @@ def split_run(
     def split(batches: list[pl.DataFrame]) -> dict[int, pl.DataFrame]:
         rows = contiguous(chained(conform(batch, schema) for batch in batches))
         user = rows["user"].to_numpy().astype(np.intp)
-        return _partitioned(
-            with_series(rows, user=pl.Series(place.take(user))), block_of.take(user)
-        )
+        rows = with_series(rows, user=pl.Series(place.take(user)))
+        return _partitioned(rows, block_of.take(user))
 
     bunches = bunched(_drained(run.batches), _ROWS_PER_PIECE * nobody)
     pieces = list(in_threads(split, bunches, available_threads()))

@@ -25,6 +25,7 @@ from ltvtool.sampling import stable_draw
 # Snapshots of one user a few days apart nearly repeat each other, so only small logs need them all.
 _AMPLE_EXAMPLES = 40_000
 MOST_EXAMPLES = 300_000
+_MOST_SNAPSHOTS = 150_000  # Twice as many added 0.0003 to the AUC of a simulated game.
 _MOST_CHECKS = 100_000
 _CHECK_DATES = 4
 _HELD_OUT_SHARE = 0.2
@@ -112,7 +113,7 @@ def gather(activity: Activity, task: ChurnTask, seed: int) -> tuple[TrainingSet,
     counted = activity.map(partial(_count_active, task, activity.outages, schedule))
     user_days, checks = np.sum(list(counted), axis=0)
     distinct = user_days / max(task.definition.horizon / 2, 1)
-    wanted = np.clip(distinct, _AMPLE_EXAMPLES, MOST_EXAMPLES)
+    wanted = np.clip(distinct, _AMPLE_EXAMPLES, _MOST_SNAPSHOTS)
     rows = min(wanted, user_days) + min(checks, _MOST_CHECKS)
     activity.check_fits(_BYTES_PER_CELL * rows * len(task.features.features), "Training")
     schedule = replace(

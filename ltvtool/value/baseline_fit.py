@@ -7,7 +7,7 @@ curve that rises with age.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -34,11 +34,12 @@ _LEAST_RANDOMNESS = 0.2
 def fit_baseline(
     users: RevenueHistories, stream: Stream, clock: Clock, events: Sequence[CalendarEvent]
 ) -> Baseline:
-    log = _Marginals.of(users, stream, clock)
+    every_day = _Marginals.of(users, stream, clock)
+    log, visited = every_day.keep(every_day.amount != 0), every_day.visits()
     n_ticks, as_of = len(log.ticks), int(log.ticks[-1])
     is_purchase = stream != "ads"
     realised = quality = np.ones(n_ticks)
-    paying_share = min(log.total(log.amount > 0) / max(log.total(log.is_active), 1e-9), 1.0)
+    paying_share = min(log.total(log.amount > 0) / max(visited.total(visited.amount), 1e-9), 1.0)
     growth = (np.arange(2 * n_ticks) + 2.0) ** (constants.SPEND_GROWTH * (1 - paying_share))
     usual, cohort = usual_curve(2 * n_ticks), None
     cap = _cap(log.amount, constants.CALENDAR_WINSORISED_SHARE)
@@ -63,7 +64,7 @@ def fit_baseline(
     for _ in range(_ROUNDS):
         by_tick = calendar.mean * log.observed
         followed = realised**paying_share, calendar.mean**paying_share * log.observed
-        visits = log.age_curve(log.is_active, *followed, usual, constants.VISIT_AGE_SDS)
+        visits = visited.age_curve(visited.amount, *followed, usual, constants.VISIT_AGE_SDS)
         prior = visits.trend(2 * n_ticks) * growth
         for sweep in range(_SWEEPS):
             age = log.age_curve(log.amount, realised, by_tick, prior, constants.MONEY_AGE_SDS)
@@ -86,7 +87,7 @@ def fit_baseline(
         visits=visits,
         first_counts=(
             log.total(log.amount > 0, on_first_day=True) / first_users,
-            log.total(log.is_active, on_first_day=True) / first_users,
+            visited.total(visited.amount, on_first_day=True) / first_users,
         ),
         paying_share=paying_share,
         cohort=cohort,
@@ -165,6 +166,15 @@ class _Marginals:
             *rows,
             users.is_active[kept],
         )
+
+    def keep(self, rows: BoolArray) -> Self:
+        names = ("user", "position", "age", "weight", "amount", "is_active")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def visits(self) -> Self:
+        """The active days, each with an amount of 1."""
+        active = self.keep(self.is_active)
+        return replace(active, amount=np.ones(len(active.user)))
 
     @cached_property
     def listed_share(self) -> FloatArray:

@@ -88,9 +88,9 @@ TREE_PARAMS = {
     "max_cat_to_onehot": 12,
 }
 
-# ---- Budgets: past these, more data costs time and changed no figure by over 1% ----
+# ---- Budgets: past these, more data costs time and took under a point off the error ----
 
-SAMPLE_USERS = 80_000
+SAMPLE_USERS = 50_000
 SNAPSHOT_ROWS = 40_000
 REPLAY_SNAPSHOT_ROWS = 8_000  # At a past origin, which is judged on totals alone.
 USERS_AT_ONCE = 25_000  # Scored together. It bounds memory, and changes no figure.

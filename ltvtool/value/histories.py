@@ -139,8 +139,12 @@ class RevenueHistories:
 
     def amount(self, stream: Stream) -> FloatArray:
         if stream == "purchases":
-            return (self.revenue - self.ad_revenue).round(6)
+            return self._purchases
         return self.ad_revenue if stream == "ads" else self.revenue
+
+    @cached_property
+    def _purchases(self) -> FloatArray:
+        return (self.revenue - self.ad_revenue).round(6)
 
     def net_revenue(self, store_fee: float) -> FloatArray:
         return net_of_fee(self.amount("purchases"), self.ad_revenue, store_fee)

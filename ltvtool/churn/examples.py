@@ -112,7 +112,7 @@ def gather(activity: Activity, task: ChurnTask, seed: int) -> tuple[TrainingSet,
     schedule = _dates(activity, task.definition)
     counted = activity.map(partial(_count_active, task, activity.outages, schedule))
     user_days, checks = np.sum(list(counted), axis=0)
-    distinct = user_days / max(task.definition.horizon / 2, 1)
+    distinct = user_days / task.definition.horizon
     wanted = np.clip(distinct, _AMPLE_EXAMPLES, _MOST_SNAPSHOTS)
     rows = min(wanted, user_days) + min(checks, _MOST_CHECKS)
     activity.check_fits(_BYTES_PER_CELL * rows * len(task.features.features), "Training")

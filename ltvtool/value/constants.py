@@ -91,8 +91,8 @@ TREE_PARAMS = {
 # ---- Budgets: past these, more data costs time and took under a point off the error ----
 
 SAMPLE_USERS = 50_000
-SNAPSHOT_ROWS = 40_000
-REPLAY_SNAPSHOT_ROWS = 8_000  # At a past origin, which is judged on totals alone.
+SNAPSHOT_ROWS = 24_000  # Or as many as the sample has users.
+REPLAY_SNAPSHOT_ROWS = 6_000  # At a past origin, which is judged on totals alone.
 USERS_AT_ONCE = 25_000  # Scored together. It bounds memory, and changes no figure.
 
 # ---- Rolling origins ----

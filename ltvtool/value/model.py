@@ -86,7 +86,7 @@ class ValueModel:
         earliest = users.coverage.first_day + 2 * step
         totals_only = replace(users, attributes=pl.DataFrame())
         splits = list(rolling_origins(totals_only, step, step, n_origins, earliest=earliest))
-        model = cls._fit_once(users, events, seed, constants.SNAPSHOT_ROWS)
+        model = cls._fit_once(users, events, seed, max(constants.SNAPSHOT_ROWS, len(users)))
         tasks = [partial(_Origin.of, split, events, seed) for split in splits]
         at_once = 1 if len(users.day) > _MOST_ROWS_SIDE_BY_SIDE else 2
         made = [one for one in side_by_side(tasks, "Replaying past dates", at_once) if one]

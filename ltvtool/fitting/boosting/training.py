@@ -26,7 +26,7 @@ _LINKS: dict[str, Link] = {
     "poisson": "log",
     "tweedie": "log",
 }
-_ROWS_FOR_BINS = 20_000  # Hundreds to a bin. Sorting more takes as long as growing the trees.
+_ROWS_FOR_BINS = 10_000  # Over 100 to a bin. Sorting more takes as long as growing the trees.
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ _OBJECTIVES: dict[str, dict[str, Any]] = {
 }
 _PATIENCE = 10
 _LEAST_AMOUNT = 0.01  # Of the median payer's.
-_FEW_PAYERS = 3_000  # Under this, three folds leave each more to learn from than two.
+_FEW_PAYERS = 1_000  # Under this, three folds leave each more to learn from than two.
 _FEWEST_OF_EACH = 40  # Payers, and users who did not pay, for trees on the chance of paying.
 _HUBER_QUANTILE = 0.9  # Of what payers pay: smaller errors count as squares.
 

@@ -75,8 +75,8 @@ def _past_error(record: HoldoutRecord, nouns: Nouns) -> Report:
     if record.updated is None:
         return Report("", None)
     answer = (
-        f"As it would have stood on {date_of(record.updated_on)}, that figure through day "
-        f"{record.horizon}, for the {nouns.install}s after {date_of(record.last_trained)}, was "
+        f"On {date_of(record.updated_on)}, the same forecast of day-{record.horizon} LTV, for "
+        f"{nouns.install}s after {date_of(record.last_trained)}, would have been "
         f"{too_high_or_low(record.updated)}."
     )
     if not record.is_strict:

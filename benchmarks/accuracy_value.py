@@ -20,6 +20,7 @@ import polars as pl
 
 from benchmarks.tables import markdown
 from ltvtool import forecast, predict, read_events, train_ltv
+from ltvtool.ltv.intervals import group_quantiles
 from ltvtool.simulation import simulate_game
 from ltvtool.simulation.scenarios import SCENARIOS
 
@@ -57,9 +58,11 @@ def ltv_questions(
     later = later.filter(is_new, INSTALL + timedelta(WINDOW) > today)
     later = later.with_columns(group=0, forecast="predicted_future")
     known = predict(model, events, as_of=today).table.lazy().collect().filter(is_new)
+    later = earned(events, later, INSTALL + timedelta(WINDOW), INSTALL + timedelta(horizon))
+    known = running(events, known, today, horizon)
     return {
-        "new": earned(events, later, INSTALL + timedelta(WINDOW), INSTALL + timedelta(horizon)),
-        "running": running(events, known, today, horizon),
+        "new": with_ltv_range(later, "future_variance", "shared_error"),
+        "running": with_ltv_range(known, "updated_variance", "updated_shared_error"),
     }
 
 
@@ -72,10 +75,25 @@ def calendar_questions(
     )
     actual = events.group_by(period_start=DAY).agg(actual=pl.sum("revenue"))
     days = made.table.with_columns(group=pl.int_range(pl.len()) // MONTH, forecast="revenue")
+    months = predict(made.model, events, horizon=f"{spec['ahead']}d", as_of=today).table
+    months = months.with_row_index("group").join_where(
+        actual.rename({"period_start": "date"}), DAY.is_between("period_start", "period_end")
+    )
     return {
+        "months": months.with_columns(forecast=pl.col("revenue") / pl.len().over("group")),
         "base": earned(events, users, today, today + timedelta(spec["ahead"])),
-        "calendar": days.join(actual, on="period_start", how="left"),
+        "calendar": days.join(actual, on="period_start", how="left").drop("lower", "upper"),
     }
+
+
+def with_ltv_range(rows: pl.DataFrame, variance: str, shared_error: str) -> pl.DataFrame:
+    """With the 80% interval of each row's group."""
+    group = np.unique(rows["group"], return_inverse=True)[1]
+    named = rows.select(
+        predicted_future="forecast", future_variance=variance, shared_error=shared_error
+    )
+    lower, upper = group_quantiles(named, group, (0.1, 0.9))[group].T
+    return rows.with_columns(lower=lower, upper=upper)
 
 
 def past_dates(spec: Mapping[str, Any], before: int, after: int, step: int) -> list[date]:
@@ -93,6 +111,15 @@ def missed(rows: pl.DataFrame, column: str = "forecast") -> dict[str, float]:
     ).row(0, named=True)
 
 
+def covered(rows: pl.DataFrame) -> dict[str, int]:
+    """How many groups had an interval, and how many fell inside it."""
+    if "lower" not in rows.columns:
+        return {"inside": 0, "intervals": 0}
+    groups = rows.group_by("group").agg(pl.first("lower", "upper"), pl.sum("actual"))
+    is_inside = pl.col("actual").is_between("lower", "upper")
+    return groups.select(inside=is_inside.sum(), intervals=pl.len()).row(0, named=True)
+
+
 def misses(events: pl.DataFrame, spec: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     horizon, ahead = spec["horizon"], spec["ahead"]
     plans: list[tuple[Callable[..., dict[str, pl.DataFrame]], list[date]]] = [
@@ -103,11 +130,11 @@ def misses(events: pl.DataFrame, spec: Mapping[str, Any]) -> Iterator[dict[str, 
     for ask, dates in plans:
         for today in dates:
             for question, rows in ask(events, spec, today).items():
-                yield {"question": question, **missed(rows)}
+                yield {"question": question, **missed(rows), **covered(rows)}
 
 
 def real(folder: Path, only: list[str]) -> None:
-    lines = []
+    lines, counts = [], []
     for name, spec in tomllib.loads((folder / "logs.toml").read_text()).items():
         if only and name not in only:
             continue
@@ -115,9 +142,13 @@ def real(folder: Path, only: list[str]) -> None:
             pl.col("user_id").cast(pl.String), date=pl.col("timestamp").cast(pl.Date)
         )
         sums = pl.DataFrame(misses(events.drop("timestamp"), spec)).group_by("question").sum()
-        errors = {question: miss / actual for question, miss, actual in sums.iter_rows()}
+        errors = {question: miss / actual for question, miss, actual, *_ in sums.iter_rows()}
+        counts.append(sums.filter(pl.col("intervals") > 0))
         lines.append([name, *(f"{errors[one]:.1%}" if one in errors else "-" for one in QUESTIONS)])
-    print(markdown(["log", *QUESTIONS], lines))
+    print(markdown(["log", *QUESTIONS], lines), end="\n\n")
+    inside = pl.concat(counts).group_by("question").agg(pl.sum("inside", "intervals"))
+    cells = ([name, f"{n / of:.0%} of {of}"] for name, n, of in inside.sort("question").rows())
+    print(markdown(["totals", "inside their 80% interval"], cells))
 
 
 def buy_till_you_die(

@@ -293,7 +293,7 @@ def streams_of(users: RevenueHistories) -> tuple[Stream, ...]:
     """Purchases and ads apart, where each can stand alone; otherwise all revenue as one."""
 
     def payers(stream: Stream) -> int:
-        return np.count_nonzero(np.bincount(users.user[users.amount(stream) > 0]))
+        return int(np.count_nonzero(np.bincount(users.user[users.amount(stream) > 0])))
 
     if min(payers("purchases"), payers("ads")) >= MIN_PAYERS_APART:
         return "purchases", "ads"

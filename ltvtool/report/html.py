@@ -23,7 +23,7 @@ _WIDTHS = {"narrow": 400, "wide": 900}
 
 _MARKED = re.compile(
     r"(`[^`]+`|\b\d{4}-\d\d-\d\d"
-    r"|[+-]?\b\d[\d,]*(?:\.\d+[%x]?|%(?! range| interval)|(?= \(\d+% interval)))"
+    r"|[+-]?\b\d[\d,]*(?:\.\d+[%x]?|%(?! range| interval)(?: to \d+%)?|(?= \(\d+% interval)))"
 )
 _INTERVAL = re.compile("range|interval")
 

@@ -1,6 +1,6 @@
 """The campaign table's sentences, tables and charts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -120,7 +120,12 @@ def _decisions(campaigns: Campaigns, nouns: Nouns) -> Report:
         **{f"next_roas_{end}": pl.col(f"next_{end}") / pl.col("cpi") for end in ("lower", "upper")},
     )
     rows = rows.sort("p_target", "next_roas", GROUP, descending=[True, True, False])
-    table = Table("decisions", "Verdicts", *_labelled(rows, campaigns, columns), caption)
+    table = Table(
+        "decisions",
+        "Verdicts",
+        *_labelled(rows, _naming_columns(rows, campaigns), columns),
+        caption,
+    )
     verdicts = list(_verdicts(campaigns, nouns))
     headline = Headline(blocks=[table], decisions=verdicts)
     answers = [*verdicts, *_against_the_past(campaigns, nouns)]
@@ -289,9 +294,11 @@ def _cost_notes(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> l
         notes.append(Note(text, problem=True))
     # Usual, as the newest installs have not finished a window.
     for row in spending.unmatched.filter(reason=UNSCORED_DAYS).to_dicts():
+        first, last = row["first"], row["last"]
+        when = f"on {first}" if first == last else f"from {first} to {last}"
         text = (
-            f"Spend of {shown(row['spend'], 'money')} from {row['first']} to {row['last']} is left "
-            f"out: no {installs} of its days were scored."
+            f"Spend of {shown(row['spend'], 'money')} {when} is left out: no {installs} of its "
+            "days were scored."
         )
         notes.append(Note(text))
     return notes
@@ -300,14 +307,13 @@ def _cost_notes(campaigns: Campaigns, spending: SpendFigures, nouns: Nouns) -> l
 def _by_group(
     rows: pl.DataFrame, campaigns: Campaigns, columns: list[Column]
 ) -> tuple[list[Column], list[dict[str, Value]]]:
-    return _labelled(_in_reading_order(rows, campaigns), campaigns, columns)
+    return _labelled(_in_reading_order(rows, campaigns), campaigns.terms.by, columns)
 
 
 def _labelled(
-    rows: pl.DataFrame, campaigns: Campaigns, columns: list[Column]
+    rows: pl.DataFrame, by: Sequence[str], columns: list[Column]
 ) -> tuple[list[Column], list[dict[str, Value]]]:
     """A table's columns and rows, led by the groups' names."""
-    by = campaigns.terms.by
     rows = rows.with_columns(label=group_label(by))
     columns = [Column("label", group_heading(by), "text"), *columns]
     return columns, rows.select(column.key for column in columns).to_dicts()
@@ -327,10 +333,14 @@ def _labels(rows: pl.DataFrame, campaigns: Campaigns) -> list[str]:
     return rows.with_columns(label=group_label(campaigns.terms.by))["label"].to_list()
 
 
-def _named(rows: pl.DataFrame, campaigns: Campaigns) -> str:
+def _naming_columns(rows: pl.DataFrame, campaigns: Campaigns) -> Sequence[str]:
     """A campaign goes by its own name, if no other channel has one like it."""
-    more, by = rows.height - _GROUPS_NAMED, campaigns.terms.by
-    if by and rows[by[-1]].count() == rows.height:
-        by = by[-1:] if campaigns.rows[by[-1]].drop_nulls().is_unique().all() else by
-    names = ", ".join(rows.head(_GROUPS_NAMED).with_columns(label=group_label(by))["label"])
+    by = campaigns.terms.by
+    has_own_name = by and not rows[by[-1]].has_nulls()
+    return by[-1:] if has_own_name and campaigns.rows[by[-1]].drop_nulls().is_unique().all() else by
+
+
+def _named(rows: pl.DataFrame, campaigns: Campaigns) -> str:
+    more, label = rows.height - _GROUPS_NAMED, group_label(_naming_columns(rows, campaigns))
+    names = ", ".join(rows.head(_GROUPS_NAMED).with_columns(label=label)["label"])
     return f"{names} and {more:,} more" if more > 0 else names

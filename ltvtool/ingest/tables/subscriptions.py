@@ -1,7 +1,7 @@
 """A row per subscription: when it began, when it ended, and what it costs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import ClassVar
 
@@ -59,6 +59,8 @@ class SubscriptionsReader:
         table, notes = read_table(source, options), list[Note]()
         users = None if options.users is None else read_table(options.users, options)
         found = SubscriptionColumns.of(table.columns, options)
+        if found.price and table.is_blank(found.price).all():
+            found = replace(found, price=None)
         start = found.start or table.require(options.start_col or "start_date")
         end = found.end or table.require(options.end_col or "end_date")
         for flagged in filter(None, (options.user_col, options.revenue_col)):

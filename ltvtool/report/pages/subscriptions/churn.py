@@ -51,8 +51,9 @@ def list_page(
 ) -> Report:
     total = rows.select(**_SUMS).row(0, named=True)
     stake = f", which puts {shown(total['revenue_at_risk'], 'money')} at risk" * data.has_prices
+    due = "all" if total["due"] == total["users"] else f"{total['due']:,}"
     answers = [
-        f"Of {counted(total['users'], 'subscriber')}, {total['due']:,} have a renewal due within "
+        f"Of {counted(total['users'], 'subscriber')}, {due} have a renewal due within "
         f"{counted(model.horizon, 'day')}. About {shown(total['expected_churners'], 'count')} "
         f"will not make it{stake}.",
         f"{counted(total['at_risk'], 'subscriber')} are flagged at_risk.",

@@ -39,7 +39,7 @@ def lifetime_page(
             Figure("trial_conversion", "Trial conversion", value.conversion[0], "percent"),
             Figure("ltv_per_trial", "LTV per trial", value.per_trial[0], "money"),
         ]
-    headline = Headline([*answers], [*blocks])
+    headline = Headline(answers[1:], [*blocks])  # `run` gives the LTV of recent sign-ups itself.
     extras = {"one-off purchases and ads": value.one_offs, "win-backs": value.win_backs}
     besides = [
         f"{shown(amount, 'money')} from {source}"

@@ -42,8 +42,8 @@ def survival_page(
         answers.append(
             f"So far, {shown(first['observed'], 'percent')} have stayed past their first {unit}."
         )
-    if seen < horizon:
-        answers.append(f"The data reaches {unit} {seen}; the rest is extrapolated.")
+    reach = f"The data reaches {unit} {seen}" + "; the rest is extrapolated" * int(seen < horizon)
+    answers.append(f"{reach}.")
     chart = _chart(groups[:_GROUPS_DRAWN] or [everyone], unit)
     stay = everyone["active_periods"][horizon - 1]
     blocks: list[Block] = [
@@ -56,7 +56,10 @@ def survival_page(
         *([_groups(groups, by, unit)] if groups else []),
         chart,
     ]
-    values, headline = {"horizon": horizon, "unit": unit}, Headline(answers[:1], [chart])
+    values, headline = (
+        {"horizon": horizon, "unit": unit},
+        Headline(answers[:1], [chart], error=answers[-1:]),
+    )
     sections = [Report("", None, answers, blocks, values=values, headline=headline)]
     if "ltv_gross" in table.columns:
         sections.append(_worth(everyone, unit, decisions))

@@ -26,6 +26,7 @@ _FASTEST_WALK = (
 )
 _MAX_STEPS = 60
 _LONGEST_STEP = 2.0
+_STALE = 0.15  # The information is the costly part, and hardly changes over a shorter move.
 _TOLERANCE = 2e-3
 _DECIMALS = 5
 
@@ -104,15 +105,19 @@ class Effects:
         shapes = [_precision(len(own), term) for own, term in zip(levels, terms, strict=True)]
         prior = np.repeat([term.mean for term in terms], np.diff(ends, prepend=0))
         mode, sds = prior.copy(), np.array([term.sd for term in terms])
+        moved = np.inf
         for _ in range(_MAX_STEPS):
             rate = sigmoid(design @ mode) if family == "logistic" else np.exp(design @ mode)
-            weight = exposure * rate * (1 - rate if family == "logistic" else 1)
+            if moved > _STALE:
+                weight = exposure * rate * (1 - rate if family == "logistic" else 1)
+                information, moved = (design.T * weight @ design).toarray(), 0.0
             precision = block_diag(*(own / sd**2 for own, sd in zip(shapes, sds, strict=True)))
-            factor = cho_factor((design.T * weight @ design).toarray() + precision)
+            factor = cho_factor(information + precision)
             gradient = design.T @ (events - exposure * rate) - precision @ (mode - prior)
             step = cho_solve(factor, gradient)
             size = np.abs(design @ step).max(initial=0)
             mode += step * _LONGEST_STEP / max(size, _LONGEST_STEP)
+            moved += size
             if size > _LONGEST_STEP / 4:
                 continue
             covariance, before = cho_solve(factor, np.eye(len(mode))), sds.copy()

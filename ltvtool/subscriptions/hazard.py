@@ -81,7 +81,7 @@ class Hazard:
             share = 0.7 * _MOST_RENEWALS / size
             rows = rows.filter(pl.Series(stable_draw(rows["user_id"], rows.height) < share))
             alike = _alike(data, rows, plans, traits)
-        cells = _thinned(_cells(data, alike))
+        cells = _cells(data, alike)
         terms = [*_TERMS, *(Term(trait.key, _TRAIT_SD, is_learned=True) for trait in traits)]
         month = pl.col("month")
         cells = cells.with_columns(
@@ -218,16 +218,23 @@ def _alike(
 def _cells(data: Subscriptions, alike: pl.DataFrame) -> pl.DataFrame:
     """Counts of renewals (`exposure`), and of those that failed (`events`)."""
     keys = alike.columns[: alike.get_column_index("first")]
+    alike = alike.sort(keys).with_columns(kind=pl.struct(keys).rle_id())
+    kinds = alike.filter(pl.col("kind").is_first_distinct()).select(keys)
+    alike = alike.drop(keys[1:])  # A number is much quicker to repeat and to group by.
     number = pl.int_ranges("first", pl.col("last") + pl.col("is_decided").cast(pl.Int64))
     renewals = alike.with_columns(number=number).explode("number").drop_nulls("number")
     day_due = advanced(renewals["due"], renewals["period"], renewals["number"] - renewals["last"])
     renewals = renewals.with_columns(month=month_of(day_due))
     is_seen = pl.Series(day_due >= max(data.first_day, data.as_of - _MOST_MONTHS * MONTH))
     is_last = pl.col("number") == pl.col("last")
-    exposure = pl.when(is_last).then("counts_for").otherwise("size").sum().round(6)
-    events = (pl.col("lapsed") * is_last).sum().round(6)
-    cells = renewals.filter(is_seen).group_by("month", "number", *keys)
-    return cells.agg(exposure=exposure, events=events).sort("month", "number", *keys)
+    renewals = renewals.with_columns(
+        exposure=pl.when(is_last).then("counts_for").otherwise("size"),
+        events=pl.col("lapsed") * is_last,
+    )
+    cells = renewals.filter(is_seen).group_by("month", "number", "kind")
+    counts = cells.agg(pl.sum("exposure", "events")).sort("month", "number", "kind")
+    counts = _thinned(counts.with_columns(pl.col("exposure", "events").round(6)))
+    return counts.hstack(kinds[counts["kind"]]).drop("kind")
 
 
 def _thinned(cells: pl.DataFrame) -> pl.DataFrame:

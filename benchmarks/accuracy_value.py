@@ -76,8 +76,12 @@ def calendar_questions(
     actual = events.group_by(period_start=DAY).agg(actual=pl.sum("revenue"))
     days = made.table.with_columns(group=pl.int_range(pl.len()) // MONTH, forecast="revenue")
     months = predict(made.model, events, horizon=f"{spec['ahead']}d", as_of=today).table
-    months = months.with_row_index("group").join_where(
-        actual.rename({"period_start": "date"}), DAY.is_between("period_start", "period_end")
+    months = (
+        months.drop("group")
+        .with_row_index("group")
+        .join_where(
+            actual.rename({"period_start": "date"}), DAY.is_between("period_start", "period_end")
+        )
     )
     return {
         "months": months.with_columns(forecast=pl.col("revenue") / pl.len().over("group")),

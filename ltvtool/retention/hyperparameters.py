@@ -56,6 +56,10 @@ ASSUMED_USERS_TIMES = (1, 25)
 # Calibrated on the benchmark's real curves, of which the unscaled 80% interval held nearly 90%.
 STANDARD_ERROR_SCALE = 0.85
 
+# A rhythm must stand this many standard errors above the curve, which itself may be this far off.
+RHYTHM_EVIDENCE = 2.5
+RHYTHM_CURVE_SD = 0.15  # In log retention.
+
 # The grid over which a group's distance from the whole is estimated: in level, and in shape as a
 # share of how far the prior's curves lie from each other.
 GROUP_LEVEL_SDS = (0.005, 0.02, 0.06, 0.18, 0.54)

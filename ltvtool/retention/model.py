@@ -14,6 +14,7 @@ from ltvtool.modelfile import Model
 from ltvtool.retention.arpdau import Arpdau
 from ltvtool.retention.curve import MAX_HORIZON, CurveForecast, HazardCurve
 from ltvtool.retention.formulas import FORMULAS
+from ltvtool.retention.rhythm import Rhythm
 from ltvtool.value.next_install import InstallValue
 
 KIND = "retention"
@@ -51,6 +52,7 @@ class RetentionModel(Model):
     whole: FittedCurve
     groups: tuple[FittedCurve, ...]
     is_shop: bool = False
+    rhythm: Rhythm | None = None
     install_value: InstallValue | None = None
 
     def __post_init__(self) -> None:
@@ -96,6 +98,7 @@ class RetentionModel(Model):
         curve = curve or self.whole
         hazards = HazardCurve(np.array(curve.log_hazard), np.array(curve.standard_error))
         default = hazards.through(horizon, curve.start, np.array(self.knots))
+        default = self.rhythm.added_to(default) if self.rhythm else default
         if self.name == AUTO:
             return default
         later = FORMULAS[self.name].at(curve.parameters, np.arange(1.0, horizon + 1))

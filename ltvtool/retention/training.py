@@ -19,6 +19,7 @@ from ltvtool.retention.hyperparameters import GROUP_PSEUDO_COUNTS
 from ltvtool.retention.model import AUTO, FittedCurve, RetentionModel
 from ltvtool.retention.observations import Points
 from ltvtool.retention.pooling import cohort_sd, group_curves
+from ltvtool.retention.rhythm import Rhythm
 
 _DEFAULT_HORIZONS = {"day": 180, "week": 52, "month": 24}
 _OTHER_HORIZONS = (12, 180)  # In any other unit, twice the periods known, within these.
@@ -48,7 +49,11 @@ class Training:
 
     @cached_property
     def curve(self) -> HazardCurve:
-        return self._shaped(fit_curve(self.points, sized=self.cohorts.sized))
+        return self._shaped(fit_curve(self._even(self.points), sized=self.cohorts.sized))
+
+    @cached_property
+    def rhythm(self) -> Rhythm | None:
+        return None if self.survival else Rhythm.found_in(self.points, self.cohorts.unit)
 
     @cached_property
     def between_cohorts(self) -> float:
@@ -91,6 +96,7 @@ class Training:
             whole=whole,
             groups=groups,
             is_shop=cohorts.is_shop,
+            rhythm=self.rhythm,
             reading=cohorts.reading,
         )
 
@@ -101,7 +107,8 @@ class Training:
 
     def _groups(self, name: str, arpdau: Arpdau | None) -> tuple[FittedCurve, ...]:
         groups = self.cohorts.groups
-        curves = group_curves([Points.pooled(cells) for cells in groups.values()], self.curve)
+        points = [self._even(Points.pooled(cells)) for cells in groups.values()]
+        curves = group_curves(points, self.curve)
         fitted = []
         pairs = zip(groups.items(), map(self._shaped, curves), strict=True)
         for (group, cells), curve in track(pairs, "Fitting groups", len(groups)):
@@ -132,6 +139,9 @@ class Training:
         return (
             Trials.of_survival(cells) if self.survival else Trials.of_activity(Points.pooled(cells))
         )
+
+    def _even(self, points: Points) -> Points:
+        return self.rhythm.taken_from(points) if self.rhythm else points
 
     def _shaped(self, curve: HazardCurve) -> HazardCurve:
         return curve.falling_from(1) if self.survival else curve

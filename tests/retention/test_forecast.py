@@ -125,3 +125,14 @@ def test_the_prior_does_not_rest_on_numpys_generator(monkeypatch):
 def test_the_priors_points_are_haltons():
     expected = qmc.Halton(9, scramble=False).random(501)[1:]
     assert pytest.approx(expected) == _quantiles(9, 500)[..., 0].T
+
+
+def test_a_weekly_habit_is_carried_on_and_a_smooth_curve_gets_none():
+    def forecast(lift):
+        rates = {day: 0.2 * day**-0.3 * (lift if day % 7 == 0 else 1) for day in range(1, 10)}
+        return fit_retention(points=rates, cohort_size=20_000, horizon=30).table["predicted"]
+
+    habit, smooth = forecast(3), forecast(1)
+    assert habit[21] == pytest.approx(3 * smooth[21], rel=0.05)
+    assert habit[20] == pytest.approx(smooth[20], rel=0.05)
+    assert smooth.diff().max() < 0

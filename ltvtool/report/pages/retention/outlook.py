@@ -8,6 +8,7 @@ from ltvtool.report.pages.nouns import Nouns, nouns_for
 from ltvtool.report.pages.retention.metrics import error_sentence
 from ltvtool.report.sections import interval, joined, revenue_basis, with_interval
 from ltvtool.retention.curve import CurveForecast, PeriodForecast
+from ltvtool.retention.model import AUTO
 from ltvtool.retention.outlook import PaybackPeriods, RetentionOutlook
 from ltvtool.retention.projection import Projection
 from ltvtool.wording import Value, counted, shown
@@ -56,6 +57,11 @@ def _retention(projection: Projection, nouns: Nouns) -> Report:
         f"Retention at {unit} {horizon} is forecast at {with_interval(*forecast.last, 'percent')}.",
         f"By then, {nouns.an_install} has had {shown(active.predicted, 'days')} {spent}.",
     ]
+    if model.rhythm and model.name == AUTO:
+        answers.append(
+            f"Every {model.rhythm.length} {unit}s of a life, retention is "
+            f"{shown(model.rhythm.lift, 'times')} that of the {unit}s around."
+        )
     figure = Figure(
         "expected_active_days",
         f"Active {unit}s per {nouns.install}",

@@ -21,6 +21,7 @@ from ltvtool.experiments.inference import Difference
 from ltvtool.experiments.lifetime import Lifetime, RenewalsToCome, bands_for
 from ltvtool.experiments.outcomes import ATTRIBUTE, BEFORE, Tracking
 from ltvtool.features.installs import Installs
+from ltvtool.features.subscriptions.periods import is_whole_periods
 from ltvtool.fitting.contingency import ALARM, is_uneven
 from ltvtool.names import listed
 from ltvtool.options.compare import CompareOptions
@@ -74,7 +75,7 @@ class Comparison:
         arm, entry, lived = enrolment.arm, enrolment.entry, activity.as_of - enrolment.entry
         activity.check_fits(_BYTES_PER_USER * len(arm), "Comparing")
         # A renewal that falls as the horizon ends pays for the time after it.
-        last_day = options.horizon - bool(renewals)
+        last_day = options.horizon - (bool(renewals) and is_whole_periods(options.horizon))
         tracking = Tracking(
             options.design,
             installs,

@@ -8,7 +8,13 @@ import polars as pl
 
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.errors import NotEnoughDataError
-from ltvtool.features.subscriptions.periods import MONTH, advanced, periods_between
+from ltvtool.features.subscriptions.periods import (
+    MONTH,
+    advanced,
+    is_whole_periods,
+    periods_between,
+    whole_months,
+)
 from ltvtool.features.subscriptions.table import WIN_BACK, Subscriptions
 from ltvtool.fitting.special import sigmoid
 from ltvtool.subscriptions.book import Book, recent_since
@@ -20,18 +26,16 @@ from ltvtool.subscriptions.traits import MOST_LEVELS
 _MOST_ROWS = 20_000
 _AGES = 24
 _FEWEST_USERS = 30
-_ABOUT_WHOLE_MONTHS = 1.5
 
 
 def last_day_of(signup: IntArray | int, horizon: int) -> IntArray:
-    """A payment that falls as the horizon ends pays for the time after it, and is left out.
+    """Of whole months or weeks, a payment that falls as they end is for the time after them.
 
     So 365 days hold 12 monthly payments or one annual, whatever the months' lengths.
     """
-    months = round(horizon / MONTH)
-    if abs(horizon - months * MONTH) <= _ABOUT_WHOLE_MONTHS:
+    if months := whole_months(horizon):
         return advanced(signup, MONTH, months) - 1
-    return np.asarray(signup + np.int64(horizon) - 1)
+    return np.asarray(signup + np.int64(horizon) - is_whole_periods(horizon))
 
 
 @dataclass(frozen=True)

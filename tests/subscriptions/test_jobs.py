@@ -102,6 +102,14 @@ def test_an_sbg_is_carried_well_past_the_data():
     assert named["predicted"][24] == pytest.approx(truth[24], abs=0.02)
 
 
+@pytest.mark.parametrize(("horizon", "payments"), [("4w", 4), (120, 5), ("12m", 12)])
+def test_only_a_horizon_of_whole_periods_leaves_out_the_payment_at_its_end(horizon, payments):
+    period = "week" if horizon == "4w" else "month"
+    table = as_table(subscribers(300, 12, 1, 10.0, 0.1), 12)  # Newcomers start on 1 January.
+    result = ltvtool.train_ltv(table, horizon=horizon, billing=period)
+    assert plan(result, "monthly")["payments"] == payments
+
+
 def test_retention_by_year_is_by_plan():
     curves = ltvtool.fit_retention(as_log(steady_app(30), 30), period="year", horizon=2).table
     first = dict(curves.filter(period=1).select("group", "observed").rows())

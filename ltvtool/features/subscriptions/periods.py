@@ -33,6 +33,7 @@ USUAL_PERIODS = {
     30.0: "30 days",
 }
 
+_ABOUT_WHOLE_MONTHS = 1.5  # Days.
 _LONGEST = 10 * YEAR
 _UNITS = {"d": 1.0, "w": WEEK, "m": MONTH, "y": YEAR}
 _COUNTED = re.compile(r"(?<![a-z\d])p?(\d{1,3}) ?(d|days?|w|wk|weeks?|m|mo|months?|y|yr|years?)\b")
@@ -110,6 +111,17 @@ def periods_between(first: ArrayLike, last: ArrayLike, period: ArrayLike) -> Flo
     whole -= advanced(first, period, whole) > day
     opens, closes = advanced(first, period, whole), advanced(first, period, whole + 1)
     return np.asarray(whole + (day - opens) / (closes - opens))
+
+
+def whole_months(horizon: int) -> int:
+    """How many a horizon in days stands for, or 0 if it is not about a whole number of them."""
+    months = round(horizon / MONTH)
+    return months * (abs(horizon - months * MONTH) <= _ABOUT_WHOLE_MONTHS)
+
+
+def is_whole_periods(horizon: int) -> bool:
+    """Any other horizon runs through its last day, as it does for every kind of user."""
+    return bool(whole_months(horizon)) or horizon % WEEK == 0
 
 
 def is_price(name: str) -> bool:

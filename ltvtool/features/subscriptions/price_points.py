@@ -37,9 +37,8 @@ _FEWEST_GAPS, _MANY_GAPS = 3, 20
 _FEWEST_OF_A_PERIOD = 4  # Users.
 _HARDLY_ANY = 0.1
 _MOSTLY_EXTRAS = 0.25
-_TO_THE_DAY = (
-    0.5  # Retries and charges a day early leave two thirds; a day's play either way, a third.
-)
+# Retries and charges a day early leave two thirds; a day's play either way, a third.
+_TO_THE_DAY = 0.5
 _MOST_SKIPPED = 4
 
 

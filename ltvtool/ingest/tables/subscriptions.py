@@ -35,16 +35,15 @@ from ltvtool.wording import counted
 
 _NEVER_PAID = r"(?i)^incomplete"
 _HAS_ENDED = r"(?i)^(cancel+ed|churned|expired|ended|terminated|lapsed|inactive)$"
-_WILL_END = r"(?i)^(non[ _-]?renewing|pending[ _]cancel+ation|pending[ _-]cancel|cancel+ing)$"
+_WILL_END = r"(?i)^(non[ _-]?renewing|pending[ _-]cancel+(ation)?|cancel+ing)$"
 _RUNS = r"(?i)^(active|current|live|trial+ing|in[ _]trial|past[ _]due)$"
 _OTHER_DATES = re.compile(r"(?i)(created|start|current[ _]period|trial[ _]start)(\b|_)")
 _LATER_FACTS = re.compile(r".*(status|churn|cancel|reason|active|renew|ended|lapse|current|last).*")
 _TERMS_NOT_CONTRACTS = 0.25  # Of rows that begin where the same user's row before them ends.
 _FEWEST_TO_JUDGE = 20
 _MANY_ENDS = 100
-_BY_CHANCE = (
-    0.2  # Of ends, on the day of a renewal or its eve: 2 in 30, and more as it prompts them.
-)
+# Of ends, on the day of a renewal or its eve: 2 in 30, and more as a charge prompts them.
+_BY_CHANCE = 0.2
 _EARLIEST = day_number(datetime(1900, 1, 2, tzinfo=UTC).date())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ltvtool.arrays import FloatArray
+from ltvtool.features.subscriptions.periods import is_whole_periods
 from ltvtool.features.subscriptions.table import Subscriptions
 from ltvtool.report.content import Block, Column, Figure, Headline, Report, Table
 from ltvtool.report.pages.subscriptions.plans import page
@@ -55,7 +56,8 @@ def lifetime_page(
         f"{counted(plan['payments'], 'payment')} of {plan['plan']!r}"
         for plan in value.plans.head(_PLANS_NAMED).to_dicts()
     )
-    answers.append(f"The horizon holds up to {held}. One that falls as it ends is left out.")
+    edge = "is left out" if is_whole_periods(value.horizon) else "counts"
+    answers.append(f"The horizon holds up to {held}. One that falls as it ends {edge}.")
     blocks += [
         Figure("ltv_per_install", "LTV per new user", per_user, "money", "paying or not"),
         _plans(value),

@@ -35,7 +35,8 @@ def shared_columns(costs: Costs, attributes: Sequence[str]) -> list[str]:
 
 def source_key(column: str) -> pl.Expr:
     """A network's "Search " is the log's "search"."""
-    return pl.col(column).cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
+    text = pl.col(column).cast(pl.String).str.normalize("NFKC")
+    return text.str.strip_chars().str.to_lowercase().fill_null("")
 
 
 def match_spend(

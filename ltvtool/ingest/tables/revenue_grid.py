@@ -189,7 +189,8 @@ def _axes(table: UserTable, measure: Measured) -> tuple[str, str | None, IntArra
             hint="It takes columns such as revenue_d1 and revenue_d7, or a column `day`.",
         )
     _refuse_first(table, periods.is_null(), "the age is blank")
-    if (cohort := layout.cohort_column(table, [aged, *measure.columns])) is None:
+    cohort = layout.cohort_column(table, [aged, *measure.columns]) or table.find("date")
+    if cohort is None:
         raise InputError(
             f"{table.name} has no column of cohort dates. "
             f"Its columns are {listed(table.columns, 30)}.",

@@ -146,9 +146,12 @@ def simulated_games(seed):
 
 
 def soft_launches(logs):
-    """Each log alone, and with the previous log's curve."""
-    for number, log in enumerate(logs):
-        yield from soft_launch(log, {"none": None, "unlike": curve_of(logs[number - 1])})
+    """Each log alone, and with the curve of each other log."""
+    curves = {log.name: curve_of(log) for log in logs}
+    for log in logs:
+        yield from soft_launch(log, {"none": None})
+        for name in curves.keys() - {log.name}:
+            yield from soft_launch(log, {"unlike": curves[name]})
 
 
 def main(folder):

@@ -118,8 +118,8 @@ class TableFit:
         # The last slope is the log ratio of two amounts, each about half of the later revenue.
         slope_variance = 4 * self.persistence.dispersion / self.table.earned[:, 1:].sum()
         slope_sd = np.sqrt(constants.EXTRAPOLATION_SD**2 + min(slope_variance, 1))
-        borrowed = surface.age.borrowed_sd((bands.starts + bands.ages) // 2)
-        extrapolated = bands.to_come @ np.hypot(slope_sd * self._beyond(bands), borrowed)
+        tail = surface.age.tail_sd((bands.starts + bands.ages) // 2)
+        extrapolated = bands.to_come @ np.hypot(slope_sd * self._beyond(bands), tail)
         # The calendar's, for revenue that is spread over the days ahead as each cohort's is.
         days = np.arange(1, n_ages + 1)
         age = (dates.today - (dates.start + dates.end) // 2)[:, None] + days

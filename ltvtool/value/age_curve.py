@@ -13,7 +13,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
-from ltvtool.value.constants import SPEND_GROWTH, STEEPENING, USUAL_SLOPE, YOUNG_SLOPE_DAYS
+from ltvtool.value.constants import (
+    SPEND_GROWTH,
+    STEEPENING,
+    USUAL_SLOPE,
+    YOUNG_SLOPE_DAYS,
+    YOUNG_SLOPE_SD,
+)
 from ltvtool.value.smoothing import credible_ratios, cycle_factors, smooth, sums
 
 _BAND_GROWTH = 0.35  # A band's width over its age, until it is a month wide.
@@ -62,10 +68,17 @@ class AgeCurve:
         rates[0] = 0
         return rates
 
-    def borrowed_sd(self, ages: IntArray) -> FloatArray:
-        """In logs. Two games differ, so all that was borrowed may be wrong."""
+    def tail_sd(self, ages: IntArray) -> FloatArray:
+        """In logs, beyond that of any extrapolation. A young curve has shown little of its shape,
+        and as two games differ, all that was borrowed may be wrong."""
         beyond = ages - len(self.smooth)
-        return np.abs(self.borrowed.take(beyond, mode="clip")) * (beyond >= 0)
+        distance = np.log((ages.clip(self.oldest_age) + 2) / (self.oldest_age + 2))
+        young = YOUNG_SLOPE_SD * _youth(self.oldest_age) * distance
+        return np.asarray(np.hypot(young, self.borrowed.take(beyond, mode="clip")) * (beyond >= 0))
+
+
+def _youth(oldest_age: int) -> float:
+    return float(np.exp(-oldest_age / YOUNG_SLOPE_DAYS))
 
 
 def usual_curve(n_ages: int) -> FloatArray:
@@ -110,12 +123,11 @@ def fit_age_curve(
     fitted = expected * deviation[ages] * by_band[band]
     own_slope = np.log(curve[-1] / curve[oldest]) / np.log((further[-1] + 2) / (oldest + 2))
     usual_slope = USUAL_SLOPE + SPEND_GROWTH - STEEPENING * np.log((oldest + 2) / 30)
-    youth = np.exp(-oldest / YOUNG_SLOPE_DAYS)
     return AgeCurve(
         smooth=curve[ages],
         bumps=by_band[band] * credible_ratios(actual, fitted, dispersion),
         cycle=cycle,
-        last_slope=float(own_slope + youth * (usual_slope - own_slope)),
+        last_slope=float(own_slope + _youth(oldest) * (usual_slope - own_slope)),
         evidence=fitted / dispersion,
     )
 

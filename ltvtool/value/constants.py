@@ -52,6 +52,7 @@ STEEPENING = 0.1
 SPEND_GROWTH = 0.12  # Payers outstay others, so money per visit grows as this power of age.
 # The usual slope's weight in the tail falls by e with so many days of age seen (tuned).
 YOUNG_SLOPE_DAYS = 60
+YOUNG_SLOPE_SD = 0.35  # Of that slope, which fades alike (tuned for coverage).
 # With --reference: how far a like, a related and an unlike game's curve stray from it, in slope,
 # curvature and a random walk, each with its chance beforehand (tuned).
 REFERENCE_KINSHIPS = {(0.05, 0.02, 0.1): 0.6, (0.2, 0.04, 0.1): 0.25, (0.35, 0.15, 0.1): 0.15}

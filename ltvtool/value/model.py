@@ -193,8 +193,8 @@ class ValueModel:
         beyond = np.log(age.clip(1) / max(self.oldest_age, 1)).clip(0)
         growth = np.sqrt(0.5 + lead.clip(0) / 30)
         own = np.hypot(constants.STRUCTURAL_SD * growth, constants.EXTRAPOLATION_SD * beyond)
-        borrowed = np.max([one.baseline.age.borrowed_sd(age) for one in self.streams], axis=0)
-        return np.asarray(np.hypot(own, borrowed))
+        tail = np.max([one.baseline.age.tail_sd(age) for one in self.streams], axis=0)
+        return np.asarray(np.hypot(own, tail))
 
 
 @dataclass(frozen=True)

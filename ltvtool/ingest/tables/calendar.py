@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from ltvtool.days import date_of
 from ltvtool.errors import InputError
 from ltvtool.features.calendar_events import CalendarEvent
 from ltvtool.ingest.tables.user_table import UserTable, read_table
@@ -39,11 +40,7 @@ def read_calendar(source: Any, options: ReadOptions) -> tuple[CalendarEvent, ...
     ):
         if start is None or (end is not None and end < start):
             raise InputError(f"{table.place(row)}: an event needs a start, on or before its end.")
-        kind = (
-            name.lower()
-            if end is not None
-            else f"{name.lower()} from {pl.Series([start]).cast(pl.Date)[0]}"
-        )
+        kind = " ".join(name.lower().split()) + (f" from {date_of(start)}" if end is None else "")
         if effect is not None and effects.get(kind) not in (None, effect):
             raise InputError(
                 f"{table.place(row)}: {name!r} has two different effects.",

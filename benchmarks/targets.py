@@ -23,7 +23,9 @@ SAMPLE = ROOT / "sample_data"
 
 def sample(bench: Bench) -> Iterator[str]:
     jobs = every_job(SAMPLE / "events.csv.gz", bench, users=SAMPLE / "users.csv")
-    jobs["run"].options["costs"] = str(SAMPLE / "costs.csv")
+    jobs["run"].inputs.append(str(SAMPLE / "ad_revenue.csv.gz"))
+    jobs["run"].options |= {name: str(SAMPLE / f"{name}.csv") for name in ("costs", "calendar")}
+    jobs["run"].options["by"] = "channel,campaign"
     timings = bench.time(
         {"--help": [LTVTOOL, "--help"]} | {label: job.cli() for label, job in jobs.items()}
     )
@@ -208,6 +210,7 @@ def run(bench: Bench) -> Iterator[str]:
         "backtest": Job(
             "backtest", events, output=work / "backtest.csv", every=15, dates=3, baselines=False
         ),
+        "forecast": Job("forecast", events, output=work / "forecast.csv"),
         "train-churn": Job("train-churn", events, output=churn_model),
         "predict (churn)": Job("predict", churn_model, events, output=work / "churn.csv"),
         "p-alive": Job("p-alive", events, output=work / "p_alive.csv"),
@@ -216,10 +219,15 @@ def run(bench: Bench) -> Iterator[str]:
         ),
     }
     jobs = steps | {"run": Job("run", events, output=work / "run")}
-    timings = bench.time({label: job.cli() for label, job in jobs.items()})
+    query = peer("duckdb_features", events, work / "duckdb.parquet")
+    timings = bench.time({label: job.cli() for label, job in jobs.items()} | {"DuckDB": query})
     yield timing_table(timings)
     share = timings["run"].seconds / sum(timings[label].seconds for label in steps)
-    yield target_table(Target("`run` against its commands one by one", 100 * share, "%", under=60))
+    queries = timings["run"].seconds / timings["DuckDB"].seconds
+    yield target_table(
+        Target("`run` against its commands one by one", 100 * share, "%", under=60),
+        Target("`run` in DuckDB's features queries", queries, "x", under=7),
+    )
     tables = [job.output for job in steps.values() if job.output.suffix != ".model"]
     for table in tables:
         checks.same_table(table, work / "run" / table.name)

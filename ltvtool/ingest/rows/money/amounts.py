@@ -7,12 +7,6 @@ import polars as pl
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.rows.money import headings
-from ltvtool.ingest.rows.money.doubts import (
-    check_unnamed,
-    is_it_revenue,
-    is_running_total,
-    which_is_revenue,
-)
 from ltvtool.ingest.rows.money.headings import has
 from ltvtool.ingest.rows.money.looks import (
     SAME_SALE,
@@ -22,6 +16,12 @@ from ltvtool.ingest.rows.money.looks import (
     end_like_prices,
     is_in_cents_steps,
     mostly,
+)
+from ltvtool.ingest.rows.money.questions import (
+    check_unnamed,
+    is_it_revenue,
+    is_running_total,
+    which_is_revenue,
 )
 from ltvtool.ingest.rows.money.streams import each_once, income_streams, is_stream, total_of
 from ltvtool.ingest.rows.sample import Sample

@@ -11,7 +11,6 @@ from ltvtool.ingest.rows.money.amounts import (
     is_refund,
 )
 from ltvtool.ingest.rows.money.currencies import currency_column
-from ltvtool.ingest.rows.money.doubts import check_major_units
 from ltvtool.ingest.rows.money.lines import (
     OrderLines,
     echoed_events,
@@ -20,6 +19,7 @@ from ltvtool.ingest.rows.money.lines import (
     shared_keys,
 )
 from ltvtool.ingest.rows.money.looks import agree
+from ltvtool.ingest.rows.money.questions import check_major_units
 from ltvtool.ingest.rows.money.statuses import Status, find_statuses, refund_columns
 from ltvtool.ingest.rows.sample import Sample
 from ltvtool.ingest.rows.spellings import USUAL, meaning_of, plain, says

@@ -3,9 +3,9 @@
 import polars as pl
 
 from ltvtool.ingest.rows.money import headings
-from ltvtool.ingest.rows.money.doubts import which_is_revenue
 from ltvtool.ingest.rows.money.headings import has
 from ltvtool.ingest.rows.money.looks import SAME_SALE, agree, are_whole, mostly
+from ltvtool.ingest.rows.money.questions import which_is_revenue
 from ltvtool.ingest.rows.sample import Sample
 from ltvtool.ingest.rows.spellings import pattern
 

@@ -93,7 +93,7 @@ TREE_PARAMS = {
 
 SAMPLE_USERS = 50_000
 SNAPSHOT_ROWS = 24_000  # Or as many as the sample has users.
-REPLAY_SNAPSHOT_ROWS = 6_000  # At a past origin, which is judged on totals alone.
+REPLAY_SNAPSHOT_ROWS = 6_000  # At a past origin, where only totals count.
 USERS_AT_ONCE = 25_000  # Scored together. It bounds memory, and changes no figure.
 
 # ---- Rolling origins ----

@@ -65,7 +65,7 @@ class Cells:
     def plain_types(
         self, times: Iterable[str], money: Iterable[str], numbers: Iterable[str]
     ) -> dict[str, pl.DataType]:
-        """Those of these columns of delimited text that are cheaper to parse as they are read."""
+        """Those of these columns of delimited text that are cheaper to cast as they are read."""
         if self._table.separator is None:
             return {}
         sample = self._table.sample

@@ -2,16 +2,13 @@
 
 Polars parses somewhat faster, but holds 400 MB ahead of its use and any line however long, and
 takes neither a stray quote nor another encoding.
-
-Pyarrow makes times and numbers as cheaply as text, but stops at a cell that is neither. So a file
-is read in those types as far as it is regular, and from there on as text.
 """
 
 import csv
 import io
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import islice
@@ -33,7 +30,6 @@ from ltvtool.ingest.files.unpacking import (
     line_too_long,
     unpacked,
 )
-from ltvtool.threads import read_ahead
 
 OVERFLOW = "\0overflow"  # Holds what a row has beyond the header's last column.
 
@@ -73,12 +69,8 @@ class Delimited:
             return
         header = distinct_names(self.layout.header)
         rows = _Rows(self, {name: header.index(name) for name in columns}, skip, wishes)
-        if wishes.types:
-            with suppress(pyarrow.ArrowInvalid):
-                yield from rows.read(arrow_stream(self._utf8), is_regular=True)
         try:
-            if not rows.are_all_read:
-                yield from rows.read(arrow_stream(self._utf8), is_regular=False)
+            yield from rows.read(arrow_stream(self._utf8))
         except pyarrow.ArrowInvalid as error:
             if "straddl" in str(error):
                 raise line_too_long(self.name) from None
@@ -113,24 +105,19 @@ class _Rows:
         self._wishes = wishes
         self._file, self._layout, self._places = file, file.layout, places
         self._next_number = file.layout.header_line + skip + 1
-        self.has_line_ends_in_cells = self.are_all_read = False
+        self.has_line_ends_in_cells = False
         self._uneven: deque[tuple[int, str]] = deque()
         self._last_widths: deque[tuple[int, int]] = deque(maxlen=2)
 
-    def read(self, stream: Any, is_regular: bool) -> Iterator[pl.DataFrame]:
-        """The rows not yet read. If `is_regular`, in the wished types, up to any that is not."""
+    def read(self, stream: Any) -> Iterator[pl.DataFrame]:
         layout, wishes = self._layout, self._wishes
-        types = dict.fromkeys(map(str, range(layout.usual_fields)), pyarrow.string())
-        fields = list(types)
-        for name, at in self._places.items():
-            if name in wishes.labels:
-                types[str(at)] = _LABEL
-            elif name in wishes.types and is_regular:
-                types[str(at)] = pl.Series(dtype=wishes.types[name]).to_arrow().type
+        fields = [str(place) for place in range(layout.usual_fields)]
+        labels = [str(at) for name, at in self._places.items() if name in wishes.labels]
+        types = dict.fromkeys(fields, pyarrow.string()) | dict.fromkeys(labels, _LABEL)
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
-                use_threads=is_regular,  # Only without them are uneven rows numbered.
+                use_threads=False,  # Only then are uneven rows numbered.
                 block_size=_BLOCK_BYTES,
                 skip_rows=layout.header_line,
                 skip_rows_after_names=self._next_number - layout.header_line - 1,
@@ -140,7 +127,7 @@ class _Rows:
                 delimiter=layout.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=None if is_regular else self._set_aside,
+                invalid_row_handler=self._set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -149,13 +136,10 @@ class _Rows:
             ),
         ) as reader:
             at_once = -(-wishes.batch_rows // _USUAL_BLOCK_ROWS)
-            parsed = (blocks for blocks in iter(lambda: list(islice(reader, at_once)), []))
-            with closing(read_ahead(parsed) if is_regular else parsed) as bunches:
-                for blocks in bunches:
-                    yield self._with_uneven(pyarrow.Table.from_batches(blocks))
+            while blocks := list(islice(reader, at_once)):
+                yield self._with_uneven(pyarrow.Table.from_batches(blocks))
         while self._uneven:
             yield self._with_uneven(pyarrow.Table.from_batches([], reader.schema))
-        self.are_all_read = True
 
     def check_last_is_whole(self) -> None:
         """Refuse a last line that stops short, as an interrupted download's does."""
@@ -180,6 +164,8 @@ class _Rows:
                 values = self._unpadded(pl.Series(cells.dictionary))
                 coded = values.cast(self._wishes.labels[name]) if may_code else values
                 return coded[pl.Series(cells.indices.view(pyarrow.uint32()))]
+            if may_code and name in self._wishes.types:
+                cells = _in_type(cells, self._wishes.types[name])
             return self._unpadded(pl.Series(cells))
 
         beyond = range(len(self._layout.header), table.num_columns)
@@ -233,6 +219,13 @@ def _has_line_ends(cells: Any) -> bool:
     cells = cells.dictionary if cells.type == _LABEL else cells
     text = cells.buffers()[2] if cells.type == pyarrow.string() else None
     return bool(np.frombuffer(text or b"", np.uint8).min(initial=255) <= ord("\r"))
+
+
+def _in_type(cells: Any, dtype: pl.DataType) -> Any:
+    """Where every cell has the plain form, which takes half the time that polars does from text."""
+    with suppress(pyarrow.ArrowInvalid):
+        return cells.cast(pl.Series(dtype=dtype).to_arrow().type)
+    return cells
 
 
 def _strictly(lines: Any, layout: Layout) -> Any:

@@ -18,7 +18,7 @@ from ltvtool.alive.histories import VisitForecast
 from ltvtool.features.rfm import Counting, daily_visits
 from ltvtool.value.age_curve import fit_age_curve, usual_curve
 from ltvtool.value.clock import Clock
-from ltvtool.value.constants import RETURNING_SDS, VISIT_AGE_SDS
+from ltvtool.value.constants import VISIT_AGE_SDS, VISIT_CALENDAR_SDS
 from ltvtool.value.series import CalendarSeries, fit_series
 
 # Both were chosen on nine real logs; docs/p-alive.md has the leave-one-log-out figure.
@@ -42,7 +42,7 @@ class VisitCalendar:
         prior = usual_curve(2 * n_days + 2)
         age = fit_age_curve(days.repeats_by_age, exposure, 1.0, prior, VISIT_AGE_SDS, clock.cycle)
         expected = np.convolve(days.newcomers, age.rates(n_days))[:n_days] * days.is_logged
-        rate = fit_series(days.repeats, expected, 1.0, clock, activity.as_of, RETURNING_SDS)
+        rate = fit_series(days.repeats, expected, 1.0, clock, activity.as_of, VISIT_CALENDAR_SDS)
         return cls(activity.first_day, rate)
 
     def pace(self, as_of: int, counting: Counting, periods: int) -> float:

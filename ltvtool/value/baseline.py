@@ -18,7 +18,7 @@ from ltvtool.value.histories import Coverage, RevenueHistories, Stream
 from ltvtool.value.series import CalendarSeries, Path
 from ltvtool.value.smoothing import Posterior, random_walk
 
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(ge=1e-30, le=1e30)]
 
 _COHORTS_AT_ONCE = 128
 

@@ -69,6 +69,8 @@ class ValueModel:
     def __post_init__(self) -> None:
         if self.weights.shape != (len(constants.WEIGHT_AGE_KNOTS), len(MEMBERS)):
             raise ValueError("its weights do not match its members")
+        if self.weights.min() < 0 or not np.allclose(self.weights.sum(axis=1), 1):
+            raise ValueError("its weights are not shares")
 
     @classmethod
     def fit(

@@ -27,10 +27,7 @@ _SHORTER_HORIZON = 0.6  # Of the oldest users' age, where none has reached the h
 @dataclass(frozen=True)
 class Holdout:
     """`model` learned from `known`, the installs through `last_trained`, and `held` are the mature
-    users who came next. Unless `is_strict`, `known` has revenue from after that day.
-
-    It is itself one rolling origin, and nests no others: its members keep their prior weights.
-    """
+    users who came next. Unless `is_strict`, `known` has revenue from after that day."""
 
     model: LtvModel
     known: FeatureTable
@@ -94,9 +91,7 @@ def _holdout(
     for is_strict in (True, False) if could_be_strict else (False,):
         known = table.cut(day) if is_strict else table.keep_users(install_day <= day)
         with suppress(NotEnoughDataError):
-            return Holdout(
-                train(known, recipe, n_origins=0, events=events), known, held, day, is_strict
-            )
+            return Holdout(train(known, recipe, events=events), known, held, day, is_strict)
     return None
 
 

@@ -13,7 +13,7 @@ PRIOR_SPREAD = 0.9  # Of the log of each standard deviation below.
 # Random walk (over a year), trend (per year), yearly pattern (weeks wide, months wide, and one
 # wave a year), autoregressive term, single weeks.
 RETURNING_SDS = (0.25, 0.22, 0.12, 0.12, 0.07, 0.12, 0.12)
-VISIT_CALENDAR_SDS = (0.25, 0.22, 0.12, 0.12, 0.001, 0.12, 0.12)  # On nine logs a wave gave no gain.
+VISIT_CALENDAR_SDS = (0.25, 0.22, 0.12, 0.12, 0.001, 0.12, 0.12)  # A wave gave nine logs no gain.
 INSTALL_SDS = (0.35, 0.5, 0.12, 0.12, 0.07, 0.2, 0.15)
 FIRST_DAY_SDS = (0.1, 0.04, 0.03, 0.03, 0.02, 0.05, 0.04)
 # Random walk (over a year), single cohorts, veterans.

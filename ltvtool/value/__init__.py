@@ -8,6 +8,7 @@
     model          the streams, weighed by their `track_record`
     outlook        the model applied to some users; `newcomers` for those to come
     forecast       a log's revenue by `periods` and by user; `past_error` and `family` check it
+    valuation      users and, in `next_install`, an install, priced for the other families
 
 Every curve comes from `smoothing`, and every tuned number stands in `constants`.
 """

@@ -157,14 +157,14 @@ def _verdicts(campaigns: Campaigns, nouns: Nouns) -> Iterator[str]:
 def _against_the_past(campaigns: Campaigns, nouns: Nouns) -> Iterator[str]:
     """Where the installs already bought are clearly on one side, and the verdict is not."""
     target, verdict = campaigns.terms.target_roas, pl.col("verdict")
-    for is_odd, side, luck in (
+    for is_odd, side, drawn in (
         ((pl.col("roas_upper") < target) & (verdict != "cut"), "fall short of", "missed"),
         ((pl.col("roas_lower") > target) & (verdict != "scale"), "beat", "chanced on"),
     ):
         if (rows := _largest_first(campaigns.rows.filter(is_odd), "spend")).height:
             yield (
                 f"The {nouns.install}s already bought from {_named(rows, campaigns)} should {side} "
-                f"{shown(target, 'times')}. They may have {luck} big spenders, so the verdict on "
+                f"{shown(target, 'times')}. They may have {drawn} big spenders, so the verdict on "
                 "the next ones also weighs like sources and any earlier results."
             )
 

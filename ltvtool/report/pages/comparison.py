@@ -95,7 +95,7 @@ def _findings(comparison: Comparison, rows: Sequence[Row], nouns: Nouns) -> list
             sentences[0] += f" As one of {n_tried} arms tried, that may still be chance."
     level = (1 - options.confidence) / max(len(others) * n_tried, 1)
     found = [row for row in others if row["result"] in ("higher", "lower")]
-    clear, doubtful = (
+    clear, marginal = (
         ", ".join(
             f"{_label(row['metric'], comparison)} {shown(row['lift'], 'change')}"
             for row in found
@@ -105,8 +105,8 @@ def _findings(comparison: Comparison, rows: Sequence[Row], nouns: Nouns) -> list
     )
     if clear:
         sentences.append(f"Beyond chance, {arm} has {clear}.")
-    if doubtful:
-        sentences.append(f"{arm} shows {doubtful}, but among so many metrics that may be chance.")
+    if marginal:
+        sentences.append(f"{arm} shows {marginal}, but among so many metrics that may be chance.")
     return sentences
 
 

@@ -101,7 +101,7 @@ def _visits(visits: Timeline, days_lived: NDArray[Any]) -> Columns:
     rates = []
     for half_life in RATE_HALF_LIVES:
         kept = 0.5 ** (1 / half_life)
-        # The quarter half-life of imagined absence keeps a first visit from reading as "every day".
+        # A pseudo-count of absence, a quarter half-life, keeps one visit from being "every day".
         possible = (1 - kept ** (days_lived + half_life / 4)) / (1 - kept)
         rates.append(columns[f"visits_decayed_{half_life}d"] / possible)
         columns[f"visit_rate_{half_life}d"] = rates[-1]

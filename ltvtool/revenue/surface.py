@@ -173,7 +173,7 @@ def _dispersion(table: RevenueTable, expected: FloatArray) -> float:
     fitted = fitted * earned.sum(axis=0) / fitted.sum(axis=0).clip(_TINY)
     share = fitted / fitted.sum(axis=1, keepdims=True).clip(_TINY)
     within = share * earned.sum(axis=1, keepdims=True)
-    # One imagined row at the variance between rows keeps it defined where each has one cell.
+    # A pseudo-count of one row, at the variance between rows, keeps it defined with one cell each.
     one_row = 1 / len(earned)
     squares = np.square(earned - within).sum() + one_row * np.square(earned - fitted).sum()
     dispersion = squares / ((within * (1 - share)).sum() + one_row * fitted.sum())

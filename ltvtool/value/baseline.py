@@ -103,6 +103,11 @@ class Rates:
     def position(self, days: IntArray | int) -> IntArray:
         return np.asarray(self.baseline.clock.tick(days) - self.ticks[0])
 
+    def by_tick(self, after: int, by_day: FloatArray) -> FloatArray:
+        """Weights of the days from the one after `after` to the last, spread over these ticks."""
+        ahead = by_day @ self.baseline.clock.shares(after, len(by_day))
+        return np.pad(ahead, (len(self.ticks) - len(ahead), 0))
+
     def observed(self, coverage: Coverage) -> FloatArray:
         return observed_ticks(self.baseline.clock, self.ticks, coverage, self.baseline.stream)
 

@@ -48,12 +48,12 @@ def fit_baseline(
         age: AgeCurve, realised: FloatArray, randomness: float, so_far: Path
     ) -> CalendarSeries:
         # The cap rises with the calendar, or it would hide a week in which amounts were higher.
-        tame = np.minimum(log.amount, cap * (so_far.mean / so_far.level).clip(1)[log.position])
-        tame *= log.total(log.amount) / (log.total(tame) or 1)
+        capped = np.minimum(log.amount, cap * (so_far.mean / so_far.level).clip(1)[log.position])
+        capped *= log.total(log.amount) / (log.total(capped) or 1)
         expected = np.convolve(log.installs * realised, log.listed(age))[:n_ticks] * log.observed
-        dispersion, sds = log.dispersion(tame) * randomness, constants.RETURNING_SDS
+        dispersion, sds = log.dispersion(capped) * randomness, constants.RETURNING_SDS
         return fit_series(
-            log.by_tick(tame), expected, dispersion, clock, as_of, sds, events, is_purchase
+            log.by_tick(capped), expected, dispersion, clock, as_of, sds, events, is_purchase
         )
 
     # One-off weeks come out first, or the cohorts that were young in a sale would seem better.

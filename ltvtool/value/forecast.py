@@ -169,11 +169,11 @@ class Forecaster:
         """Each user's figures; streams by groups by ticks; and cohorts by ticks, net."""
         model, periods = self.model, self.terms.periods
         rates = model.rates(users, periods.last_day)
-        ahead = self.terms.worth @ model.clock.shares(periods.as_of, periods.n_days)
-        worth = np.pad(ahead, (len(rates[0].ticks) - len(ahead), 0))
+        worth = rates[0].by_tick(periods.as_of, self.terms.worth)
+        n_ticks = len(worth) - 1 - int(rates[0].position(periods.as_of))
         frames, first = [], 0
-        existing = np.zeros((len(rates), n_groups, len(ahead)))
-        by_cohort = np.zeros((len(self.cohort_starts), len(ahead)))
+        existing = np.zeros((len(rates), n_groups, n_ticks))
+        by_cohort = np.zeros((len(self.cohort_starts), n_ticks))
         for chunk in users.chunks(constants.USERS_AT_ONCE):
             outlooks = model.outlooks(rates, chunk, periods.as_of)
             gross = np.array([one.through(periods.last_day, worth) for one in outlooks])

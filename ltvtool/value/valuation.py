@@ -59,8 +59,7 @@ class Valuation:
             return np.zeros(0)
         rates = model.rates(users, last_day)
         daily = discount_factors(np.arange(1, n_days + 1), discount_rate)
-        ahead = daily @ model.clock.shares(shard.as_of, n_days)
-        worth = np.pad(ahead, (len(rates[0].ticks) - len(ahead), 0))
+        worth = rates[0].by_tick(shard.as_of, daily)
         return np.concatenate(
             [
                 np.sum([one.through(last_day, worth) for one in outlooks], axis=0)

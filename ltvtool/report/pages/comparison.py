@@ -199,7 +199,7 @@ def _split_table(comparison: Comparison, nouns: Nouns) -> Table:
 
 
 def _warnings(comparison: Comparison, nouns: Nouns) -> list[str]:
-    """What puts every figure in doubt. These open the report."""
+    """What may invalidate every figure. These open the report."""
     warnings, enrolment = [], comparison.enrolment
     if comparison.has_mismatch:
         sizes = ", ".join(map("{} {:,}".format, enrolment.arms, enrolment.sizes))

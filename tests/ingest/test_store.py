@@ -176,6 +176,38 @@ class TestDeliveries:
         read(tmp_path / "store").assert_same_as(read(tmp_path / "kept"))
 
 
+class TestSmallFiles:
+    """Each is judged beside the others, as when they are read together."""
+
+    def test_a_quiet_day_of_equal_lines_is_not_taken_for_totals(self, write, read, tmp_path):
+        header = "order_id,customer_id,date,sku,total"
+        baskets = (f"{n},c{n},2024-01-01,{sku}" for n in range(1, 9) for sku in ("a,10", "b,25"))
+        write("|".join([header, *baskets]), "in/1.csv")
+        update_store(tmp_path / "in", tmp_path / "store")
+        write(f"{header}|9,c1,2024-01-02,a,10|9,c1,2024-01-02,c,10", "in/2.csv")
+        update_store(tmp_path / "in", tmp_path / "store")
+        revenue = read(tmp_path / "store", as_of="2024-01-02").per_user("revenue")
+        assert revenue["c1"] == 10 + 25 + 10 + 10
+
+    @pytest.mark.parametrize("first_night", [13, 33])
+    def test_other_days_tell_the_order_of_day_and_month(self, first_night, write, read, tmp_path):
+        for night in range(1, 34):
+            day = date(2024, 1, 1) + timedelta(night - 1)
+            write(f"user_id,date,revenue|u{night},{day:%d/%m/%Y},1", f"in/{day}.csv")
+            if night == first_night or night >= max(first_night, 32):
+                update_store(tmp_path / "in", tmp_path / "store")
+        assert read(tmp_path / "store").activity.as_of_date == date(2024, 2, 2)
+
+    def test_an_old_file_in_another_encoding_does_not_stop_an_update(self, write, read, tmp_path):
+        rows = "user_id,date,city\n" + "a,2024-01-01,Bonn\n" * 2_000 + "b,2024-01-01,Köln\n"
+        write("user_id,date,city|c,2024-01-02,Köln", "in/2.csv")
+        (tmp_path / "in" / "1.csv").write_text(rows, "cp1252")
+        update_store(tmp_path / "in" / "1.csv", tmp_path / "store", encoding="cp1252")
+        update_store(tmp_path / "in", tmp_path / "store", encoding="utf-8")
+        users = read(tmp_path / "store", as_of="2024-01-02").users
+        assert users["attribute:city"].to_list() == ["Bonn", "Köln", "Köln"]
+
+
 def test_only_new_and_changed_files_are_read(store, logs, log, read):
     assert outcomes(logs, store) == {"unchanged": 3}
     log.head(700).write_csv(logs / "day0.csv")

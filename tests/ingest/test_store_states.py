@@ -29,6 +29,7 @@ def small_parts(monkeypatch):
     for module in ("staging", "layout"):
         monkeypatch.setattr(f"ltvtool.ingest.store.{module}.PART_ROWS", 400)
     monkeypatch.setattr("ltvtool.ingest.store.outline._ROWS_AT_ONCE", 900)
+    monkeypatch.setattr("ltvtool.ingest.store.outline._FIRSTS_AT_ONCE", 400)
     monkeypatch.setattr("ltvtool.ingest.store.outline._MOST_SMALL_LISTS", 3)
     monkeypatch.setattr("ltvtool.ingest.store.update._LEAST_ROWS_TO_REVIEW", 0)
 

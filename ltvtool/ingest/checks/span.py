@@ -1,5 +1,6 @@
 """The days that a log really covers: not stray dates, and not a last day cut short."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -41,8 +42,7 @@ class Span:
 def find_span(rows_by_slot: Mapping[int, int], options: ReadOptions) -> Span:
     slots = np.fromiter(rows_by_slot, dtype=np.int64)
     weights = np.fromiter(rows_by_slot.values(), dtype=np.int64)
-    days, position = np.unique(slots // SLOTS_PER_DAY, return_inverse=True)
-    counts = np.bincount(position, weights).astype(np.int64)
+    days, counts = _summed(slots // SLOTS_PER_DAY, weights)
     first, data_end = _sound_days(days, counts)
     check_fresh("The log ends on", data_end, options.max_staleness)
     notes, unsound = [], []
@@ -71,6 +71,21 @@ def find_span(rows_by_slot: Mapping[int, int], options: ReadOptions) -> Span:
     outside = int(counts[(days < first) | (days > last)].sum())
     later = int(counts[(days > last) & (days <= last_sound)].sum())
     return Span(first, last, data_end, outside, later, tuple(unsound), tuple(notes))
+
+
+def coarsened(slots: IntArray, rows: IntArray) -> Counter[int]:
+    """Rows by slot, with the same span. Only the log's last days keep their times."""
+    days = slots // SLOTS_PER_DAY
+    data_end = _sound_days(*_summed(days, rows))[1]
+    kept, sums = _summed(
+        np.where(days < data_end - _LOOK_BACK_DAYS, days * SLOTS_PER_DAY, slots), rows
+    )
+    return Counter(dict(zip(kept.tolist(), sums.tolist(), strict=True)))
+
+
+def _summed(keys: IntArray, weights: IntArray) -> tuple[IntArray, IntArray]:
+    distinct, position = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(position, weights).astype(np.int64)
 
 
 def _strays(days: IntArray) -> tuple[str, int, int]:

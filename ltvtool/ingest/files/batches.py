@@ -1,14 +1,19 @@
 """Files with the same columns as one stream of batches, each row knowing its place."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import nullcontext, suppress
 from functools import cached_property
-from itertools import groupby
+from heapq import nlargest
+from itertools import accumulate, chain, groupby
+from os.path import commonprefix
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 from polars.selectors import by_name
 
 from ltvtool.columnwise import chained, contiguous, named, with_series
+from ltvtool.errors import InputError
 from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Wishes
 from ltvtool.ingest.files.formats import File, open_file, reading
 from ltvtool.ingest.files.sources import Source
@@ -18,6 +23,7 @@ from ltvtool.threads import read_ahead
 FILE = "\0file"
 LINE = "\0line"
 
+Rows = TypeVar("Rows", bound=Sized)
 Slice = tuple[int, int | None]  # An offset, and a number of rows or all the rest.
 
 _BATCH_ROWS = 250_000
@@ -27,16 +33,27 @@ _FEW_VALUES = 250  # In the sample. A Categorical keeps every value until the ta
 _SMALL_BYTES = 1 << 20  # Up to here, streaming costs more than it saves.
 _MAX_FETCHED_AT_ONCE = 200
 _MAX_FETCHED_BYTES = 2 << 30
+_MOST_PEERS = 31  # A month of daily files shows the order of day and month.
+_MOST_PEER_BYTES = 64 << 20
 
 
 class RawTable:
-    def __init__(self, files: Sequence[File], options: ReadOptions) -> None:
+    """`peers` are other files of the log, which are not to be read now.
+
+    A small file says little about what its columns mean, so those like it are looked at too.
+    """
+
+    def __init__(
+        self, files: Sequence[File], options: ReadOptions, peers: Sequence[Source] = ()
+    ) -> None:
         self.files = list(files)
         self.options = options
         self.schema = files[0].schema
         self.separator = files[0].layout.separator if files[0].layout else None
         others = f" (and {len(files) - 1:,} more like it)" if len(files) > 1 else ""
         self.name = files[0].source.name + others
+        self._peers = peers
+        self._opened: dict[str, File | None] = {}
 
     @cached_property
     def sample(self) -> pl.DataFrame:
@@ -45,10 +62,12 @@ class RawTable:
 
     def head(self, columns: Sequence[str], n_rows: int) -> pl.DataFrame:
         """The first rows to judge the columns by: a header that comes again is blank in them."""
-        return _without_headers(pl.concat(self.batches(columns, (0, n_rows))), columns)
+        batches = self.batches(columns, (0, n_rows), with_peers=True)
+        return _without_headers(pl.concat(batches), columns)
 
-    def column(self, name: str) -> Iterator[pl.Series]:
-        return (_without_headers(batch, [name])[name] for batch in self.batches([name]))
+    def column(self, name: str, with_peers: bool = True) -> Iterator[pl.Series]:
+        batches = self.batches([name], with_peers=with_peers)
+        return (_without_headers(batch, [name])[name] for batch in batches)
 
     def batches(
         self,
@@ -56,11 +75,14 @@ class RawTable:
         part: Slice = (0, None),
         labels: Collection[str] = (),
         types: Mapping[str, pl.DataType] | None = None,
+        *,
+        with_peers: bool = False,
+        apart: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """The columns, with FILE, LINE and any OVERFLOW. The first batch may be empty.
 
         Where it is cheaper, `labels`, which have few values, come as Categorical, and text in
-        the `types` that it seems to have.
+        the `types` that it seems to have. With `apart`, each batch is of one file.
         """
         names = list(dict.fromkeys(columns))
         coded = {
@@ -75,7 +97,11 @@ class RawTable:
             part[1] != _SAMPLE_ROWS and sum(it.source.size for it in self.files) > _SMALL_BYTES
         )
         wishes = Wishes(batch_rows, coded, types or {})
-        alike = groupby(self._batches(names, part, wishes), lambda rows: rows.dtypes)
+        files = chain(self.files, self._files_like_it() if with_peers else ())
+        alike = groupby(
+            self._batches(files, names, part, wishes),
+            lambda rows: (rows.dtypes, apart and rows[FILE].first()),
+        )
         bunches = (
             contiguous(chained(it))
             for _, own in alike
@@ -83,13 +109,24 @@ class RawTable:
         )
         return read_ahead(bunches) if is_large else bunches
 
-    def _batches(self, names: list[str], part: Slice, wishes: Wishes) -> Iterator[pl.DataFrame]:
+    def _files_like_it(self) -> Iterator[File]:
+        for source in nearest(self.files[0].source, self._peers):
+            if source.name not in self._opened:
+                self._opened[source.name] = None
+                with suppress(InputError):  # It was read under another --encoding, say.
+                    self._opened[source.name] = open_file(source, self.options)
+            if (file := self._opened[source.name]) and _kind(file) == _kind(self.files[0]):
+                yield file
+
+    def _batches(
+        self, files: Iterable[File], names: list[str], part: Slice, wishes: Wishes
+    ) -> Iterator[pl.DataFrame]:
         """A slice with an offset is of one file."""
         (skip, left), is_empty = part, True
-        for index, file in enumerate(self.files):
+        for index, file in enumerate(files):
             own = [name for name in names if name not in file.partition]
-            line = skip
-            with reading(file.source.name):
+            line, is_peer = skip, index >= len(self.files)
+            with suppress(InputError) if is_peer else nullcontext(), reading(file.source.name):
                 for rows in _read(file, own, (skip, left), wishes):
                     yield _placed(rows[:left], names, file, index, line)
                     line, is_empty = line + rows.height, False
@@ -97,6 +134,18 @@ class RawTable:
                         return
         if is_empty:
             yield _placed(self.schema.to_frame(), names, self.files[0], 0, 0)
+
+
+def nearest(source: Source, peers: Iterable[Source]) -> list[Source]:
+    """As many as are worth a look: those named most like it, and of those the newest."""
+
+    def closeness(peer: Source) -> tuple[int, float, str]:
+        shared = commonprefix([source.name, peer.name])  # noqa: RUF071
+        return len(shared), peer.modified, peer.name
+
+    ranked = nlargest(_MOST_PEERS, peers, closeness)
+    sizes = accumulate(peer.size for peer in ranked)
+    return [peer for peer, size in zip(ranked, sizes, strict=True) if size <= _MOST_PEER_BYTES]
 
 
 def _without_headers(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
@@ -141,13 +190,13 @@ def _placed(
     return pl.DataFrame({name: columns[name] for name in kept})
 
 
-def bunched(batches: Iterable[pl.DataFrame], least_rows: int) -> Iterator[list[pl.DataFrame]]:
+def bunched(batches: Iterable[Rows], least_rows: int) -> Iterator[list[Rows]]:
     """Consecutive batches, in bunches of at least so many rows, but for the last."""
-    held: list[pl.DataFrame] = []
+    held: list[Rows] = []
     n_rows = 0
     for batch in batches:
         held.append(batch)
-        n_rows += batch.height
+        n_rows += len(batch)
         if n_rows >= least_rows:
             yield held
             held, n_rows = [], 0
@@ -155,16 +204,22 @@ def bunched(batches: Iterable[pl.DataFrame], least_rows: int) -> Iterator[list[p
         yield held
 
 
-def open_tables(sources: Iterable[Source], options: ReadOptions) -> Iterator[RawTable]:
+def open_tables(
+    sources: Iterable[Source], options: ReadOptions, peers: Sequence[Source] = ()
+) -> Iterator[RawTable]:
     """Group the files by their columns. Remote files are fetched a few at a time."""
     groups: dict[object, list[File]] = {}
     fetched: list[int] = []
     for source in sources:
         file = open_file(source, options)
-        key = (tuple(file.schema.items()), file.layout and file.layout.separator)
-        groups.setdefault(key, []).append(file)
+        groups.setdefault(_kind(file), []).append(file)
         fetched += [source.size] if source.fetch else []
         if len(fetched) >= _MAX_FETCHED_AT_ONCE or sum(fetched) > _MAX_FETCHED_BYTES:
-            yield from (RawTable(files, options) for files in groups.values())
+            yield from (RawTable(files, options, peers) for files in groups.values())
+            peers = [*peers, *(file.source for files in groups.values() for file in files)]
             groups, fetched = {}, []
-    yield from (RawTable(files, options) for files in groups.values())
+    yield from (RawTable(files, options, peers) for files in groups.values())
+
+
+def _kind(file: File) -> object:
+    return tuple(file.schema.items()), file.layout and file.layout.separator

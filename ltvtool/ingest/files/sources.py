@@ -2,12 +2,13 @@
 
 import glob
 import os
+import stat
 import sys
 import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -40,9 +41,14 @@ class Source:
     frame: Frame | None = None
     is_pipe: bool = False
     modified: float = field(default_factory=time.time)  # Seconds since 1970.
+    entry: int = 0  # In a store that is taking it in.
 
     def content(self) -> Content:
         return self.fetch() if self.fetch else Path(self.name)
+
+    @cached_property
+    def identity(self) -> str:
+        return identity(self.name)
 
     @property
     def partition(self) -> dict[str, str | None]:
@@ -58,7 +64,7 @@ class Source:
 def as_list(given: Inputs) -> list[Input]:
     items = [given] if isinstance(given, str | os.PathLike | Frame | ArrowFrame) else given
     return [
-        it if isinstance(it, Frame) or not isinstance(it, ArrowFrame) else from_arrow(it)
+        it if isinstance(it, str | Frame) or not isinstance(it, ArrowFrame) else from_arrow(it)
         for it in items
     ]
 
@@ -76,7 +82,7 @@ def find_sources(given: Inputs, passed_over: list[str] | None = None) -> list[So
             )
         else:
             for source in _expand(os.fspath(item), [] if passed_over is None else passed_over):
-                found.setdefault(identity(source.name), source)
+                found.setdefault(source.identity, source)
     if not found:
         raise UsageError("No input was given.", hint="Name a file, a folder or a glob.")
     return list(found.values())
@@ -122,8 +128,8 @@ def _files(path: Path, is_named: bool, passed_over: list[str]) -> Iterator[Path]
     """A file that is named is read whatever it is called, and a glob may also pick text files."""
     if path.is_dir():
         walk = sorted(os.walk(path, followlinks=True))
-        inside = (Path(folder, name) for folder, _, names in walk for name in sorted(names))
-        found = [(file, str(file.relative_to(path))) for file in inside]
+        folders = ((Path(it), os.path.relpath(it, path), sorted(names)) for it, _, names in walk)
+        found = [(at / name, f"{below}/{name}") for at, below, names in folders for name in names]
     elif is_named or (path.suffix in {".txt", ".log"} and not _is_stored(path)):
         yield path
         return
@@ -139,14 +145,17 @@ def _files(path: Path, is_named: bool, passed_over: list[str]) -> Iterator[Path]
 
 
 def _local(path: Path) -> Iterator[Source]:
-    if not path.exists():
-        raise InputError(f"{path} is a link to a file that does not exist.")
-    stat = path.stat()
+    try:
+        info = path.stat()
+    except OSError as error:
+        if path.is_symlink():
+            raise InputError(f"{path} is a link to a file that does not exist.") from None
+        raise InputError(f"{path} cannot be opened: {error.strerror}.") from None
     source = Source(
-        str(path), stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}", modified=stat.st_mtime
+        str(path), info.st_size, f"{info.st_size}:{info.st_mtime_ns}", modified=info.st_mtime
     )
-    if not path.is_file():
-        yield _pipe(str(path), (path, stat.st_ino), partial(_open_bytes, path))
+    if not stat.S_ISREG(info.st_mode):
+        yield _pipe(str(path), (path, info.st_ino), partial(_open_bytes, path))
     elif path.suffix.lower() == ".zip":
         yield from zip_members(source, partial(_open_bytes, path.absolute()))
     else:
@@ -159,7 +168,8 @@ def _open_bytes(path: Path) -> IO[bytes]:
 
 def _is_stored(path: Path) -> bool:
     """A store may lie inside the folder that feeds it."""
-    return path.name == STORE_MANIFEST or path.match(f"parts/{STORE_PART}")
+    is_part = path.parts[-2:-1] == ("parts",) and path.match(STORE_PART)
+    return is_part or path.name == STORE_MANIFEST
 
 
 _pipes: dict[object, IO[bytes]] = {}

@@ -10,7 +10,7 @@ import polars as pl
 
 from ltvtool.ingest.cells.enums import values_of
 from ltvtool.ingest.files.batches import FILE
-from ltvtool.ingest.files.sources import Source, identity
+from ltvtool.ingest.files.sources import Source
 from ltvtool.ingest.overlap.deliveries import DAY, HOUR, MINUTE, Delivery
 from ltvtool.ingest.overlap.marks import SECOND, Array, Marks, marks_of, order_columns
 from ltvtool.ingest.rows.spellings import event_of_file
@@ -23,6 +23,7 @@ FILE_EVENT, _MONEY = "=event", "=money"
 class Placed:
     """Typed rows of one file, with LINE and SECOND."""
 
+    source: Source
     delivery: Delivery  # As far as these rows show it.
     rows: pl.DataFrame
 
@@ -37,13 +38,13 @@ def by_file(
     for count, file in batch[FILE].rle().struct.unnest().iter_rows():
         rows = batch.slice(start, count).drop(FILE)
         start += count
-        yield Placed(described(rows, sources[file], names_events, drafts), rows)
+        yield Placed(sources[file], described(rows, sources[file], names_events, drafts), rows)
 
 
 def described(
     rows: pl.DataFrame, source: Source, names_events: bool, drafts: str | None
 ) -> Delivery:
-    path, seconds = identity(source.name), rows[SECOND].to_numpy()
+    path, seconds = source.identity, rows[SECOND].to_numpy()
     money = [name for name in ("revenue", "ad_revenue") if name in rows.columns]
     # A partition such as `platform=ios` describes the rows; `run=7` or a date, only the export.
     labels = {key: it for key, it in source.partition.items() if it and not re.search(r"\d", it)}

@@ -1,6 +1,6 @@
 """A log as a stream of typed rows, whole or in pieces that separate machines can read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -10,7 +10,7 @@ import polars as pl
 from ltvtool.activity import Needs
 from ltvtool.columnwise import without
 from ltvtool.ingest.audit import PASSED_OVER, Audit
-from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, open_tables
+from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, nearest, open_tables
 from ltvtool.ingest.files.formats import open_file, reading
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources, identity
 from ltvtool.ingest.overlap.deliveries import joined
@@ -24,6 +24,8 @@ from ltvtool.ingest.rows.spellings import are_split_by_event
 from ltvtool.ingest.rows.typed import RowReader
 from ltvtool.options.reading import ReadOptions
 from ltvtool.progress import track
+
+AuditOf = Callable[[Source], Audit]
 
 _USUAL_LINE_BYTES = 50
 _ROWS_PER_BYTE = 0.2  # At most, in a well-compressed file.
@@ -54,6 +56,7 @@ class Log:
     survey: Survey | None = None  # What a pass in this process gathers to find them.
     overview: Overview | None = None
     passed_over: tuple[str, ...] = ()  # Files beside the sources that may hold data too.
+    peers: tuple[Source, ...] = ()  # Its other files, where only some are read: see RawTable.
 
     @property
     def most_rows(self) -> int:
@@ -86,12 +89,11 @@ class Log:
     def pieces(self, rows: int) -> Iterator[Self]:
         """Small files in bunches and large ones in slices, each of at most about so many rows."""
         bunch: list[Source] = []
-        for source in self.sources:
-            if source.fetch is None:
-                source = replace(source, name=str(Path(source.name).absolute()))
+        peers = list(map(_absolute, self.peers))
+        for source in map(_absolute, self.sources):
             if (sum(it.size for it in bunch) + source.size) * _ROWS_PER_BYTE > rows and bunch:
-                yield self._piece(bunch)
-                bunch = []
+                yield self._piece(bunch, peers)
+                bunch, peers = [], nearest(source, [*peers, *bunch])
             if source.size * _ROWS_PER_BYTE <= rows or source.fetch:
                 bunch.append(source)
                 continue
@@ -105,24 +107,28 @@ class Log:
             offsets = range(0, max(n_rows, 1), rows)
             for offset in offsets:
                 length = None if offset == offsets[-1] else rows
-                yield self._piece([source], (offset, length))
+                yield self._piece([source], (), (offset, length))
         if bunch:
-            yield self._piece(bunch)
+            yield self._piece(bunch, peers)
 
-    def placed(self, audit: Audit) -> Iterator[Placed]:
+    def placed(self, audit_of: AuditOf) -> Iterator[Placed]:
         """Every row, whether or not another file repeats it, a stretch of one file at a time."""
-        for _, stretches in self._typed(audit, placed=True):
+        for _, stretches in self._typed(audit_of, placed=True):
             yield from stretches
 
-    def _piece(self, sources: Sequence[Source], part: Slice = (0, None)) -> Self:
+    def _piece(
+        self, sources: Sequence[Source], peers: Sequence[Source], part: Slice = (0, None)
+    ) -> Self:
         own = self.overlaps
         if own:
-            own = {path: own[path] for it in sources if (path := identity(it.name)) in own}
-        return replace(self, sources=tuple(sources), part=part, overlaps=own, survey=None)
+            own = {path: own[path] for it in sources if (path := it.identity) in own}
+        return replace(
+            self, sources=tuple(sources), peers=tuple(peers), part=part, overlaps=own, survey=None
+        )
 
     def _batches(self, audit: Audit) -> Iterator[pl.DataFrame]:
         audit.columns |= {(PASSED_OVER, name) for name in self.passed_over}
-        for batch, stretches in self._typed(audit, placed=self.overlaps != {}):
+        for batch, stretches in self._typed(lambda _: audit, placed=self.overlaps != {}):
             if self.overlaps is None:
                 for stretch in stretches:
                     audit.deliveries.append(stretch.delivery)
@@ -147,42 +153,51 @@ class Log:
         unseen = {path for path, rows in wanted.items() if marks.rows(path) != rows}
         for path in unseen:
             marks.stretches[path].clear()
-        sources = tuple(source for source in self.sources if identity(source.name) in unseen)
-        again = replace(
-            self, sources=sources, needs=replace(self.needs, attributes=False, numerics=False)
-        )
-        for stretch in again.placed(Audit()):
+        sources = tuple(source for source in self.sources if source.identity in unseen)
+        peers = tuple(source for source in self.sources if source.identity not in unseen)
+        needs, unused = replace(self.needs, attributes=False, numerics=False), Audit()
+        again = replace(self, sources=sources, peers=peers, needs=needs)
+        for stretch in again.placed(lambda _: unused):
             marks.add(stretch.delivery.path, marks_of(stretch.rows, stretch.delivery))
         losses = find_losses(
             deliveries, others, [marks.stretches.pop(it.path, []) for it in deliveries]
         )
         return {deliveries[at].path: lost for at, lost in losses.items()}
 
-    def _typed(self, audit: Audit, placed: bool) -> Iterator[tuple[pl.DataFrame, Iterator[Placed]]]:
+    def _typed(
+        self, audit_of: AuditOf, placed: bool
+    ) -> Iterator[tuple[pl.DataFrame, Iterator[Placed]]]:
         """Each batch, and, if asked for and taken, its stretches."""
-        for table in self._tables(audit):
-            if table.schema:
-                plan = plan_columns(table, table.options, self.needs, self.as_text)
-                sources = [file.source for file in table.files]
-                drafts = plan.preset.drafts if plan.preset else None
-                for batch in RowReader(table, plan, audit, self.named_by_file).batches(
-                    self.part, placed
-                ):
-                    if self.guests:
-                        ids = pl.col("user_id").cast(pl.String)
-                        batch = batch.with_columns(ids.replace(dict(self.guests)))
-                    yield batch, by_file(batch, sources, "event" in plan.roles, drafts)
-            else:
-                audit.columns |= {("empty file", file.source.name) for file in table.files}
+        for table in self._tables(audit_of):
+            sources = [file.source for file in table.files]
+            if not table.schema:
+                for source in sources:
+                    audit_of(source).columns.add(("empty file", source.name))
+                continue
+            plan = plan_columns(table, table.options, self.needs, self.as_text)
+            drafts = plan.preset.drafts if plan.preset else None
+            reader = RowReader(table, plan, list(map(audit_of, sources)), self.named_by_file)
+            for batch in reader.batches(self.part, placed):
+                if self.guests:
+                    ids = pl.col("user_id").cast(pl.String)
+                    batch = batch.with_columns(ids.replace(dict(self.guests)))
+                yield batch, by_file(batch, sources, "event" in plan.roles, drafts)
 
-    def _tables(self, audit: Audit) -> Iterator[RawTable]:
+    def _tables(self, audit_of: AuditOf) -> Iterator[RawTable]:
         """Each under its own options, which `--for-file` may set."""
         groups: dict[tuple[str, ...], list[Source]] = {}
         for source in self.sources:
-            groups.setdefault(self.options.of_file(source.name), []).append(source)
+            items = self.options.of_file(source.name)
+            groups.setdefault(items, []).append(source)
+            audit_of(source).columns |= {("for_file", item) for item in items}
         for items, sources in groups.items():
-            audit.columns |= {("for_file", item) for item in items}
-            yield from open_tables(sources, self.options.with_items(items))
+            peers = [it for it in self.peers if self.options.of_file(it.name) == items]
+            yield from open_tables(sources, self.options.with_items(items), peers)
+
+
+def _absolute(source: Source) -> Source:
+    """For a worker, whose folder is another."""
+    return source if source.fetch else replace(source, name=str(Path(source.name).absolute()))
 
 
 def log_of(events: Inputs, needs: Needs, options: ReadOptions) -> Log:
@@ -200,6 +215,6 @@ def event_sources(events: Inputs, options: ReadOptions) -> tuple[list[Source], t
     sources = find_sources(events, passed_over)
     users = identity(str(options.users)) if isinstance(options.users, str | Path) else None
     if len(sources) > 1 and users:
-        sources = [source for source in sources if identity(source.name) != users]
-    read = {users, *(identity(source.name) for source in sources if passed_over)}
+        sources = [source for source in sources if source.identity != users]
+    read = {users, *(source.identity for source in sources if passed_over)}
     return sources, tuple(name for name in passed_over if identity(name) not in read)

@@ -90,7 +90,7 @@ class Sample:
 def first_values(table: RawTable, column: str) -> pl.Series:
     """Some of a column's values, however far into the file the first one is."""
     cells = pl.Series(dtype=pl.String)
-    for batch in chain([table.sample[column]], table.column(column)):
+    for batch in chain([table.sample[column]], table.column(column, with_peers=False)):
         found = batch.drop_nulls().cast(pl.String).unique(maintain_order=True).head(_MOST_ROWS)
         cells = found if len(found) else cells
         if len(looks_numeric(found)):

@@ -117,4 +117,6 @@ def event_of_file(name: str) -> str | None:
 
 
 def are_split_by_event(file_names: Iterable[str]) -> bool:
-    return len(set(map(event_of_file, file_names))) > 1
+    # Years of daily files differ only in their digits, which say nothing of events.
+    names = {re.sub("[0-9]", "0", name) for name in file_names}
+    return len(set(map(event_of_file, names))) > 1

@@ -7,7 +7,7 @@ Typed rows have `user_id`, `day` and `active`, and where the file allows: `event
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
 from pathlib import PurePath
 
@@ -42,12 +42,17 @@ MAX_EVENT_TYPES = 5_000
 
 
 class RowReader:
-    """Types the batches of one table, and records in an Audit each row that it leaves out."""
+    """Types the batches of one table, and records in an Audit each row that it leaves out.
 
-    def __init__(self, table: RawTable, plan: Plan, audit: Audit, named_by_file: bool) -> None:
+    `audits` has one for each of the table's files. They may all be the same one.
+    """
+
+    def __init__(
+        self, table: RawTable, plan: Plan, audits: Sequence[Audit], named_by_file: bool
+    ) -> None:
         self._table = table
         self._plan = plan
-        self._audit = audit
+        self._audits, self._audit = audits, audits[0]
         self._options = table.options
         self._cells = Cells(table, bool(plan.preset and plan.preset.times_are_utc))
         self._kinds = _event_kinds(plan, table.options)
@@ -57,25 +62,27 @@ class RowReader:
         self._of_payments = pl.Series([says(name, "patterns", "payments_file") for name in names])
         is_named = squeezed(plan.roles.get("event", "type")) != "type"
         self._worth = WorthReader(self._cells, plan, table.options)
-        self._verdicts = Verdicts(
-            self._cells, plan, table.options, audit, [] if is_named else self._files
-        )
-        audit.columns |= {*plan.roles.items(), *plan.money.parts()}
-        audit.columns |= {("where", test.text) for test in plan.tests}
-        audit.columns |= {("remark", text) for text in plan.remarks(table.options)}
+        self._verdicts = Verdicts(self._cells, plan, table.options, [] if is_named else self._files)
+        columns = {*plan.roles.items(), *plan.money.parts()}
+        columns |= {("where", test.text) for test in plan.tests}
+        columns |= {("remark", text) for text in plan.remarks(table.options)}
         for part in ("attributes", "numerics", "dates", PERSONAL):
-            audit.columns |= {(part, name) for name in getattr(plan, part)}
-        audit.columns |= {("unused", name) for name in set(table.schema) - set(plan.columns())}
-        if plan.preset:
-            audit.columns.add(("preset", plan.preset.title))
-            audit.session_events.update(plan.preset.events.get("session", []))
+            columns |= {(part, name) for name in getattr(plan, part)}
+        columns |= {("unused", name) for name in set(table.schema) - set(plan.columns())}
+        for audit in audits:
+            audit.columns |= columns
+            if plan.preset:
+                audit.columns.add(("preset", plan.preset.title))
+                audit.session_events.update(plan.preset.events.get("session", []))
 
     def batches(self, part: Slice, placed: bool = False) -> Iterator[pl.DataFrame]:
         """`placed` rows also have FILE, LINE and SECOND, by which other files' are compared."""
-        plan = self._plan
+        plan, types = self._plan, self._plain_types()
         coded = {*plan.attributes.values(), *filter(None, [plan.roles.get("event")])}
         coded -= {column for role, column in plan.roles.items() if role != "event"}
-        for raw in self._table.batches(plan.columns(), part, coded, self._plain_types()):
+        apart = any(audit is not self._audit for audit in self._audits)
+        for raw in self._table.batches(plan.columns(), part, coded, types, apart=apart):
+            self._audit = self._audits[raw[FILE][0] if raw.height else 0]
             batch = self._wanted(raw) if raw.height else raw
             if batch.height and (rows := self._typed(batch, placed)).height:
                 yield rows
@@ -176,7 +183,7 @@ class RowReader:
             is_sound = ~self._note_faults(batch, typed, faults)
             batch, typed = batch.filter(is_sound), typed.filter(is_sound)
         self._note_unpriced_purchases(typed)
-        typed = self._verdicts.settle(batch, typed)
+        typed = self._verdicts.settle(batch, typed, self._audit)
         typed = with_keys(batch, typed, self._plan, self._cells)
         if (is_refund := self._is_kind(typed, "refund")) is not None:
             typed = self._with_unpriced(typed, is_refund)

@@ -11,7 +11,7 @@ from ltvtool.activity import Needs
 from ltvtool.errors import InputError, UsageError
 from ltvtool.ingest.audit import Audit
 from ltvtool.ingest.checks import whole_log as checks
-from ltvtool.ingest.files.sources import Source, find_sources, identity
+from ltvtool.ingest.files.sources import Source, find_sources
 from ltvtool.ingest.overlap.deliveries import DAY, joined
 from ltvtool.ingest.overlap.survey import FILE_EVENT
 from ltvtool.ingest.reader import engine_for
@@ -34,6 +34,7 @@ from ltvtool.ingest.store.staging import PART_ROWS, Staged, fingerprint, stage
 from ltvtool.ingest.store.users import USER, stored_users
 from ltvtool.options.store import StoreOptions
 from ltvtool.progress import track
+from ltvtool.threads import available_threads, in_threads
 from ltvtool.wording import counted
 
 NEW, CHANGED, UNCHANGED, COPY = "new", "changed", "unchanged", "copy"
@@ -71,7 +72,8 @@ class Intake:
         manifest, contents = self.manifest, self._contents
         manifest.updates += 1
         self._mask_paths(sources)
-        paths = [self._recognise(it) for it in track(sources, "Looking at files", len(sources))]
+        digests = self._fingerprints(sources)
+        paths = [self._recognise(source, digests.get(source.name)) for source in sources]
         fresh = set(self._to_read)
         pruned = manifest.entries.keys() - self._sources.keys() if self._given.prune else set()
         self._mend(pruned)
@@ -95,21 +97,32 @@ class Intake:
     def _mask_paths(self, sources: Sequence[Source]) -> None:
         manifest = self.manifest
         delivered = [it.delivery.path for it in manifest.entries.values() if it.delivery]
-        named = (path for it in sources for path in (it.name, identity(it.name)))
+        named = (path for it in sources for path in (it.name, it.identity))
         self._masked = PathMask.of(chain(manifest.paths, delivered, named), manifest.forgotten)
         if self._masked.stand_ins:
             manifest.paths = {self._masked(path): seen for path, seen in manifest.paths.items()}
             for entry in manifest.entries.values():
                 entry.delivery = entry.delivery and self._masked.of_delivery(entry.delivery)
 
-    def _recognise(self, source: Source) -> str:
-        """Note what became of the file, and give its path. Names only spare reading it."""
-        manifest, path = self.manifest, self._masked(identity(source.name))
-        seen = None if source.is_pipe else manifest.paths.get(path)
-        if seen and seen.version == source.version:
+    def _seen(self, source: Source) -> Seen | None:
+        return None if source.is_pipe else self.manifest.paths.get(self._masked(source.identity))
+
+    def _fingerprints(self, sources: Sequence[Source]) -> dict[str, str]:
+        """By name, of the files that may have changed. Names only spare reading the others."""
+        changed = [
+            it for it in sources if not (seen := self._seen(it)) or seen.version != it.version
+        ]
+        found = in_threads(fingerprint, changed, available_threads())
+        names = (source.name for source in changed)
+        return dict(zip(names, track(found, "Looking at files", len(changed)), strict=True))
+
+    def _recognise(self, source: Source, digest: str | None) -> str:
+        """Note what became of the file, and give its path."""
+        manifest, path, seen = self.manifest, self._masked(source.identity), self._seen(source)
+        if digest is None:
+            assert seen is not None
             number, outcome = seen.entry, UNCHANGED
         else:
-            digest = fingerprint(source)
             path = f"{source.name} {digest}" if source.is_pipe else path
             if seen and manifest.entries[seen.entry].sha256 == digest:
                 number, outcome = seen.entry, UNCHANGED
@@ -130,7 +143,7 @@ class Intake:
         entry = self.manifest.entries[twin]
         first = entry.delivery
         name = first.path if first else self._sources.get(twin, source).name
-        here, there = (Source(self._masked(it)) for it in (identity(source.name), name))
+        here, there = (Source(self._masked(it)) for it in (source.identity, name))
         is_same_place = here.partition == there.partition
         is_news = first is not None and entry.rows < first.rows and source.modified > first.modified
         return is_same_place and not are_split_by_event([name, source.name]) and not is_news
@@ -210,28 +223,24 @@ class Intake:
         return source is not None
 
     def _read(self, is_split: bool) -> None:
+        if not self._to_read:
+            return
         manifest = self.manifest
+        sources = tuple(replace(it, entry=number) for number, it in self._to_read.items())
+        peers = tuple(it for number, it in self._sources.items() if number not in self._to_read)
         as_text = frozenset(self._audits.whole.played("attributes"))
-        common = Log("", (), self.options, self._needs, is_split, as_text)
-        logs = {number: self._log(common, number) for number in self._to_read}
-        results: dict[int, Staged] = {}
-        while logs:
-            results |= self._staged(logs)
-            # A column that is text in one file is text in all, and a guest known in one, in all.
-            seen = Audit()
-            for staged in results.values():
-                seen.add(staged.audit)
-            if (revised := common.revised(seen)) is None:
-                break
-            common = revised
-            logs = {
-                number: self._log(common, number)
-                for number, it in results.items()
-                if common.guests or it.audit.played("numerics") & common.as_text
-            }
-        for number, staged in results.items():
+        log: Log | None = Log(
+            "", sources, self.options, self._needs, is_split, as_text, peers=peers
+        )
+        while log:  # A column that is text in one file is text in all, and so with a known guest.
+            staged, self.audit = self._staged(log), Audit()
+            for audit in staged.audits.values():
+                self.audit.add(audit)
+            log = log.revised(self.audit)
+        self._contents.add(staged.parts)
+        for number, audit in staged.audits.items():
             entry, source = manifest.entries[number], self._to_read[number]
-            read = next(iter(joined(staged.audit.deliveries).values()), None)
+            read = next(iter(joined(audit.deliveries).values()), None)
             if read and (first := entry.delivery):
                 read = replace(read, path=first.path, modified=first.modified, update=first.update)
             elif read:
@@ -239,33 +248,25 @@ class Intake:
                 read = replace(read, path=path, update=manifest.updates)
             read = read and self._masked.of_delivery(read)
             manifest.entries[number] = Entry(entry.sha256, read, read.rows if read else 0, is_split)
-            self._contents.add(staged.parts)
             self._audits.remove(number)
-            self._audits.add(number, staged.audit)
-            self.audit.add(staged.audit)
+            self._audits.add(number, audit)
 
-    def _log(self, common: Log, number: int) -> Log:
-        source = self._to_read[number]
-        return replace(common, name=source.name, sources=(source,))
-
-    def _staged(self, logs: dict[int, Log]) -> dict[int, Staged]:
+    def _staged(self, log: Log) -> Staged:
         """A cluster's workers hand their rows back, so they need not reach the store."""
         forgotten = self.manifest.forgotten
-        options, pieces, folder = self.options, list(logs.items()), None
-        if options.scheduler is None or any(log.sources[0].is_pipe for log in logs.values()):
-            options, folder = options.model_copy(update={"scheduler": None}), self._folder
-        else:
-            pieces = [(n, piece) for n, log in logs.items() for piece in log.pieces(_PIECE_ROWS)]
-        results = {number: Staged() for number in logs}
-        done = engine_for(options).map(partial(stage, folder, forgotten), pieces)
-        for (number, _), staged in zip(
-            pieces, track(done, "Adding files", len(pieces)), strict=True
-        ):
-            for part, content in zip(staged.parts, staged.unwritten, strict=False):
-                part.name = self._folder.write(content)
-            results[number].audit.add(staged.audit)
-            results[number].parts += staged.parts
-        return results
+        if self.options.scheduler is None or any(it.is_pipe for it in (*log.sources, *log.peers)):
+            return stage(self._folder, forgotten, log)
+        whole, pieces = (
+            Staged({it.entry: Audit() for it in log.sources}),
+            [*log.pieces(_PIECE_ROWS)],
+        )
+        done = engine_for(self.options).map(partial(stage, None, forgotten), pieces)
+        for staged in track(done, "Adding files", len(pieces)):
+            for part, content in zip(staged.parts, staged.unwritten, strict=True):
+                whole.parts.append(replace(part, name=self._folder.write(content)))
+            for number, audit in staged.audits.items():
+                whole.audits[number].add(audit)
+        return whole
 
     def _keep_users(self) -> None:
         manifest = self.manifest

@@ -8,18 +8,22 @@ first_days   key (a hash of the id), first_row, first_active, stated (the instal
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
 
 from ltvtool.activity import as_amount
 from ltvtool.ingest.cells.dates import SLOTS_PER_DAY
+from ltvtool.ingest.checks.span import coarsened
+from ltvtool.ingest.files.batches import bunched
 from ltvtool.ingest.overlap.marks import SECOND, SLOT_SECONDS
 from ltvtool.ingest.store.folder import Folder
 from ltvtool.ingest.store.layout import day_stretches
 from ltvtool.ingest.store.manifest import Manifest, Part
 from ltvtool.ingest.store.staging import PART_ROWS
 from ltvtool.sampling import stable_draw
+from ltvtool.threads import available_threads, in_threads
 
 _FIRSTS = ("first_row", "first_active", "stated")
 _NO_FIRSTS = pl.DataFrame(schema={"key": pl.Float64, **dict.fromkeys(_FIRSTS, pl.Int32)})
@@ -32,6 +36,8 @@ _DEFAULTS = {
     "event": pl.lit(None, pl.String),
 }
 _ROWS_AT_ONCE = 2 * PART_ROWS
+_FIRSTS_AT_ONCE = 1_000_000  # Each such lot is looked up in all the lists.
+_MOST_READ_AT_ONCE = 2  # Lists, each of up to 40 MB in memory.
 _MOST_SMALL_LISTS = 16
 _SMALL_LIST_BYTES = 2_000_000
 
@@ -39,7 +45,7 @@ _SMALL_LIST_BYTES = 2_000_000
 def slots_of(folder: Folder, manifest: Manifest) -> Counter[int]:
     assert manifest.slots is not None
     table = folder.table(manifest.slots)
-    return Counter(dict(zip(table["slot"].to_list(), table["rows"].to_list(), strict=True)))
+    return coarsened(table["slot"].to_numpy(), table["rows"].to_numpy())
 
 
 def calendar_of(folder: Folder, manifest: Manifest, first: int, last: int) -> pl.DataFrame:
@@ -58,7 +64,8 @@ def keys_of(ids: pl.Series) -> pl.Series:
 
 
 def first_days(folder: Folder, lists: Iterable[str], is_wanted: pl.Expr) -> pl.DataFrame:
-    found = (folder.table(name).filter(is_wanted) for name in lists)
+    threads = min(available_threads(), _MOST_READ_AT_ONCE)
+    found = in_threads(lambda name: folder.table(name).filter(is_wanted), lists, threads)
     return pl.concat([_NO_FIRSTS, *found]).group_by("key").min()
 
 
@@ -77,9 +84,11 @@ def refresh(folder: Folder, manifest: Manifest, days: Collection[int] | None = N
     for part in manifest.parts:
         sizes.update({day: part.rows // len(part.days) for day in part.days if day in sizes})
     moved = []  # Changes to the number of users first seen on each day.
-    for stretch in day_stretches(sizes, _ROWS_AT_ONCE):
-        visits, own_slots = _visits(folder, manifest.parts, stretch, mailings)
-        now = _firsts(visits)
+    stretches = day_stretches(sizes, _ROWS_AT_ONCE)
+    summaries = (_summary(folder, manifest.parts, mailings, own) for own in stretches)
+    for lot in bunched(summaries, _FIRSTS_AT_ONCE):
+        stretch = [day for one in lot for day in one.days]
+        now = pl.concat(one.firsts for one in lot).group_by("key").min()
         is_near = pl.col("key").is_in(now["key"].implode())
         is_near |= pl.col("first_row").is_in(stretch) | pl.col("first_active").is_in(stretch)
         known = first_days(folder, lists, is_near)
@@ -94,8 +103,8 @@ def refresh(folder: Folder, manifest: Manifest, days: Collection[int] | None = N
         for column, sign in (("first_active", -1), ("first_active_now", 1)):
             counts = newly.group_by(day=column).agg(first_seen_users=sign * pl.len().cast(pl.Int64))
             moved.append(counts.drop_nulls())
-        slots.append(own_slots)
-        moved.append(_days(visits))
+        slots += [one.slots for one in lot]
+        moved += [one.calendar for one in lot]
     if calendar:
         recounted = pl.exclude("day", "first_seen_users")
         calendar = [calendar[0].with_columns(pl.when(is_kept).then(recounted).otherwise(0))]
@@ -123,6 +132,26 @@ def _has_lost_a_first_row(both: pl.DataFrame, days: Sequence[int]) -> bool:
         for name, anchor in anchors.items()
     )
     return bool(both.select(pl.any_horizontal(is_lost).any()).item())
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """What the rows of some days give to each table."""
+
+    days: list[int]
+    slots: pl.DataFrame
+    calendar: pl.DataFrame
+    firsts: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.firsts.height
+
+
+def _summary(
+    folder: Folder, parts: Sequence[Part], mailings: Sequence[str], days: list[int]
+) -> _Summary:
+    visits, slots = _visits(folder, parts, days, mailings)
+    return _Summary(days, slots, _days(visits), _firsts(visits))
 
 
 def _visits(

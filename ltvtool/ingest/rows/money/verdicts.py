@@ -42,12 +42,12 @@ class Verdicts:
     """Works on the rows that have an amount, which in a game are a few in a hundred."""
 
     def __init__(
-        self, cells: Cells, plan: Plan, options: ReadOptions, audit: Audit, files: list[str | None]
+        self, cells: Cells, plan: Plan, options: ReadOptions, files: list[str | None]
     ) -> None:
         """`files` holds the event that each file's name gives to its rows, if any."""
         self._cells = cells
         self._plan = plan
-        self._audit = audit
+        self._audit = Audit()
         self._files = encode(pl.Series(files, dtype=pl.String), labels.tidy_text)
         is_telling = set(files) - {None, "purchase", "session_start"}
         self._statuses = [Status("", "file")] * bool(is_telling) + plan.money.statuses
@@ -59,9 +59,9 @@ class Verdicts:
         )
         self._has_key = bool({"order", "transaction"} & set(plan.roles))
 
-    def settle(self, batch: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    def settle(self, batch: pl.DataFrame, rows: pl.DataFrame, audit: Audit) -> pl.DataFrame:
         """The typed rows with their money signed and marked. `is_out` marks those to drop."""
-        money = self._plan.money
+        self._audit, money = audit, self._plan.money
         if "revenue" not in rows.columns and "refund" in rows.columns:
             rows = rows.with_columns(revenue=pl.lit(0, pl.Int64))
         if "revenue" not in rows.columns:

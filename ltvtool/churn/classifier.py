@@ -108,10 +108,13 @@ class Classifier:
         )
 
     def predict(self, matrix: Matrix) -> FloatArray:
-        chances = {name: member.predict(matrix) for name, member in self.members.items()}
+        return self.combine({name: member.predict(matrix) for name, member in self.members.items()})
+
+    def combine(self, chances: Mapping[str, FloatArray]) -> FloatArray:
+        """From each member's chances. Those of other models are passed over."""
         if self.stack:
             return self.stack.predict(chances)
-        mean = np.mean(list(chances.values()), axis=0)
+        mean = np.mean([chances[name] for name in self.members], axis=0)
         log_odds = logit(mean.clip(_SUREST_MEMBERS, 1 - _SUREST_MEMBERS))
         return sigmoid(self.shift + self.slope * log_odds).clip(_SUREST, 1 - _SUREST)
 
@@ -209,6 +212,10 @@ class Fitting:
         rows = ~self._held_out if self._can_hold_out else slice(None)
         return self.matrix[rows], self._labels[rows], self._weights[rows]
 
+    @cached_property
+    def _for_trees(self) -> Examples:
+        return Examples(*self._learnt)
+
     def _fit(self, name: str) -> Member:
         if name == "linear":
             return (fit_additive if self.independent else LogisticModel.fit)(*self._learnt)
@@ -221,9 +228,10 @@ class Fitting:
                 validation = Examples(self.matrix[held], self._labels[held], self._weights[held])
             else:
                 params["num_iterations"] = _UNCHECKED_TREES
-        learnt = Examples(*self._learnt)
         patience = round(_PATIENCE / float(params.get("learning_rate", self._step)))
-        return train(learnt, params, validation=validation, patience=patience, seed=self.seed)
+        return train(
+            self._for_trees, params, validation=validation, patience=patience, seed=self.seed
+        )
 
     def _calibrated(self, fitted: Classifier) -> Classifier:
         """Platt scaling on users whom the members never saw, at the outcomes' true shares."""

@@ -69,7 +69,8 @@ class LogisticModel:
     @staticmethod
     def fit(matrix: Matrix, labels: FloatArray, weights: FloatArray) -> "LogisticModel":
         rows = slice(None, None, 1 + len(matrix) // _MOST_ROWS)
-        design = DesignMatrix.of(list(plain_terms(matrix[rows], _MOST_LEVELS)), matrix[rows])
+        some = matrix[np.arange(len(matrix))[rows]]
+        design = DesignMatrix.of(list(plain_terms(some, _MOST_LEVELS)), some)
         return design.model(*logistic_fit(design.columns, labels[rows], weights[rows], _PENALTY))
 
     @property
@@ -127,7 +128,7 @@ def logistic_fit(
 ) -> tuple[float, FloatArray]:
     """The intercept and slopes of a ridge logistic regression, with weights scaled to mean 1."""
     ridge = np.append(_INTERCEPT_PENALTY, np.broadcast_to(penalty, design.shape[1]))
-    design = np.column_stack([np.ones(len(design)), design])
+    design = np.vstack([np.ones(len(design)), design.T]).T
     fitted = fit_glm(design, labels, "logistic", weights=weights / weights.mean(), ridge=ridge)
     fitted = fitted.round(_DIGITS)
     return float(fitted[0]), fitted[1:]

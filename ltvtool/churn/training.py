@@ -162,10 +162,10 @@ def best_kind(cards: Mapping[Kind, Mapping[str, Any]]) -> Kind:
 
 def _scorecards(fitting: Fitting, checks: TrainingSet, recipe: ChurnRecipe) -> dict[Kind, Any]:
     later = fitting.matrix.encoding.encode(checks.features)
-    return {
-        kind: scorecard(checks["churned"], fitting.classifier(kind).predict(later))
-        for kind in kinds_to_try(recipe)
-    }
+    tried = {kind: fitting.classifier(kind) for kind in kinds_to_try(recipe)}
+    members = {name: member for it in tried.values() for name, member in it.members.items()}
+    chances = {name: member.predict(later) for name, member in members.items()}
+    return {kind: scorecard(checks["churned"], it.combine(chances)) for kind, it in tried.items()}
 
 
 def _checked(scorer: ChurnScorer, checks: TrainingSet, task: ChurnTask) -> pl.DataFrame:

@@ -86,12 +86,19 @@ class Timeline:
         """A row for each half-life: the total, with values halved for every half-life since."""
         rates = np.log(2) / np.array(half_lives)
         gaps = np.nan_to_num(self.gaps).astype(np.int64)
-        kept = np.exp(-np.arange(gaps.max(initial=0) + 1)[:, None] * rates)
-        totals = np.repeat(values.astype(np.float64)[:, None], len(rates), axis=1)
+        kept = np.exp(-rates[:, None] * np.arange(gaps.max(initial=0) + 1))
+        # Laid out step by step, so that each step is one stretch of memory.
+        order = np.concatenate([self._first_rows, *(rows for _, rows in self._steps)])
+        place = np.empty(len(order), np.int64)
+        place[order] = np.arange(len(order))
+        totals = np.tile(values.take(order).astype(np.float64), (len(rates), 1))
+        kept, start = kept.take(gaps.take(order), axis=1), len(self._first_rows)
         for before, rows in self._steps:
-            carried = totals.take(before, axis=0) * kept.take(gaps[rows], axis=0)
-            totals[rows] = carried + values[rows, None]
-        latest = np.array([self.last(column) for column in totals.T])
+            own = slice(start, start := start + len(rows))
+            totals[:, own] += totals.take(place.take(before), axis=1) * kept[:, own]
+        has_rows = self.count() > 0
+        latest = np.zeros((len(rates), len(self.at)))
+        latest[:, has_rows] = totals.take(place.take(self._stop[has_rows] - 1), axis=1)
         now: FloatArray = latest * np.exp(-rates[:, None] * self.days_since_last())
         return np.nan_to_num(now)
 

@@ -145,6 +145,9 @@ def shard_table(spec: FeatureSpec, installs: Installs, shard: Shard) -> FeatureT
     lived = through_age(shard.days["user", "day", "events", *sums], shard.users, spec.horizon)
     is_earning = (lived["revenue"] != 0) | (lived["ad_revenue"] != 0) | (lived["purchases"] > 0)
     money = rows_where(lived["user", "age", *sums], is_earning)
+    if len(spec.windows) > 1:
+        early = partial(through_age, users=shard.users, last_age=spec.windows[-1])
+        shard = replace(shard, days=early(shard.days), event_counts=early(shard.event_counts))
     return FeatureTable(
         spec=spec,
         as_of=shard.as_of,

@@ -43,7 +43,7 @@ def window_features(
         "events": daily.total(days["events"].to_numpy()).astype(np.int64),
     }
     if events:
-        counts = without(through_age(shard.event_counts, shard.users, window), "day")
+        counts = through_age(shard.event_counts, shard.users, window)
         columns |= _per_event_type(counts, events, n_users, window)
     for name in numerics:
         columns |= _progress(days, name, n_users, window)
@@ -54,7 +54,7 @@ class _Daily:
     """Per-user summaries of daily values. A day without a row counts as zero."""
 
     def __init__(self, rows: pl.DataFrame, n_users: int, window: int) -> None:
-        self.user = rows["user"].to_numpy().astype(np.intp)
+        self.user = rows["user"].to_numpy().astype(np.intp, copy=False)
         self.age = rows["age"].to_numpy()
         self.n_users = n_users
         self.window = window
@@ -162,14 +162,22 @@ def event_rows(counts: pl.DataFrame, event: str) -> pl.DataFrame:
 def _per_event_type(
     counts: pl.DataFrame, events: Sequence[str], n_users: int, window: int
 ) -> Columns:
-    columns: Columns = {}
-    for event in events:
-        rows = event_rows(counts, event)
-        total, deviation, gradient = _Daily(rows, n_users, window).moments(rows["count"].to_numpy())
-        columns[f"event_count_{event}"] = total.astype(np.float32)
-        columns[f"event_std_{event}"] = deviation
-        columns[f"event_gradient_{event}"] = gradient
-    return columns
+    """All types are summed at once, each as another set of users. The last set is the unwanted."""
+    place_of = {event: place for place, event in enumerate(events)}
+    places = [place_of.get(name, len(events)) for name in _slugs(counts)]
+    first_users = pl.Series(places, dtype=pl.Int64) * n_users
+    user = first_users[counts["event"].to_physical()] + counts["user"]
+    rows = with_series(counts["age", "count"], user=user)
+    wanted = [place for place in places if place < len(events)]
+    if len(set(wanted)) < len(wanted):
+        rows = rows.group_by("user", "age").sum()
+    daily = _Daily(rows, (len(events) + 1) * n_users, window)
+    moments = np.array(daily.moments(rows["count"].to_numpy()), np.float32)
+    return {
+        f"event_{name}_{event}": own[place * n_users : (place + 1) * n_users]
+        for place, event in enumerate(events)
+        for name, own in zip(("count", "std", "gradient"), moments, strict=True)
+    }
 
 
 def _progress(days: pl.DataFrame, name: str, n_users: int, window: int) -> Columns:

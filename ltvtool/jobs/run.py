@@ -27,7 +27,7 @@ from ltvtool.output.tables import table_writer
 from ltvtool.report.html import as_html
 from ltvtool.report.pages.run import Outcome, run_report
 from ltvtool.result import Result
-from ltvtool.threads import available_threads, shared_out
+from ltvtool.threads import available_threads, importing, shared_out
 from ltvtool.workers import Worker, here, starter
 
 PAGE, DOCUMENT = "report.html", "report.json"
@@ -58,7 +58,8 @@ def run(
         check_not_an_input(os.path.join(output, name), inputs)  # noqa: PTH118
 
     with _other_processes(reading) as others:  # They load while the log is read.
-        activity = read_log_or_subscriptions(events, reading, burn_in=options.burn_in)
+        with importing("ltvtool.report.svg"):
+            activity = read_log_or_subscriptions(events, reading, burn_in=options.burn_in)
         if isinstance(activity, Subscriptions):
             steps = for_subscribers
             options.refuse_all_but({*options.given()} - {"calendar"}, WITH_SUBSCRIBERS)

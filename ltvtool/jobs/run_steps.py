@@ -188,14 +188,13 @@ def _require_revenue(activity: Activity) -> None:
         raise NotEnoughDataError("The log has no revenue.")
 
 
-# The longest come first, so that side by side they finish together. P(alive) is placed
-# so that it usually follows churn in one process, and finds their valuation fitted.
+# The longest come first, so that side by side they finish together.
 STEPS = (
     Step("ltv", _ltv, ("ltv", "campaigns", "ltv.model", "ltv_out_of_time")),
     Step("churn", _churn, ("churn", "churn.model", "churn_out_of_time")),
     Step("backtest", _backtest, ("backtest",)),
-    Step("p-alive", _alive, ("p_alive", "p_alive.model")),
     Step("forecast", _forecast, ("forecast", "clv", "forecast.model")),
+    Step("p-alive", _alive, ("p_alive", "p_alive.model")),
     Step("retention", _retention, ("retention", "retention.model")),
     Step("features", _features, ("features.parquet",)),
 )

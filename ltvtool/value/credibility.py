@@ -79,28 +79,29 @@ class CredibilityRule:
         return _applied(self.coefficients, _terms(snapshots), hats(snapshots.age)).clip(1e-9)
 
     def recent_factors(self, snapshots: ValueSnapshots, edges: IntArray) -> FloatArray:
-        age = snapshots.age[:, None] + (edges[:-1] + edges[1:]) // 2
-        return np.asarray((hats(np.arange(age.max(initial=0) + 1)) @ self.recent)[age])
+        ahead = (edges[:-1] + edges[1:]) // 2
+        by_age = hats(np.arange(snapshots.age.max(initial=0) + ahead[-1] + 1)) @ self.recent
+        return snapshots.by_age(lambda age: by_age[age[:, None] + ahead])
 
 
 def _terms(snapshots: ValueSnapshots) -> FloatArray:
     ratios = snapshots.ratios
-    return np.column_stack(
+    return np.vstack(
         [
             np.ones(len(snapshots)),
-            ratios[MONEY, :, 1:],
-            ratios[PAYMENTS, :, 1:4],
-            ratios[VISITS, :, :3] * np.sqrt(snapshots.mean_payment)[:, None],
+            ratios[MONEY, :, 1:].T,
+            ratios[PAYMENTS, :, 1:4].T,
+            ratios[VISITS, :, :3].T * np.sqrt(snapshots.mean_payment),
             ratios[MONEY, :, LIFETIME] * snapshots.presence() ** 2,
         ]
-    )
+    ).T
 
 
 def _applied(coefficients: FloatArray, terms: FloatArray, by_age: FloatArray) -> FloatArray:
-    multiples = np.zeros((len(terms), len(coefficients)))
+    multiples = np.zeros((len(coefficients), len(terms)))
     for knot in np.flatnonzero(by_age.any(axis=0)):
-        multiples += (terms * by_age[:, knot, None]) @ coefficients[..., knot].T
-    return multiples
+        multiples += (coefficients[..., knot] @ terms.T) * by_age[:, knot]
+    return multiples.T
 
 
 def _fit(
@@ -118,10 +119,9 @@ def _fit(
     """
     volume = (terms * (exposure * weight)[:, None]).T @ by_age
     prior = prior * (volume[0] + pseudo_count) / ((volume + pseudo_count) * prior).sum(axis=0)
-    paid = earned > 0
-    terms, by_age, labels = terms[paid], by_age[paid], (earned * weight)[paid]
-    # Transposed, so that each step runs along whole rows of memory.
-    terms, by_age, coefficients = terms.T.copy(), by_age.T.copy(), prior
+    paid = np.flatnonzero(earned > 0)
+    terms, by_age = terms.T.take(paid, axis=1), by_age.T.take(paid, axis=1)
+    labels, coefficients = earned[paid] * weight[paid], prior
     for _ in range(constants.RULE_STEPS):
         fitted = np.einsum("kr,kr->r", coefficients.T @ terms, by_age)
         attributed = coefficients * (terms @ (by_age * (labels / fitted)).T)

@@ -9,17 +9,19 @@ summed user by user, since one user's snapshots and bands are not independent.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from ltvtool.arrays import FloatArray, IntArray, SavedFloats
+from ltvtool.columnwise import filled
 from ltvtool.fitting.boosting import Encoding
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.value import constants
 from ltvtool.value.smoothing import sums
-from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots
+from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots, looked_up
 
 _N_LOADINGS = 4
 _AGE_LOADINGS = 3  # The first: those that depend on the age and the band alone.
@@ -66,15 +68,17 @@ class GroupEffects:
     def factors(self, snapshots: ValueSnapshots, edges: IntArray) -> FloatArray:
         if not self.levels:
             return np.ones((1, 1))
-        own = np.sum(
-            [
-                self.effects[name][_codes(snapshots, name, known)]
+        own = reduce(
+            np.add,
+            (
+                looked_up(self.effects[name], _codes(snapshots, name, known))
                 for name, known in self.levels.items()
-            ],
-            axis=0,
+            ),
         )
-        logs = sum(own[:, [index]] * one for index, one in enumerate(_loadings(snapshots, edges)))
-        return np.asarray(np.exp(np.clip(logs, -10, 10)))
+        _, when_paid, when_seen, recency = _loadings(snapshots, edges)
+        logs = own[:, 1:2] * when_paid
+        logs += own[:, :1] + own[:, 2:3] * when_seen + own[:, 3:] * recency
+        return np.asarray(np.exp(logs.clip(-10, 10, out=logs), out=logs))
 
 
 def fit_effects(
@@ -118,20 +122,21 @@ def _restoring(
 def _codes(snapshots: ValueSnapshots, name: str, known: tuple[str, ...]) -> IntArray:
     if name not in snapshots.attributes.columns:
         return np.full(len(snapshots), len(known))
-    codes = snapshots.attributes.get_column(name).cast(pl.String).cast(pl.Enum(known), strict=False)
-    return codes.to_physical().cast(pl.Int64).fill_null(len(known)).to_numpy()
+    cells = snapshots.attributes.get_column(name)
+    codes = cells.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical()
+    return filled(codes.cast(pl.Int64), len(known)).to_numpy()
 
 
 def _loadings(snapshots: ValueSnapshots, edges: IntArray) -> list[FloatArray]:
-    baseline, age = snapshots.rates.baseline, snapshots.age[:, None]
+    baseline, ahead = snapshots.rates.baseline, (edges[:-1] + edges[1:]) // 2
     oldest = baseline.age.oldest_age  # No tilt is carried past the data.
     logs = np.log((np.arange(oldest + 1) + 7) / 30) / 3
-    ago = (baseline.calendar.as_of - snapshots.rates.ticks[snapshots.cohort, None]).clip(0)
+    ago = (baseline.calendar.as_of - snapshots.rates.ticks).clip(0)
     return [
         np.ones((1, 1)),
-        logs[np.minimum(age + (edges[:-1] + edges[1:]) // 2, oldest)],
-        logs[np.minimum(age, oldest)],
-        np.exp(-ago / _RECENT_INSTALL_DAYS),
+        snapshots.by_age(lambda age: logs.take(age[:, None] + ahead, mode="clip")),
+        logs.take(snapshots.age, mode="clip")[:, None],
+        np.exp(-ago / _RECENT_INSTALL_DAYS).take(snapshots.cohort)[:, None],
     ]
 
 

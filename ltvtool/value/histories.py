@@ -10,6 +10,7 @@ import polars as pl
 
 from ltvtool.activity import MONEY_SCALE, Activity, Shard, Tables
 from ltvtool.arrays import BoolArray, FloatArray, IntArray
+from ltvtool.columnwise import rows_where, with_series
 from ltvtool.economics.net_revenue import net_of_fee
 from ltvtool.features.installs import Installs
 from ltvtool.features.table import FeatureTable
@@ -66,9 +67,7 @@ class RevenueHistories:
     def of_shard(cls, shard: Shard, installs: Installs, seed: int = 0) -> Self:
         coverage = Coverage(installs.log_start, shard.as_of, installs.outages)
         users = shard.users.select("user_id", "install_day", veteran=installs.is_veteran())
-        days = shard.days.select(
-            "user", "day", "revenue", "ad_revenue", is_active=pl.col("events") > 0
-        )
+        days = with_series(shard.days, is_active=shard.days["events"] > 0)
         return cls._of(
             coverage, users, shard.attributes(pl.lit(shard.as_of)), days, MONEY_SCALE, seed
         )
@@ -79,13 +78,11 @@ class RevenueHistories:
         install_day, last_age = table.users["install_day"], table.spec.horizon
         first_day = int(install_day.to_numpy().min(initial=table.as_of))
         coverage = Coverage(first_day, table.as_of, table.outages, last_age)
-        is_wanted = pl.col("age") <= (last_age if through_age is None else through_age)
-        visits = table.visits.filter(is_wanted).with_columns(revenue=0.0, ad_revenue=0.0)
-        money = table.revenue.filter(is_wanted).select(visits.columns)
-        days = visits.with_columns(is_active=True).merge_sorted(
-            money.with_columns(is_active=False), "user"
+        oldest = last_age if through_age is None else through_age
+        visits, money = (
+            rows_where(it, it["age"] <= oldest) for it in (table.visits, table.revenue)
         )
-        days = days.with_columns(day=pl.col("age") + install_day.gather(days["user"]))
+        days = _merged(visits, money, install_day.to_numpy())
         columns = table.spec.attribute_columns
         known = pl.concat(
             rows.select("user", *columns.values()) for rows in table.features.values()
@@ -115,8 +112,8 @@ class RevenueHistories:
             weight=np.ones(users.height),
             draw=stable_draw(users["user_id"], seed),
             attributes=attributes,
-            user=days["user"].to_numpy().astype(np.int64),
-            day=days["day"].to_numpy().astype(np.int64),
+            user=days["user"].to_numpy().astype(np.int64, copy=False),
+            day=days["day"].to_numpy().astype(np.int64, copy=False),
             revenue=days["revenue"].to_numpy() / money_scale,
             ad_revenue=days["ad_revenue"].to_numpy() / money_scale,
             is_active=days["is_active"].to_numpy(),
@@ -166,7 +163,7 @@ class RevenueHistories:
         return net_of_fee(self.amount("purchases"), self.ad_revenue, store_fee)
 
     def per_user(self, values: FloatArray | BoolArray) -> FloatArray:
-        return np.bincount(self.user, values, len(self)).astype(np.float64)
+        return np.bincount(self.user, values, len(self)).astype(np.float64, copy=False)
 
     def keep_users(self, kept: BoolArray) -> Self:
         """Only those users, numbered anew. `installs` stays everyone's."""
@@ -209,18 +206,21 @@ class RevenueHistories:
         rows = np.flatnonzero(kept)
         if len(rows) == len(kept):
             return replace(self)  # Not itself, which it may keep, in a cycle.
-        return replace(self, **{name: getattr(self, name)[rows] for name in ("user", *_PER_DAY)})
+        return replace(
+            self, **{name: getattr(self, name).take(rows) for name in ("user", *_PER_DAY)}
+        )
 
+    @cached_property
     def _signs(self) -> FloatArray:
         """Users by what makes one worth learning from: being a user, visits, paying, and money."""
-        purchases = self.amount("purchases")
-        paid = self.per_user(np.abs(purchases))
+        bought = self.keep_days(self.revenue != self.ad_revenue)
+        paid = bought.per_user(np.abs(bought.amount("purchases")))
         signs = (self.per_user(self.is_active), paid > 0, paid, self.per_user(self.ad_revenue))
-        return np.column_stack([np.ones(len(self)), *signs]).clip(0)
+        return np.array([np.ones(len(self)), *signs]).clip(0).T
 
     def sign_totals(self) -> IntArray:
         """In thousandths, as integers, so that their sum does not depend on the shards."""
-        return np.asarray(np.rint(self._signs() * 1_000).astype(np.int64).sum(axis=0))
+        return np.asarray(np.rint(self._signs * 1_000).astype(np.int64).sum(axis=0))
 
     def sample(self, totals: IntArray | None = None) -> Self:
         """A sample with Horvitz-Thompson weights, in which payers are kept and the idle thinned.
@@ -230,11 +230,31 @@ class RevenueHistories:
         sums = (self.sign_totals() if totals is None else totals) / 1_000
         if sums[0] <= SAMPLE_USERS:
             return self
-        shares = self._signs()[:, sums > 0] / sums[sums > 0]
+        shares = self._signs[:, sums > 0] / sums[sums > 0]
         chance = np.minimum(SAMPLE_USERS * shares.mean(axis=1), 1)
         kept = self.draw < chance
         # Over its chance, the draw of a user who was kept is uniform again.
         return replace(self, weight=1 / chance, draw=self.draw / chance).keep_users(kept)
+
+
+def _merged(visits: pl.DataFrame, money: pl.DataFrame, install_day: IntArray) -> pl.DataFrame:
+    """A table's two lists as one, with each user's visits before their money."""
+    sizes = np.array(
+        [np.bincount(it["user"], minlength=len(install_day)) for it in (visits, money)]
+    )
+    is_active = np.tile([True, False], len(install_day)).repeat(sizes.T.ravel())
+    at_visits, at_money = np.flatnonzero(is_active), np.flatnonzero(~is_active)
+    day = install_day.astype(np.int64).repeat(sizes.sum(axis=0))
+    day[at_visits] += visits["age"].to_numpy()
+    day[at_money] += money["age"].to_numpy()
+    columns: dict[str, Any] = {
+        "user": np.arange(len(install_day)).repeat(sizes.sum(axis=0)),
+        "day": day,
+    }
+    for name in ("revenue", "ad_revenue"):
+        columns[name] = np.zeros(len(day))
+        columns[name][at_money] = money[name].to_numpy()
+    return pl.DataFrame({**columns, "is_active": is_active})
 
 
 def training_sample(activity: Activity, installs: Installs, seed: int = 0) -> RevenueHistories:

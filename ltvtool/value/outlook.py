@@ -10,7 +10,7 @@ from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
 from ltvtool.value.histories import RevenueHistories
-from ltvtool.value.snapshots import LIFETIME, MONEY, ValueSnapshots, hats
+from ltvtool.value.snapshots import LIFETIME, MONEY, ValueSnapshots, hats, looked_up
 from ltvtool.value.stream import StreamModel
 
 _NO_END = 10**6
@@ -46,8 +46,10 @@ class Outlook:
     ) -> Self:
         """The members' blend. `weights` is WEIGHT_AGE_KNOTS by members."""
         members = cls.by_member(model, rates, users, seen_on)
-        shares = hats(members[0].snapshots.age, constants.WEIGHT_AGE_KNOTS) @ weights
-        blend = sum(shares[:, [index]] * one.multiples for index, one in enumerate(members))
+        shares = members[0].snapshots.by_age(
+            lambda age: hats(age, constants.WEIGHT_AGE_KNOTS) @ weights
+        )
+        blend = sum(shares[:, index, None] * one.multiples for index, one in enumerate(members))
         return replace(members[0], multiples=np.asarray(blend))
 
     @property
@@ -89,7 +91,7 @@ class Outlook:
             is_net,
         ).reshape(len(days), len(ages), -1)
         totals = [
-            np.einsum("ub,ub->u", self.multiples, own.take(nth, axis=0))
+            np.einsum("ub,ub->u", self.multiples, looked_up(own, nth))
             for own in sums.swapaxes(0, 1)
         ]
         return np.asarray(np.column_stack(totals) * self._money[:, None])

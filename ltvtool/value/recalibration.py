@@ -24,7 +24,7 @@ from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.outlook import Outlook
 from ltvtool.value.series import time_kernels
 from ltvtool.value.smoothing import Posterior, smooth, sums
-from ltvtool.value.snapshots import TrainingSnapshots
+from ltvtool.value.snapshots import TrainingSnapshots, looked_up
 
 _COHORT_BINS = 40
 _BAND_LIKENESS = 0.7  # Of neighbouring bands' offsets: later ones rest on ever older cohorts.
@@ -102,7 +102,7 @@ class Recalibration:
             apart = np.abs(distinct[:, None] - self.cells[axis])
             kernel = (self.posterior.variances * (axis == _AXES)) @ _by_distance(apart.max(), clock)
             logs += (kernel[apart] @ self.posterior.dual)[position]
-        return np.asarray(np.exp(logs.clip(-10, 10))[nth])
+        return looked_up(np.exp(logs.clip(-10, 10)), nth)
 
 
 def _kernels(cells: IntArray, clock: Clock) -> list[FloatArray]:

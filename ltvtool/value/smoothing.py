@@ -81,7 +81,7 @@ def smooth(
     variance of one more component, which each point has to itself. `growth` is how far each sd
     may be learned to exceed its prior, from 0 for not at all to 1.
     """
-    from scipy.linalg import cho_factor, cho_solve
+    from scipy.linalg import lapack
 
     kernels, log_sds = np.asarray(kernels), np.log(sds)
     own = 0.0 if spikes is None else np.diag(spikes)
@@ -99,8 +99,8 @@ def smooth(
         fixed = errors + own + _HEIGHT_VARIANCE
         if learn_sds and step == 1:
             log_sds = _likeliest(working, fixed, kernels, log_sds, np.asarray(growth))
-        signal = np.tensordot(np.exp(2 * log_sds), kernels, 1)
-        dual = cho_solve(cho_factor(signal + fixed, check_finite=False), working)
+        signal = _weighted(np.exp(2 * log_sds), kernels)
+        dual = lapack.dpotrs(_root(signal + fixed), working, lower=True)[0]
         level = (signal + own + _HEIGHT_VARIANCE) @ dual
     return Posterior(
         float(height + _HEIGHT_VARIANCE * dual.sum()), np.exp(2 * log_sds), dual, noise
@@ -114,18 +114,19 @@ def _likeliest(
     prior: FloatArray,
     growth: FloatArray,
 ) -> FloatArray:
-    from scipy.linalg import cholesky, lapack
+    from scipy.linalg import lapack
     from scipy.optimize import minimize
 
     def misfit(log_sds: FloatArray) -> tuple[float, FloatArray]:
         variances = np.exp(2 * log_sds)
-        root = cholesky(np.tensordot(variances, kernels, 1) + fixed, True, check_finite=False)
+        root = _root(_weighted(variances, kernels) + fixed)
         lower = lapack.dpotri(root, lower=True)[0]
-        precision = lower + np.tril(lower, -1).T
+        precision = lower + lower.T
+        np.fill_diagonal(precision, lower.diagonal())
         dual = precision @ working
         away = (log_sds - prior) / PRIOR_SPREAD
-        slopes = kernels.reshape(len(kernels), -1) @ (precision - np.outer(dual, dual)).ravel()
-        value = (dual @ working + away @ away) / 2 + np.log(np.diag(root)).sum()
+        slopes = kernels.reshape(len(kernels), -1) @ (precision - dual[:, None] * dual).ravel()
+        value = (dual @ working + away @ away) / 2 + np.log(root.diagonal()).sum()
         return float(value), variances * slopes + away / PRIOR_SPREAD
 
     found = minimize(
@@ -139,9 +140,23 @@ def _likeliest(
     return np.asarray(found.x.round(3))  # So that rounding in one machine's sums goes no further.
 
 
+def _weighted(variances: FloatArray, kernels: FloatArray) -> FloatArray:
+    return (variances @ kernels.reshape(len(kernels), -1)).reshape(kernels.shape[1:])
+
+
+def _root(covariance: FloatArray) -> FloatArray:
+    """The lower Cholesky factor. At these sizes, scipy's checks take longer than LAPACK does."""
+    from scipy.linalg import lapack
+
+    root, failed = lapack.dpotrf(covariance, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("A covariance is not positive definite.")
+    return np.asarray(root)
+
+
 def sums(index: IntArray, values: ArrayLike, length: int = 0) -> FloatArray:
     """Of the values at each index."""
-    return np.bincount(index, np.asarray(values), length).astype(np.float64)
+    return np.bincount(index, np.asarray(values), length).astype(np.float64, copy=False)
 
 
 def random_walk(distance: FloatArray | IntArray, year: float) -> FloatArray:

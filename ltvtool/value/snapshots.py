@@ -3,9 +3,14 @@
 Each sum is taken net of the calendar's level and season, so that a buyer at Christmas does not
 look like a better customer. Divided by what an average user of that cohort and age would show, it
 is the user's experience ratio, as an actuary would call it.
+
+Arrays of many rows by a few columns are kept column by column, as numpy is several times faster
+along the long side.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -60,8 +65,7 @@ class ValueSnapshots:
         index = (
             rates.calendar.level * rates.calendar.season.clip(_LOWEST_SEASON) / baseline.usual_level
         )
-        ago = n_ticks - np.arange(2 * n_ticks)[:, None]
-        fading = np.where(ago >= 0, 0.5 ** (ago.clip(0) / _HALF_LIVES), 0)
+        fading = np.pad(_fading(n_ticks + 1)[::-1], [(0, n_ticks - 1), (0, 0)])
 
         def decayed(
             days: RevenueHistories, power: float, *measures: FloatArray | BoolArray | float
@@ -69,12 +73,13 @@ class ValueSnapshots:
             by_lead = _Days(days, rates, user, seen)
             scales = np.append(observed, observed / index**power)
             scale = scales[by_lead.position + n_ticks * (days.age > 0)]
-            return [by_lead.matrix(scale * values) @ fading for values in measures]
+            return [(by_lead.matrix(scale * values) @ fading).T for values in measures]
 
         paying = users.paying(baseline.stream)
         amount = baseline.amounts(paying)
         money = decayed(paying, 1.0, amount, amount > 0)
-        sums = np.array([*money, *decayed(users.visiting, baseline.paying_share, 1.0)]).clip(0)
+        sums = np.array([*money, *decayed(users.visiting, baseline.paying_share, 1.0)])
+        sums = sums.clip(0, out=sums).swapaxes(1, 2)
         expected = _expected(rates, cohort, seen - cohort)
         if not observed[cohort.min(initial=n_ticks) : seen.max(initial=0) + 1].all():
             share = _observed_share(observed, cohort, seen).round(9)
@@ -86,11 +91,11 @@ class ValueSnapshots:
     def __len__(self) -> int:
         return len(self.seen)
 
-    @property
+    @cached_property
     def age(self) -> IntArray:
         return self.seen - self.cohort
 
-    @property
+    @cached_property
     def mean_payment(self) -> FloatArray:
         """Pulled toward everyone's, which is 1, by a pseudo-count of one payment."""
         return np.asarray(
@@ -99,9 +104,15 @@ class ValueSnapshots:
 
     def presence(self) -> FloatArray:
         """From 0 to 1: the last two weeks' rate of visits against the lifetime's."""
-        steady = _decayed(np.ones(len(self.rates.ticks))).take(self.age, axis=0)
-        rates = self.sums[VISITS] / steady
-        return np.asarray((rates[:, 1] / rates[:, LIFETIME].clip(1e-9)).clip(0, 1))
+        steady = _decayed(np.ones(len(self.rates.ticks)))
+        recent, lifetime = (
+            self.sums[VISITS, :, it] / steady[:, it].take(self.age) for it in (1, LIFETIME)
+        )
+        return np.asarray((recent / lifetime.clip(1e-9)).clip(0, 1))
+
+    def by_age(self, of_age: Callable[[IntArray], FloatArray]) -> FloatArray:
+        """Rows by columns, of a function that is worked out once for each age."""
+        return looked_up(of_age(np.arange(self.age.max(initial=0) + 1)), self.age)
 
 
 @dataclass(frozen=True)
@@ -200,7 +211,12 @@ def hats(age: IntArray, knots: tuple[int, ...] = constants.AGE_KNOTS) -> FloatAr
     """Ages by knots: the weights of linear interpolation in log age, which add up to 1."""
     x, at = np.log(np.arange(age.max(initial=0) + 1) + 2), np.log(np.add(knots, 2))
     by_age = np.column_stack([np.interp(x, at, unit) for unit in np.eye(len(knots))])
-    return by_age.take(age, axis=0)
+    return looked_up(by_age, age)
+
+
+def looked_up(table: FloatArray, rows: IntArray) -> FloatArray:
+    """Those rows of a small table, kept column by column."""
+    return table.T.take(rows, axis=1).T
 
 
 class _Days:
@@ -228,10 +244,15 @@ def _last_known(users: RevenueHistories, rates: Rates) -> IntArray:
     return rates.position(np.minimum(last_listed, users.as_of))
 
 
+@lru_cache(maxsize=16)
+def _fading(n_days: int) -> FloatArray:
+    """Days ago by half-lives: the share that is left."""
+    return np.asarray(0.5 ** (np.arange(n_days)[:, None] / _HALF_LIVES))
+
+
 def _decayed(daily: FloatArray) -> FloatArray:
     """Days by half-lives: the decayed sum through each day."""
-    n = len(daily)
-    fading = 0.5 ** (np.arange(n)[:, None] / _HALF_LIVES)
+    n, fading = len(daily), _fading(len(daily))
     sums, step = np.repeat(daily[:, None], len(_HALF_LIVES), axis=1), 1
     while step < n:  # A prefix scan, doubling its reach.
         sums[step:] += sums[:-step] * fading[step]
@@ -242,20 +263,23 @@ def _decayed(daily: FloatArray) -> FloatArray:
 def _expected(rates: Rates, cohort: IntArray, age: IntArray) -> FloatArray:
     """The sums of an average user."""
     baseline, n_ticks = rates.baseline, len(rates.ticks)
-    left_of_first = (0.5 ** (np.arange(n_ticks)[:, None] / _HALF_LIVES)).take(age, axis=0)
-    quality = (rates.cohort * baseline.usual_level)[cohort, None]
-    parts = (
+    left_of_first = looked_up(_fading(n_ticks), age)
+    quality = rates.cohort * baseline.usual_level
+    of_visits = (quality**baseline.paying_share).take(cohort)[:, None]
+    quality = quality.take(cohort)[:, None]
+    parts: tuple[tuple[FloatArray, FloatArray, FloatArray | float], ...] = (
         (rates.age, quality, rates.first_day.level[cohort, None]),
         (baseline.payments.rates(n_ticks), quality, baseline.first_counts[0]),
-        (baseline.visits.rates(n_ticks), quality**baseline.paying_share, baseline.first_counts[1]),
+        (baseline.visits.rates(n_ticks), of_visits, baseline.first_counts[1]),
     )
-    sums = [
-        _decayed(curve).take(age, axis=0) * size + first * left_of_first
-        for curve, size, first in parts
-    ]
-    refunds = _decayed(rates.age - rates.net_age)
-    sums[MONEY] -= np.minimum(refunds.take(age, axis=0) * quality, _MOST_REFUNDED * sums[MONEY])
-    return np.asarray(np.array(sums).clip(1e-9))
+    sums = np.empty((len(parts), len(_HALF_LIVES), len(age))).swapaxes(1, 2)
+    for own, (curve, size, first) in zip(sums, parts, strict=True):
+        np.multiply(looked_up(_decayed(curve), age), size, out=own)
+        own += first * left_of_first
+    if (refunds := rates.age - rates.net_age).any():
+        refunded = looked_up(_decayed(refunds), age) * quality
+        sums[MONEY] -= np.minimum(refunded, _MOST_REFUNDED * sums[MONEY])
+    return sums.clip(1e-9, out=sums)
 
 
 def _observed_share(observed: FloatArray, cohort: IntArray, seen: IntArray) -> FloatArray:

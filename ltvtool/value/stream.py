@@ -120,7 +120,7 @@ def _chance_terms(snapshots: ValueSnapshots, expected: FloatArray) -> FloatArray
     has_paid = payments[:, LIFETIME] > 0.1
     shifts = (np.log(amount), np.log1p(payments[:, 2]), np.log(snapshots.age + 2) / 3)
     few, many = count.clip(None, 0), count.clip(0)  # Renewals add payments, but no more payers.
-    return np.column_stack([few * has_paid, few * ~has_paid, many, has_paid, ~has_paid, *shifts])
+    return np.array([few * has_paid, few * ~has_paid, many, has_paid, ~has_paid, *shifts]).T
 
 
 def _fit_chance(training: TrainingSnapshots, multiples: FloatArray) -> FloatArray:

@@ -71,7 +71,7 @@ def _whole(snapshots: ValueSnapshots, edges: IntArray, rule: FloatArray) -> Floa
     """The rule's total through TREE_DAYS, with no cohort or calendar factor."""
     edges = edges[edges <= constants.TREE_DAYS]
     running = snapshots.rates.baseline.age.rates(len(snapshots.rates.ticks) + edges[-1]).cumsum()
-    by_band = np.diff(running[snapshots.age[:, None] + edges], axis=1)
+    by_band = snapshots.by_age(lambda age: np.diff(running[age[:, None] + edges], axis=1))
     return np.asarray((rule[:, : len(edges) - 1] * by_band).sum(axis=1).clip(1e-300))
 
 

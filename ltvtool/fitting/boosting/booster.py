@@ -12,7 +12,7 @@ from pydantic_core import core_schema
 
 from ltvtool.arrays import FloatArray, IntArray
 from ltvtool.errors import ModelFileError
-from ltvtool.fitting.boosting.descent import leaves_reached
+from ltvtool.fitting.boosting.descent import Split, leaves_reached, splits_of
 from ltvtool.fitting.boosting.encoding import MAX_LEVELS, Encoding, Features
 from ltvtool.fitting.boosting.trees import Tree, read_trees, write_trees
 from ltvtool.fitting.special import sigmoid
@@ -47,7 +47,7 @@ class Booster:
         sums = np.zeros(len(values))
         for start in range(0, len(values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            reached = leaves_reached(self.trees, values[rows])
+            reached = leaves_reached(self._splits, values[rows])
             for tree, leaves in zip(self.trees, reached, strict=True):
                 sums[rows] += tree.leaf_value.take(leaves)
         return sums
@@ -74,7 +74,7 @@ class Booster:
         step = min(_CELLS_AT_ONCE // len(self.trees), _ROWS_AT_ONCE)
         for start in range(0, len(values), step):
             rows = values[start : start + step]
-            leaves = np.array(list(leaves_reached(self.trees, rows)))
+            leaves = np.array(list(leaves_reached(self._splits, rows)))
             reached = (leaves.T + first_leaves).ravel()
             row_starts = np.arange(len(rows) + 1) * len(self.trees)
             paths = csr_array(
@@ -128,6 +128,10 @@ class Booster:
             core_schema.dict_schema(),
             serialization=core_schema.plain_serializer_function_ser_schema(saved, info_arg=True),
         )
+
+    @cached_property
+    def _splits(self) -> list[list[Split]]:
+        return list(map(splits_of, self.trees))
 
     @cached_property
     def _leaf_credits(self) -> Any:

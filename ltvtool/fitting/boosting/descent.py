@@ -6,7 +6,7 @@ each split has no branches: it is 3 to 6 times as fast up to 30 leaves, and a li
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,38 +17,60 @@ from ltvtool.fitting.boosting.trees import BY_CATEGORY, MISSING_GOES_LEFT, NAN_I
 _LARGEST = np.finfo(np.float32).max
 
 
-def leaves_reached(trees: Sequence[Tree], values: NDArray[np.float32]) -> Iterator[NDArray[Any]]:
+class Split(NamedTuple):
+    """`levels` are those that go left, where it is by category. A child below zero is a leaf."""
+
+    feature: int
+    kind: int
+    threshold: float
+    levels: list[int]
+    left: int
+    right: int
+
+
+def leaves_reached(
+    trees: Sequence[Sequence[Split]], values: NDArray[np.float32]
+) -> Iterator[NDArray[Any]]:
     """For each tree, every row's leaf. `values` is rows by features."""
 
     @cache
     def numbers(feature: int) -> NDArray[np.float32]:
         return np.ascontiguousarray(values[:, feature])
 
-    for tree in trees:
-        leaf = np.min_scalar_type(len(tree.leaf_value)).type
-        reached: dict[int, Any] = {~index: leaf(index) for index in range(len(tree.leaf_value))}
-        for split, feature, kind, threshold, *children in reversed(_splits(tree)):
-            chosen, other = map(reached.pop, children)
+    for splits in trees:
+        leaf = np.min_scalar_type(len(splits) + 1).type
+        reached: dict[int, Any] = {~index: leaf(index) for index in range(len(splits) + 1)}
+        for split in reversed(range(len(splits))):
+            feature, kind, threshold, levels, left, right = splits[split]
+            chosen, other = reached.pop(left), reached.pop(right)
             nan_goes_left = kind & MISSING_GOES_LEFT if kind & NAN_IS_MISSING else threshold >= 0
             if kind & BY_CATEGORY:
                 passes = np.zeros(len(values), np.bool_)
-                for level in _left_levels(tree, int(threshold)):
+                for level in levels:
                     passes |= numbers(feature) == level
             elif nan_goes_left:  # A NaN fails every comparison.
                 passes, chosen, other = numbers(feature) > threshold, other, chosen
             else:
                 passes = numbers(feature) <= threshold
             # `chosen` where a row passes, and else `other`: ten times as fast as np.where.
-            reached[split] = passes.view(np.uint8) * (chosen ^ other) ^ other
+            reached[split] = passes.view(np.uint8) * (chosen ^ other)
+            reached[split] ^= other
         yield np.broadcast_to(reached.popitem()[1], len(values))
 
 
-def _splits(tree: Tree) -> list[tuple[int, int, int, float, int, int]]:
+def splits_of(tree: Tree) -> list[Split]:
     """Thresholds are rounded down to the values' precision, which changes no comparison."""
     nearest = tree.threshold.clip(-_LARGEST, _LARGEST).astype(np.float32)
     thresholds = np.where(nearest > tree.threshold, np.nextafter(nearest, -_LARGEST), nearest)
-    fields = tree.split_feature, tree.decision_type, thresholds, tree.left_child, tree.right_child
-    return list(zip(range(len(nearest)), *(field.tolist() for field in fields), strict=True))
+    kinds = tree.decision_type.tolist()
+    levels = [
+        _left_levels(tree, int(number)) if kind & BY_CATEGORY else []
+        for kind, number in zip(kinds, thresholds, strict=True)
+    ]
+    children = tree.left_child.tolist(), tree.right_child.tolist()
+    return list(
+        map(Split, tree.split_feature.tolist(), kinds, thresholds.tolist(), levels, *children)
+    )
 
 
 def _left_levels(tree: Tree, number: int) -> list[int]:

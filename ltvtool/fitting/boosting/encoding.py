@@ -57,12 +57,14 @@ class Encoding:
             )
         values = np.empty((features.height, len(self.names)), dtype=np.float32, order="F")
         for index, name in enumerate(self.names):
-            # Renamed, as polars takes a name such as ^a$ for a pattern.
-            numbers = self._numbers(name, columns[name].rename("value"))
-            values[:, index] = numbers.clip(-_LARGEST, _LARGEST)
-        return Matrix(self, values)
+            with np.errstate(over="ignore"):
+                values[:, index] = self._numbers(name, columns[name])
+        return Matrix(self, values.clip(-_LARGEST, _LARGEST, out=values))
 
     def _numbers(self, name: str, column: pl.Series) -> NDArray[Any]:
+        if column.dtype.is_float() and name not in self.levels:
+            return column.to_numpy()
+        column = column.rename("value")  # Polars takes a name such as ^a$ for a pattern.
         if name in self.levels:
             known = pl.Enum(self.levels[name])
             column = column.cast(pl.String).cast(known, strict=False).to_physical()
@@ -91,7 +93,10 @@ class Matrix:
         return len(self.values)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Matrix":
-        return Matrix(self.encoding, self.values[rows])
+        if isinstance(rows, slice):
+            return Matrix(self.encoding, self.values[rows])
+        positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        return Matrix(self.encoding, self.values.T.take(positions, axis=1).T)  # Still by column.
 
 
 Features = pl.DataFrame | Matrix

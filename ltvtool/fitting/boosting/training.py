@@ -1,7 +1,7 @@
 """Training trees with LightGBM, around the faults that it would pass in silence."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Examples:
     labels: ArrayLike
     weights: ArrayLike | None = None
     init_score: ArrayLike | None = None
+    # LightGBM's copies, by their settings: binning takes half as long as growing the trees.
+    binned: dict[str, "lightgbm.Dataset"] = field(default_factory=dict, init=False, repr=False)
 
 
 def train(
@@ -66,11 +68,12 @@ def train(
     # Given an offset, LightGBM starts from a rate of 1 and may never leave it.
     has_exposure = own_link == "log" and examples.init_score is not None
     level = _mean_score(examples, own_link) if has_exposure else 0.0
-    training = _dataset(examples, matrix, level)
+    training = _dataset(examples, matrix, level, settings)
+    training = examples.binned.setdefault(repr((seed, level, training.get_params())), training)
     held_out = []
     if validation is not None:
         later = matrix.encoding.encode(validation.features)
-        held_out = [_dataset(validation, later, level, training)]
+        held_out = [_dataset(validation, later, level, settings, training)]
         settings["early_stopping_round"] = patience
     try:
         fitted = lightgbm.train(settings, training, valid_sets=held_out, keep_training_booster=True)
@@ -145,7 +148,11 @@ def _averaged(forest: tuple[Tree, ...], mean_score: float) -> tuple[Tree, ...]:
 
 
 def _dataset(
-    examples: Examples, matrix: Matrix, level: float, reference: "lightgbm.Dataset | None" = None
+    examples: Examples,
+    matrix: Matrix,
+    level: float,
+    settings: Params,
+    reference: "lightgbm.Dataset | None" = None,
 ) -> "lightgbm.Dataset":
     import lightgbm
 
@@ -159,4 +166,5 @@ def _dataset(
         init_score=column(examples.init_score, level),
         categorical_feature=matrix.encoding.categorical,
         reference=reference,
+        params=settings,
     )

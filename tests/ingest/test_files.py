@@ -107,10 +107,20 @@ def test_spaces_before_quotes_are_no_part_of_a_value(write):
     assert read.select("date", "item").rows() == [("2024-01-01", "tv"), ("2024-01-01", "x, y")]
 
 
-def test_rows_hidden_between_two_stray_quotes_are_refused_though_the_column_is_unused(read, write):
-    text = 'user,date,note|a,2024-01-01,"so good|b,2024-01-01,|c,2024-01-01,5" tv|d,2024-01-01,'
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_rows_hidden_between_two_stray_quotes_are_refused_though_the_column_is_unused(
+    pack, line_end, read, tmp_path
+):
+    def saved(note):
+        text = f'user,date,note|a,2024-01-01,{note}|b,2024-01-01,|c,2024-01-01,5" tv|d,2024-01-01,'
+        (tmp_path / "e.csv").write_bytes(pack(text.replace("|", line_end).encode()))
+        return tmp_path / "e.csv"
+
     with pytest.raises(InputError, match="line 4: a quote"):
-        read(write(text), ignore_col="note")
+        read(saved('"so good'), ignore_col="note")
+    for note in ('"so" good', '"so|good"'):
+        assert read(saved(note), ignore_col="note").users.height == 4
 
 
 def test_a_file_that_stops_inside_quotes_is_cut_short(read, tmp_path):

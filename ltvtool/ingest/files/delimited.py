@@ -26,6 +26,7 @@ from ltvtool.ingest.files.unpacking import (
     MAX_LINE_BYTES,
     arrow_stream,
     compression_of,
+    count_line_ends,
     last_line,
     line_too_long,
     unpacked,
@@ -69,7 +70,11 @@ class Delimited:
         if not self.layout.usual_fields:
             return
         header = distinct_names(self.layout.header)
-        rows = _Rows(self, {name: header.index(name) for name in columns}, skip, wishes)
+        places = {name: header.index(name) for name in columns}
+        # A line end may hide in any cell. Counting them all is cheaper than looking at the unused
+        # columns, unless it takes unpacking the file twice.
+        is_counted = len(header) > len(places) and not compression_of(self._utf8)
+        rows = _Rows(self, places, skip, wishes, skips_unused=is_counted)
         try:
             yield from rows.read(arrow_stream(self._utf8))
         except pyarrow.ArrowInvalid as error:
@@ -79,7 +84,8 @@ class Delimited:
                 raise UnicodeError("some of its bytes are not UTF-8") from None
             raise
         unended = last_line(self._utf8)
-        if rows.has_line_ends_in_cells or unended.count(b'"') % 2:
+        is_hidden = is_counted and count_line_ends(self._utf8) + bool(unended) != rows.n_lines
+        if is_hidden or rows.has_line_ends_in_cells or unended.count(b'"') % 2:
             self._check_quotes()
         if unended:
             rows.check_last_is_whole()
@@ -102,19 +108,28 @@ class Delimited:
 class _Rows:
     """Pyarrow hands back any row with an unusual number of fields: these are put in their place."""
 
-    def __init__(self, file: Delimited, places: dict[str, int], skip: int, wishes: Wishes) -> None:
-        self._wishes = wishes
+    def __init__(
+        self, file: Delimited, places: dict[str, int], skip: int, wishes: Wishes, skips_unused: bool
+    ) -> None:
+        self._wishes, self._skips_unused = wishes, skips_unused
         self._file, self._layout, self._places = file, file.layout, places
         self._next_number = file.layout.header_line + skip + 1
         self.has_line_ends_in_cells = False
         self._uneven: deque[tuple[int, str]] = deque()
         self._last_widths: deque[tuple[int, int]] = deque(maxlen=2)
 
+    @property
+    def n_lines(self) -> int:
+        """So far, if no cell holds a line end."""
+        return self._next_number - 1
+
     def read(self, stream: Any) -> Iterator[pl.DataFrame]:
         layout, wishes = self._layout, self._wishes
         fields = [str(place) for place in range(layout.usual_fields)]
         labels = [str(at) for name, at in self._places.items() if name in wishes.labels]
-        types = dict.fromkeys(fields, pyarrow.string()) | dict.fromkeys(labels, _LABEL)
+        wanted = {*self._places.values(), *range(len(layout.header), len(fields))}
+        used = [field for at, field in enumerate(fields) if at in wanted]
+        types = dict.fromkeys(fields, pyarrow.binary()) | dict.fromkeys(used, pyarrow.string())
         with pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
@@ -131,7 +146,8 @@ class _Rows:
                 invalid_row_handler=self._set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=types,
+                column_types=types | dict.fromkeys(labels, _LABEL),
+                include_columns=used if self._skips_unused else fields,
                 null_values=[""],
                 strings_can_be_null=True,
             ),
@@ -146,7 +162,7 @@ class _Rows:
 
     def check_last_is_whole(self) -> None:
         """Refuse a last line that stops short, as an interrupted download's does."""
-        usual, last = self._layout.usual_fields, self._next_number - 1
+        usual, last = self._layout.usual_fields, self.n_lines
         before, final = (dict(self._last_widths).get(number, usual) for number in (last - 1, last))
         if 0 < final < min(before, len(self._layout.header)):
             raise InputError(
@@ -155,12 +171,12 @@ class _Rows:
             )
 
     def _frame(self, table: Any, may_code: bool) -> pl.DataFrame:
-        whole = [cells.combine_chunks() for cells in table.columns]
-        self.has_line_ends_in_cells |= any(map(_has_line_ends, whole))
+        whole = {int(field): table[field].combine_chunks() for field in table.column_names}
+        self.has_line_ends_in_cells |= any(map(_has_line_ends, whole.values()))
         blank = pl.Series([None], dtype=pl.String).new_from_index(0, table.num_rows)
 
         def column(name: str, at: int) -> pl.Series:
-            if at >= table.num_columns:
+            if at not in whole:
                 return blank
             cells = whole[at]
             if name in self._wishes.labels:
@@ -171,7 +187,7 @@ class _Rows:
                 cells = _in_type(cells, self._wishes.types[name])
             return self._unpadded(pl.Series(cells))
 
-        beyond = range(len(self._layout.header), table.num_columns)
+        beyond = range(len(self._layout.header), self._layout.usual_fields)
         columns = {name: column(name, at) for name, at in self._places.items()}
         columns[OVERFLOW] = reduce(
             pl.Series.fill_null, (column(OVERFLOW, at) for at in beyond), blank
@@ -220,8 +236,7 @@ class _Rows:
 def _has_line_ends(cells: Any) -> bool:
     """In any cell, by the bytes of all: this also takes a tab for one, which costs only time."""
     cells = cells.dictionary if cells.type == _LABEL else cells
-    text = cells.buffers()[2] if cells.type == pyarrow.string() else None
-    return bool(np.frombuffer(text or b"", np.uint8).min(initial=255) <= ord("\r"))
+    return bool(np.frombuffer(cells.buffers()[2] or b"", np.uint8).min(initial=255) <= ord("\r"))
 
 
 def _in_type(cells: Any, dtype: pl.DataType) -> Any:

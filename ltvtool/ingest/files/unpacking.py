@@ -5,15 +5,19 @@ import lzma
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow
 
 from ltvtool.errors import InputError
 from ltvtool.ingest.files.sources import Content
 
 MAX_LINE_BYTES = 1 << 20
+
+_COUNTED_BYTES = 1 << 18  # They stay in the cache.
 
 # By their first bytes, since a pipe has no name to go by.
 _CODECS = {
@@ -56,6 +60,18 @@ def last_line(content: Content) -> bytes:
         size = min(file.size(), 1 << 16)
         tail: bytes = file.read_at(size, file.size() - size)
     return tail.rpartition(b"\n")[2].rpartition(b"\r")[2]
+
+
+def count_line_ends(content: Content) -> int:
+    """Line feeds or, in a file with none, carriage returns."""
+
+    def count(mark: str) -> int:
+        with unpacked(content) as raw:
+            blocks = iter(partial(raw.read, _COUNTED_BYTES), b"")
+            found = (np.count_nonzero(np.frombuffer(it, np.uint8) == ord(mark)) for it in blocks)
+            return int(sum(found))
+
+    return count("\n") or count("\r")
 
 
 def line_too_long(name: str) -> InputError:

@@ -44,12 +44,14 @@ class Audit:
     currencies: set[str] = field(default_factory=set)
     currencies_left_out: set[str] = field(default_factory=set)
     links: list[Any] = field(default_factory=list)  # See guests.py. Never stored.
+    specimens: list[Any] = field(default_factory=list)  # By kind: see specimens.py. Stored apart.
     too_varied: set[str] = field(default_factory=set)  # Text columns with too many values.
     deliveries: list[Delivery] = field(default_factory=list)  # Stretches of files, as they came.
 
     def add(self, other: "Audit") -> None:
         self.rows += other.rows
         self.links += other.links
+        self.specimens += other.specimens
         self.turnover += other.turnover
         self.deliveries += other.deliveries
         self.note_unreadable(other.unreadable)
@@ -90,7 +92,7 @@ class Audit:
         return {
             name: sorted(value) if isinstance(value, set) else value
             for name, value in vars(self).items()
-            if name != "links"
+            if name not in ("links", "specimens")
         }
 
     @classmethod

@@ -179,15 +179,25 @@ class TestDeliveries:
 class TestSmallFiles:
     """Each is judged beside the others, as when they are read together."""
 
-    def test_a_quiet_day_of_equal_lines_is_not_taken_for_totals(self, write, read, tmp_path):
+    @pytest.mark.parametrize("name", ["1.csv", "2.csv"])
+    def test_a_quiet_day_of_equal_lines_is_not_taken_for_totals(self, name, write, read, tmp_path):
         header = "order_id,customer_id,date,sku,total"
         baskets = (f"{n},c{n},2024-01-01,{sku}" for n in range(1, 9) for sku in ("a,10", "b,25"))
         write("|".join([header, *baskets]), "in/1.csv")
         update_store(tmp_path / "in", tmp_path / "store")
-        write(f"{header}|9,c1,2024-01-02,a,10|9,c1,2024-01-02,c,10", "in/2.csv")
+        write(f"{header}|9,c1,2024-01-02,a,10|9,c1,2024-01-02,c,10", f"in/{name}")
         update_store(tmp_path / "in", tmp_path / "store")
         revenue = read(tmp_path / "store", as_of="2024-01-02").per_user("revenue")
         assert revenue["c1"] == 10 + 25 + 10 + 10
+
+    def test_a_rolling_export_is_no_proof_of_equal_lines(self, write, read, tmp_path):
+        orders = [f"{n},c{n},2024-01-{n:02},{sku}" for n in range(1, 13) for sku in ("a,9", "b,20")]
+        for night in range(3, 13):
+            write("|".join(["order_id,user,date,sku,total", *orders[2 * night - 6 : 2 * night]]))
+            update_store(tmp_path / "events.csv", tmp_path / "store")
+        assert set(read(tmp_path / "store").per_user("revenue").values()) == {29}
+        (name,) = json.loads((tmp_path / "store" / MANIFEST).read_text())["specimens"].values()
+        assert pl.read_parquet(tmp_path / "store" / "parts" / name).height == len(orders)
 
     @pytest.mark.parametrize("first_night", [13, 33])
     def test_other_days_tell_the_order_of_day_and_month(self, first_night, write, read, tmp_path):
@@ -429,6 +439,18 @@ class TestPrivacy:
             assert all(reader.folder.path(part.name).exists() for part in reader.parts)
         forgetting.join()
         assert "player-0007" not in texts_in(store)
+
+    def test_rows_and_columns_that_are_left_out_are_in_no_byte(self, write, tmp_path):
+        campaigns = [f"spring-{n}" for n in range(60)] * 3 + ["write to cy@example.com"]
+        rows = (
+            f"order-{n},c{n},2024-01-01,5,{'US' if n else 'Narnia'},c{n}@example.com,secret,{it}"
+            for n, it in enumerate(campaigns)
+        )
+        path = write("|".join(["order_id,user_id,date,total,country,email,tier,campaign", *rows]))
+        update_store(path, tmp_path / "store", where="country=US", ignore_col="tier")
+        text = texts_in(tmp_path / "store")
+        assert "spring-7" in text
+        assert not [it for it in ("Narnia", "example.com", "secret", "order-1") if it in text]
 
     def test_only_the_columns_in_use_are_copied_from_the_users_file(self, named, nightly, tmp_path):
         users = named.select("user_id").unique().with_columns(channel=pl.lit("paid-social"))

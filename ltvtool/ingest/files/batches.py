@@ -40,7 +40,8 @@ _MOST_PEER_BYTES = 64 << 20
 class RawTable:
     """`peers` are other files of the log, which are not to be read now.
 
-    A small file says little about what its columns mean, so those like it are looked at too.
+    A small file says little about what its columns mean, so those like it are looked at too,
+    and then any `specimen`: some columns of earlier rows, their user and their time first.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class RawTable:
         self.separator = files[0].layout.separator if files[0].layout else None
         others = f" (and {len(files) - 1:,} more like it)" if len(files) > 1 else ""
         self.name = files[0].source.name + others
+        self.specimen: pl.DataFrame | None = None
         self._peers = peers
         self._opened: dict[str, File | None] = {}
 
@@ -63,7 +65,7 @@ class RawTable:
     def head(self, columns: Sequence[str], n_rows: int) -> pl.DataFrame:
         """The first rows to judge the columns by: a header that comes again is blank in them."""
         batches = self.batches(columns, (0, n_rows), with_peers=True)
-        return _without_headers(pl.concat(batches), columns)
+        return _without_headers(pl.concat(batches, how="diagonal"), columns)
 
     def column(self, name: str, with_peers: bool = True) -> Iterator[pl.Series]:
         batches = self.batches([name], with_peers=with_peers)
@@ -97,7 +99,7 @@ class RawTable:
             part[1] != _SAMPLE_ROWS and sum(it.source.size for it in self.files) > _SMALL_BYTES
         )
         wishes = Wishes(batch_rows, coded, types or {})
-        files = chain(self.files, self._files_like_it() if with_peers else ())
+        files = self._files_to_judge_by() if with_peers else self.files
         alike = groupby(
             self._batches(files, names, part, wishes),
             lambda rows: (rows.dtypes, apart and rows[FILE].first()),
@@ -109,7 +111,27 @@ class RawTable:
         )
         return read_ahead(bunches) if is_large else bunches
 
-    def _files_like_it(self) -> Iterator[File]:
+    @cached_property
+    def _specimen_file(self) -> list[File]:
+        """Less the moments that the files have too: rows seen twice would count as more proof."""
+        if self.specimen is None:
+            return []
+        n_rows, kept = self.specimen.height, self.specimen.to_dict()
+        blanks = self.schema.to_frame().clear(n_rows)
+        rows = pl.DataFrame([kept.get(it.name, it).cast(it.dtype, strict=False) for it in blanks])
+        moment, wishes = self.specimen.columns[:2], Wishes(_BATCH_ROWS, {}, {})
+        seen = self._batches(
+            chain(self.files, self._peer_files()), moment, (0, _BATCH_ROWS), wishes
+        )
+        rows = rows.join(chained(it[moment] for it in seen), moment, "anti", maintain_order="left")
+        return [File(Source(self.name, size=1), rows.lazy(), self.schema)]
+
+    def _files_to_judge_by(self) -> Iterator[File]:
+        yield from self.files
+        yield from self._peer_files()
+        yield from self._specimen_file
+
+    def _peer_files(self) -> Iterator[File]:
         for source in nearest(self.files[0].source, self._peers):
             if source.name not in self._opened:
                 self._opened[source.name] = None

@@ -80,12 +80,18 @@ class RowReader:
         plan, types = self._plan, self._plain_types()
         coded = {*plan.attributes.values(), *filter(None, [plan.roles.get("event")])}
         coded -= {column for role, column in plan.roles.items() if role != "event"}
-        apart = any(audit is not self._audit for audit in self._audits)
+        apart = any(audit is not self._audits[0] for audit in self._audits)
         for raw in self._table.batches(plan.columns(), part, coded, types, apart=apart):
             self._audit = self._audits[raw[FILE][0] if raw.height else 0]
             batch = self._wanted(raw) if raw.height else raw
             if batch.height and (rows := self._typed(batch, placed)).height:
                 yield rows
+
+    def first_rows(self, columns: Sequence[str], n_rows: int) -> pl.DataFrame:
+        """As they were written, less those that are not wanted."""
+        self._audit = Audit()
+        batches = self._table.batches(columns, (0, n_rows))
+        return pl.concat(map(self._wanted, batches), how="diagonal")
 
     def _plain_types(self) -> dict[str, pl.DataType]:
         """A preset or a --where may need cells as they were written, and so may a second role."""

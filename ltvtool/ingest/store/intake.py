@@ -30,6 +30,7 @@ from ltvtool.ingest.store.forgetting import (
 )
 from ltvtool.ingest.store.format_1 import migrated
 from ltvtool.ingest.store.manifest import Entry, Manifest, Seen, damaged, read_manifest
+from ltvtool.ingest.store.specimens import keep_specimens, load_specimens
 from ltvtool.ingest.store.staging import PART_ROWS, Staged, fingerprint, stage
 from ltvtool.ingest.store.users import USER, stored_users
 from ltvtool.options.store import StoreOptions
@@ -85,6 +86,7 @@ class Intake:
         if self._given.forget:
             contents.drop_forgotten()
         self._read(is_split)
+        keep_specimens(self._folder, manifest, self.audit.specimens)
         self._keep_users()
         hidden = self._hidden()
         self._audits.save(hidden, self._masked)
@@ -165,6 +167,11 @@ class Intake:
         lost = {n for part in manifest.parts if part.name in unsound for n in part.entries}
         if manifest.audits in unsound:
             self._audits.start_anew()
+        manifest.specimens = {
+            kind: name
+            for kind, name in manifest.specimens.items()
+            if not (pruned or name in unsound)
+        }
         lost -= pruned
         if missing := [number for number in sorted(lost) if not self._read_again(number)]:
             names = [it.path for n in missing if (it := manifest.entries[n].delivery)]
@@ -230,7 +237,14 @@ class Intake:
         peers = tuple(it for number, it in self._sources.items() if number not in self._to_read)
         as_text = frozenset(self._audits.whole.played("attributes"))
         log: Log | None = Log(
-            "", sources, self.options, self._needs, is_split, as_text, peers=peers
+            "",
+            sources,
+            self.options,
+            self._needs,
+            is_split,
+            as_text,
+            peers=peers,
+            specimens=load_specimens(self._folder, manifest),
         )
         while log:  # A column that is text in one file is text in all, and so with a known guest.
             staged, self.audit = self._staged(log), Audit()

@@ -74,6 +74,7 @@ class Manifest(BaseModel):
     forgotten: Forgotten = Forgotten()
     audit: dict[str, Any] = {}  # Of all entries together, without `slots`.
     audits: str | None = None  # Each entry's own, a JSON line each.
+    specimens: dict[str, str] = {}  # By kind of file. One that is lost is begun again.
     # Derived from the parts, and made again from them if lost.
     slots: str | None = None
     calendar: str | None = None
@@ -98,7 +99,8 @@ class Manifest(BaseModel):
     @property
     def files(self) -> set[str]:
         rows = (part.name for part in self.parts)
-        return {name for name in (*rows, self.users, self.audits, *self.derived) if name}
+        others = self.users, self.audits, *self.specimens.values(), *self.derived
+        return {name for name in (*rows, *others) if name}
 
 
 def read_manifest(store: Path) -> dict[str, Any]:

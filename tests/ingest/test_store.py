@@ -347,7 +347,8 @@ class TestDamage:
     @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"PAR1")])
     def test_any_lost_file_is_mended_from_the_sources(self, harm, store, logs, clean, read):
         for at in range(len(contents(store / "parts"))):
-            harm(sorted((store / "parts").iterdir())[at])
+            files = sorted((store / "parts").iterdir())  # A lost specimen waits for a new file.
+            harm(files[at % len(files)])
             update_store(logs / "day0.csv", store)
             read(store).assert_same_as(clean)
 

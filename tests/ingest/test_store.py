@@ -190,6 +190,21 @@ class TestSmallFiles:
         revenue = read(tmp_path / "store", as_of="2024-01-02").per_user("revenue")
         assert revenue["c1"] == 10 + 25 + 10 + 10
 
+    def test_orders_far_into_a_lost_file_tell_of_later_ones(self, write, read, tmp_path):
+        header, store = "user,time,event,sku,amount,^a$", tmp_path / "store"
+        visits = [f"v{n},2024-01-01 09:00,visit,,," for n in range(2_600)]
+        orders = [f"c{n},2024-01-01 10:00,purchase,{it},{n}.5," for n in range(9) for it in "ab"]
+        update_store(write("|".join([header, *visits, *orders])), store)
+        orders = [f"d,2024-01-02 10:00,purchase,{it},7.5," for it in "ab"]
+        update_store(write("|".join([header, *orders])), store, outage="2023-12-25")
+        assert read(store, as_of="2024-01-02").per_user("revenue")["d"] == 7.5
+
+    def test_a_lost_file_tells_the_order_of_day_and_month(self, write, read, tmp_path):
+        january = (f"u{n},{day:02}/01/2024" for day in range(1, 32) for n in range(300))
+        for rows in (january, ["v,01/02/2024"]):
+            update_store(write("|".join(["user,date", *rows])), tmp_path / "store")
+        assert read(tmp_path / "store", as_of="2024-02-01").users["install_day"][-1] == 19_754
+
     def test_a_rolling_export_is_no_proof_of_equal_lines(self, write, read, tmp_path):
         orders = [f"{n},c{n},2024-01-{n:02},{sku}" for n in range(1, 13) for sku in ("a,9", "b,20")]
         for night in range(3, 13):
@@ -452,6 +467,20 @@ class TestPrivacy:
         text = texts_in(tmp_path / "store")
         assert "spring-7" in text
         assert not [it for it in ("Narnia", "example.com", "secret", "order-1") if it in text]
+
+    def test_the_text_of_broken_rows_is_in_no_byte(self, write, tmp_path):
+        rows = [f"u{n},2024-01-01 10:00,Ann,a@example.com,5,{n % 9}" for n in range(4_000)]
+        rows[1] = "u1,2024-01-01 10:00,Doe, Jane,jane@example.com,5,1"
+        rows[2] = "u2,2024-01-01 1glued,Bo,b@example.com,5,1"
+        rows[3] = "u3,2024-01-01 10:00,Cy,c@example.com,5,cy@example.com"
+        update_store(write("|".join(["user,time,name,email,revenue,level", *rows])), tmp_path / "s")
+        assert not [it for it in ("example.com", "glued") if it in texts_in(tmp_path / "s")]
+
+    def test_a_personal_column_stays_out_on_a_quiet_day(self, write, tmp_path):
+        for day, users in ((1, range(200)), (2, range(200, 205))):
+            rows = (f"u{n},2024-01-0{day},zorro{n}" for n in users)
+            update_store(write("|".join(["user,date,flair", *rows])), tmp_path / "store")
+        assert "zorro" not in texts_in(tmp_path / "store")
 
     def test_only_the_columns_in_use_are_copied_from_the_users_file(self, named, nightly, tmp_path):
         users = named.select("user_id").unique().with_columns(channel=pl.lit("paid-social"))

@@ -80,9 +80,13 @@ def floor_divided(numbers: pl.Series, divisor: int) -> pl.Series:
     return pl.Series(numbers.name, numbers.to_numpy() // divisor)
 
 
+def are_spelt_as_dates(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase().str.contains(_STAMP)
+
+
 def looks_like_dates(cells: pl.Series) -> bool:
-    stamps = cells.drop_nulls().head(50).str.strip_chars().str.to_lowercase()
-    return bool(len(stamps) and stamps.str.contains(_STAMP).all()) and bool(
+    stamps = cells.drop_nulls().head(50)
+    return bool(len(stamps) and are_spelt_as_dates(stamps).all()) and bool(
         stamps.str.contains("[0-9]{4}|/|:").all()
     )
 
@@ -269,7 +273,8 @@ class DateReader:
             raise InputError(
                 f"{self._where} mixes date orders: {one!r} cannot be month-first, "
                 f"and {other!r} cannot be day-first.",
-                hint="Mend the file, or pass --date-order dmy or --date-order mdy.",
+                hint="Mend the file, or pass --date-order dmy or --date-order mdy. "
+                "`ingest` also looks at earlier files with the same columns.",
             )
         differing = days.filter(pl.col(possible[0]) != pl.col(possible[-1]))
         if differing.height:

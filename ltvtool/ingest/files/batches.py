@@ -116,9 +116,10 @@ class RawTable:
         """Less the moments that the files have too: rows seen twice would count as more proof."""
         if self.specimen is None:
             return []
-        n_rows, kept = self.specimen.height, self.specimen.to_dict()
-        blanks = self.schema.to_frame().clear(n_rows)
-        rows = pl.DataFrame([kept.get(it.name, it).cast(it.dtype, strict=False) for it in blanks])
+        blank, kept = pl.Series([None] * self.specimen.height), self.specimen.to_dict()
+        rows = pl.DataFrame(
+            {name: kept.get(name, blank).cast(to, strict=False) for name, to in self.schema.items()}
+        )
         moment, wishes = self.specimen.columns[:2], Wishes(_BATCH_ROWS, {}, {})
         seen = self._batches(
             chain(self.files, self._peer_files()), moment, (0, _BATCH_ROWS), wishes

@@ -24,7 +24,13 @@ class Extras:
     personal: set[str] = field(default_factory=set)
 
 
-def find_extras(table: RawTable, names: list[str], user: str, as_text: Collection[str]) -> Extras:
+def find_extras(
+    table: RawTable,
+    names: list[str],
+    user: str,
+    as_text: Collection[str],
+    personal: Collection[str],
+) -> Extras:
     spare = {squeezed(name) for role in ("user", "time", "install") for name in USUAL[role]}
     spare |= {"currency", "currencycode", "transactionid", "orderid"}
     extras = {
@@ -45,7 +51,7 @@ def find_extras(table: RawTable, names: list[str], user: str, as_text: Collectio
         is_label = A_LABEL.fullmatch(name) or column in table.files[0].partition
         if name in as_text:
             found.attributes[name] = column
-        elif _is_personal(table, column, user):
+        elif column in personal or _is_personal(table, column, user):
             found.personal.add(column)
         elif table.schema[column].is_numeric() and not is_label:
             found.numerics[name] = column

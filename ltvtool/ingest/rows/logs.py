@@ -20,7 +20,7 @@ from ltvtool.ingest.overlap.survey import Placed, Survey, by_file
 from ltvtool.ingest.rows.guests import guests_to_join
 from ltvtool.ingest.rows.roles import plan_columns
 from ltvtool.ingest.rows.sample import NUMERIC_SHARE
-from ltvtool.ingest.rows.specimens import SPECIMEN_ROWS, kind_of, specimen, specimen_columns
+from ltvtool.ingest.rows.specimens import kind_of, specimen_of
 from ltvtool.ingest.rows.spellings import are_split_by_event
 from ltvtool.ingest.rows.typed import RowReader
 from ltvtool.options.reading import ReadOptions
@@ -58,6 +58,7 @@ class Log:
     overview: Overview | None = None
     passed_over: tuple[str, ...] = ()  # Files beside the sources that may hold data too.
     peers: tuple[Source, ...] = ()  # Its other files, where only some are read: see RawTable.
+    personal: frozenset[str] = frozenset()  # Columns that a store's earlier files showed to be so.
     specimens: Mapping[str, pl.DataFrame] | None = None  # A store's, by kind, to be added to.
 
     @property
@@ -177,13 +178,12 @@ class Log:
                     audit_of(source).columns.add(("empty file", source.name))
                 continue
             table.specimen = self.specimens.get(kind_of(table)) if self.specimens else None
-            plan = plan_columns(table, table.options, self.needs, self.as_text)
+            plan = plan_columns(table, table.options, self.needs, self.as_text, self.personal)
             drafts = plan.preset.drafts if plan.preset else None
             reader = RowReader(table, plan, list(map(audit_of, sources)), self.named_by_file)
-            has_room = table.specimen is None or table.specimen.height < SPECIMEN_ROWS
-            if self.specimens is not None and has_room and not (plan.preset or self.part[0]):
-                rows = reader.first_rows(specimen_columns(table, plan), SPECIMEN_ROWS)
-                audit_of(sources[0]).specimens.append((kind_of(table), specimen(table, plan, rows)))
+            if self.specimens is not None and not (plan.preset or self.part[0]):
+                more = specimen_of(table, plan, reader.first_rows)
+                audit_of(sources[0]).specimens.append((kind_of(table), more))
             for batch in reader.batches(self.part, placed):
                 if self.guests:
                     ids = pl.col("user_id").cast(pl.String)

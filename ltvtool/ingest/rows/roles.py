@@ -86,7 +86,11 @@ class Plan:
 
 
 def plan_columns(
-    table: RawTable, options: ReadOptions, needs: Needs, as_text: Collection[str] = ()
+    table: RawTable,
+    options: ReadOptions,
+    needs: Needs,
+    as_text: Collection[str] = (),
+    personal: Collection[str] = (),
 ) -> Plan:
     """Flags win over a vendor's preset, and a preset over the usual spellings."""
     ignored = set(map(squeezed, options.ignore_col))
@@ -121,7 +125,7 @@ def plan_columns(
         taken = {*plan.roles.values(), *plan.dates.values(), *asked}
         taken |= {name for _, name in plan.money.parts() if snake_case(name) not in as_text}
         spare = [] if plan.preset else [name for name in names if name not in taken]
-        extras = find_extras(table, spare, plan.roles["user"], as_text)
+        extras = find_extras(table, spare, plan.roles["user"], as_text, personal)
         plan.attributes |= extras.attributes
         plan.numerics |= extras.numerics
         plan.personal = extras.personal

@@ -13,10 +13,10 @@ from ltvtool.ingest.cells.numbers import NumberReader, Numbers, looks_numeric
 from ltvtool.ingest.files.batches import RawTable
 
 NUMERIC_SHARE = 0.95  # A column with more words than this allows is text.
+ROWS_SEARCHED = 200_000  # About one batch, so that looking further costs a few hundredths.
 
 _ENOUGH_ROWS = 20
 _MOST_ROWS = 2_500
-_ROWS_SEARCHED = 200_000  # About one batch, so that looking further costs a few hundredths.
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Sample:
 
     def further(self, columns: Sequence[str]) -> "Sample":
         """Many more rows of these columns, each with its FILE."""
-        return Sample(self.table, self.table.head(columns, _ROWS_SEARCHED))
+        return Sample(self.table, self.table.head(columns, ROWS_SEARCHED))
 
     def with_amounts(self, amounts: Sequence[str]) -> "Sample":
         """Rows with a number other than zero in any of these columns. A game has few such rows."""

@@ -90,7 +90,7 @@ class RowReader:
     def first_rows(self, columns: Sequence[str], n_rows: int) -> pl.DataFrame:
         """As they were written, less those that are not wanted."""
         self._audit = Audit()
-        batches = self._table.batches(columns, (0, n_rows))
+        batches = self._table.batches([*columns, *self._plan.columns()], (0, n_rows))
         return pl.concat(map(self._wanted, batches), how="diagonal")
 
     def _plain_types(self) -> dict[str, pl.DataType]:

@@ -14,6 +14,7 @@ from ltvtool.ingest.checks import whole_log as checks
 from ltvtool.ingest.files.sources import Source, find_sources
 from ltvtool.ingest.overlap.deliveries import DAY, joined
 from ltvtool.ingest.overlap.survey import FILE_EVENT
+from ltvtool.ingest.personal import PERSONAL
 from ltvtool.ingest.reader import engine_for
 from ltvtool.ingest.rows.logs import Log
 from ltvtool.ingest.rows.spellings import are_split_by_event
@@ -244,6 +245,7 @@ class Intake:
             is_split,
             as_text,
             peers=peers,
+            personal=frozenset(self._audits.whole.played(PERSONAL)),
             specimens=load_specimens(self._folder, manifest),
         )
         while log:  # A column that is text in one file is text in all, and so with a known guest.

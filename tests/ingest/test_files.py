@@ -102,6 +102,24 @@ def test_a_file_whose_rows_all_widen_after_its_first_is_read_whole(read, write, 
     assert result.per_user("events") == {"a": 61, "b": 1_000}
 
 
+def test_files_that_are_begun_ahead_keep_their_rows_and_their_faults(read, write, monkeypatch):
+    monkeypatch.setattr("ltvtool.ingest.files.batches._TINY_BYTES", 0)
+    days = [f"user,date,revenue|a,2024-01-0{n},{n}|b{n},2024-01-0{n},1" for n in range(1, 8)]
+    paths = [write(text, f"in/{at}.csv") for at, text in enumerate(days)]
+    assert read(paths, as_of="2024-01-07").per_user("revenue")["a"] == 28
+    write(days[4] + '|c,2024-01-05,"2|d,2024-01-05,3', "in/4.csv")
+    with pytest.raises(InputError, match=r"4\.csv, line 5: a quote"):
+        read(paths)
+
+
+def test_a_file_is_one_source_through_any_link(write, tmp_path):
+    path = write("user,date|a,2024-01-01", "in/e.csv")
+    (tmp_path / "folder").symlink_to(path.parent)
+    (tmp_path / "file.csv").symlink_to(path)
+    (source,) = find_sources([tmp_path / "folder" / "e.csv", tmp_path / "file.csv", path.parent])
+    assert source.identity == str(path.resolve())
+
+
 def test_spaces_before_quotes_are_no_part_of_a_value(write):
     read = rows_of(write('user, date, item|a, "2024-01-01", "tv"|b, "2024-01-01", "x, y"'))
     assert read.select("date", "item").rows() == [("2024-01-01", "tv"), ("2024-01-01", "x, y")]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, S
 from contextlib import nullcontext, suppress
 from functools import cached_property
 from heapq import nlargest
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, islice
 from os.path import commonprefix
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from ltvtool.ingest.files.delimited import OVERFLOW, Delimited, Wishes
 from ltvtool.ingest.files.formats import File, open_file, reading
 from ltvtool.ingest.files.sources import Source
 from ltvtool.options.reading import ReadOptions
-from ltvtool.threads import read_ahead
+from ltvtool.threads import available_threads, in_threads, read_ahead
 
 FILE = "\0file"
 LINE = "\0line"
@@ -27,12 +27,15 @@ Rows = TypeVar("Rows", bound=Sized)
 Slice = tuple[int, int | None]  # An offset, and a number of rows or all the rest.
 
 _BATCH_ROWS = 250_000
+_BATCH_BYTES = 16 << 20
 _ROOMY_BYTES = 1_000_000_000
 _SAMPLE_ROWS = 2_500
 _FEW_VALUES = 250  # In the sample. A Categorical keeps every value until the table ends.
 _SMALL_BYTES = 1 << 20  # Up to here, streaming costs more than it saves.
+_TINY_BYTES = 1 << 17  # Up to here, handing a file to a thread does.
 _MAX_FETCHED_AT_ONCE = 200
 _MAX_FETCHED_BYTES = 2 << 30
+_MOST_FILES_AHEAD = 3  # Each holds two batches.
 _MOST_PEERS = 31  # A month of daily files shows the order of day and month.
 _MOST_PEER_BYTES = 64 << 20
 
@@ -100,8 +103,9 @@ class RawTable:
         )
         wishes = Wishes(batch_rows, coded, types or {})
         files = self._files_to_judge_by() if with_peers else self.files
+        ahead = 0 if with_peers or part[1] else self._files_ahead()
         alike = groupby(
-            self._batches(files, names, part, wishes),
+            self._batches(files, names, part, wishes, ahead),
             lambda rows: (rows.dtypes, apart and rows[FILE].first()),
         )
         bunches = (
@@ -110,6 +114,15 @@ class RawTable:
             for it in bunched(own, wishes.batch_rows // 2)
         )
         return read_ahead(bunches) if is_large else bunches
+
+    def _files_ahead(self) -> int:
+        """A text file of about one batch leaves its reader nothing to parse ahead but the next."""
+        sizes = [file.source.size for file in self.files]
+        is_middling = _TINY_BYTES * len(sizes) < sum(sizes) and max(sizes) < _BATCH_BYTES
+        is_tight = 0 < (self.options.memory_limit or 0) < 2 * _ROOMY_BYTES
+        if not (self.separator and is_middling) or is_tight:
+            return 0
+        return min(available_threads(), len(sizes) - 1, _MOST_FILES_AHEAD)
 
     @cached_property
     def _specimen_file(self) -> list[File]:
@@ -142,21 +155,32 @@ class RawTable:
                 yield file
 
     def _batches(
-        self, files: Iterable[File], names: list[str], part: Slice, wishes: Wishes
+        self, files: Iterable[File], names: list[str], part: Slice, wishes: Wishes, ahead: int = 0
     ) -> Iterator[pl.DataFrame]:
-        """A slice with an offset is of one file."""
+        """A slice with an offset is of one file. So many files are begun `ahead` of their turn."""
         (skip, left), is_empty = part, True
-        for index, file in enumerate(files):
-            own = [name for name in names if name not in file.partition]
-            line, is_peer = skip, index >= len(self.files)
-            with suppress(InputError) if is_peer else nullcontext(), reading(file.source.name):
-                for rows in _read(file, own, (skip, left), wishes):
-                    yield _placed(rows[:left], names, file, index, line)
-                    line, is_empty = line + rows.height, False
-                    if left is not None and (left := left - rows.height) <= 0:
-                        return
+
+        def begun(numbered: tuple[int, File]) -> Iterator[pl.DataFrame]:
+            batches = self._of_file(*numbered, names, (skip, left), wishes)
+            return chain(list(islice(batches, 1)), batches)
+
+        for rows in chain.from_iterable(in_threads(begun, enumerate(files), ahead)):
+            yield rows[:left]
+            is_empty = False
+            if left is not None and (left := left - rows.height) <= 0:
+                return
         if is_empty:
             yield _placed(self.schema.to_frame(), names, self.files[0], 0, 0)
+
+    def _of_file(
+        self, index: int, file: File, names: list[str], part: Slice, wishes: Wishes
+    ) -> Iterator[pl.DataFrame]:
+        own = [name for name in names if name not in file.partition]
+        line, is_peer = part[0], index >= len(self.files)
+        with suppress(InputError) if is_peer else nullcontext(), reading(file.source.name):
+            for rows in _read(file, own, part, wishes):
+                yield _placed(rows, names, file, index, line)
+                line += rows.height
 
 
 def nearest(source: Source, peers: Iterable[Source]) -> list[Source]:

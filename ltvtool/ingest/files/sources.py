@@ -8,7 +8,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -42,13 +42,14 @@ class Source:
     is_pipe: bool = False
     modified: float = field(default_factory=time.time)  # Seconds since 1970.
     entry: int = 0  # In a store that is taking it in.
+    real_name: str = ""  # Its identity, where listing it showed that.
 
     def content(self) -> Content:
         return self.fetch() if self.fetch else Path(self.name)
 
     @cached_property
     def identity(self) -> str:
-        return identity(self.name)
+        return self.real_name or identity(self.name)
 
     @property
     def partition(self) -> dict[str, str | None]:
@@ -75,13 +76,14 @@ def find_sources(given: Inputs, passed_over: list[str] | None = None) -> list[So
     `passed_over` receives the files beside them that may hold data, but of no kind that is read.
     """
     found: dict[object, Source] = {}
+    passed_over, real_folder = [] if passed_over is None else passed_over, cache(identity)
     for index, item in enumerate(as_list(given)):
         if isinstance(item, Frame):
             found[index] = Source(
                 f"data frame {index + 1}" if index else "the data frame", frame=item
             )
         else:
-            for source in _expand(os.fspath(item), [] if passed_over is None else passed_over):
+            for source in _expand(os.fspath(item), passed_over, real_folder):
                 found.setdefault(source.identity, source)
     if not found:
         raise UsageError("No input was given.", hint="Name a file, a folder or a glob.")
@@ -105,7 +107,9 @@ def spooled(stream: IO[bytes]) -> IO[bytes]:
     return copy
 
 
-def _expand(name: str, passed_over: list[str]) -> Iterable[Source]:
+def _expand(
+    name: str, passed_over: list[str], real_folder: Callable[[str], str]
+) -> Iterable[Source]:
     if name == "-":
         return [_pipe("standard input", sys.stdin, lambda: sys.stdin.buffer)]
     if "://" in name:
@@ -117,7 +121,7 @@ def _expand(name: str, passed_over: list[str]) -> Iterable[Source]:
     files = (
         file for match in sorted(matches) for file in _files(match, match == path, passed_over)
     )
-    sources = [source for file in files for source in _local(file)]
+    sources = [source for file in files for source in _local(file, real_folder)]
     if not sources:
         problem = "holds no data files" if path.exists() else "does not exist"
         raise InputError(f"{name} {problem}.", hint="Check the path.")
@@ -144,15 +148,24 @@ def _files(path: Path, is_named: bool, passed_over: list[str]) -> Iterator[Path]
             passed_over.append(str(file))
 
 
-def _local(path: Path) -> Iterator[Source]:
+def _local(path: Path, real_folder: Callable[[str], str]) -> Iterator[Source]:
+    """Years of daily files share a folder, whose links are followed once."""
+    name = str(path)
     try:
-        info = path.stat()
+        info = path.lstat()
+        is_link = stat.S_ISLNK(info.st_mode)
+        info = path.stat() if is_link else info
     except OSError as error:
         if path.is_symlink():
             raise InputError(f"{path} is a link to a file that does not exist.") from None
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from None
+    folder = real_folder(name.removesuffix(path.name)).rstrip(os.sep)
     source = Source(
-        str(path), info.st_size, f"{info.st_size}:{info.st_mtime_ns}", modified=info.st_mtime
+        name,
+        info.st_size,
+        f"{info.st_size}:{info.st_mtime_ns}",
+        modified=info.st_mtime,
+        real_name="" if is_link else f"{folder}{os.sep}{path.name}",
     )
     if not stat.S_ISREG(info.st_mode):
         yield _pipe(str(path), (path, info.st_ino), partial(_open_bytes, path))

@@ -35,9 +35,9 @@ _DEFAULTS = {
     "install": pl.lit(None, pl.Int32),
     "event": pl.lit(None, pl.String),
 }
-_ROWS_AT_ONCE = 2 * PART_ROWS
-_FIRSTS_AT_ONCE = 1_000_000  # Each such lot is looked up in all the lists.
-_MOST_READ_AT_ONCE = 2  # Lists, each of up to 40 MB in memory.
+_ROWS_AT_ONCE = PART_ROWS  # With these, an update keeps to the least --memory-limit.
+_FIRSTS_AT_ONCE = 400_000  # Each such lot is looked up in all the lists.
+_MOST_READ_AT_ONCE = 2  # Lists.
 _MOST_SMALL_LISTS = 16
 _SMALL_LIST_BYTES = 2_000_000
 

@@ -39,6 +39,7 @@ _ROWS_AT_ONCE = PART_ROWS  # With these, an update keeps to the least --memory-l
 _FIRSTS_AT_ONCE = 400_000  # Each such lot is looked up in all the lists.
 _MOST_READ_AT_ONCE = 2  # Lists.
 _MOST_SMALL_LISTS = 16
+_MOST_LIST_ROWS = 1_000_000  # A long history then has several lists, to be read side by side.
 _SMALL_LIST_BYTES = 2_000_000
 
 
@@ -208,4 +209,5 @@ def _joined(folder: Folder, lists: list[str]) -> list[str]:
     if len(small) <= _MOST_SMALL_LISTS:
         return lists
     large = [name for name in lists if name not in small]
-    return [*large, folder.write(first_days(folder, small, pl.lit(True)))]
+    users = first_days(folder, small, pl.lit(True))
+    return [*large, *map(folder.write, users.iter_slices(_MOST_LIST_ROWS))]

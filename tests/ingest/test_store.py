@@ -205,6 +205,12 @@ class TestSmallFiles:
             update_store(write("|".join(["user,date", *rows])), tmp_path / "store")
         assert read(tmp_path / "store", as_of="2024-02-01").users["install_day"][-1] == 19_754
 
+    def test_an_empty_file_of_a_new_kind_does_not_stop_the_next(self, store, log, clean, read):
+        for rows in (log.clear(), log):
+            rows.write_parquet(store.parent / "export.parquet")
+            update_store(store.parent / "export.parquet", store)
+        read(store).assert_same_as(clean)
+
     def test_a_rolling_export_is_no_proof_of_equal_lines(self, write, read, tmp_path):
         orders = [f"{n},c{n},2024-01-{n:02},{sku}" for n in range(1, 13) for sku in ("a,9", "b,20")]
         for night in range(3, 13):

@@ -21,13 +21,15 @@ def keep_specimens(
     folder: Folder, manifest: Manifest, more: Sequence[tuple[str, pl.DataFrame]]
 ) -> None:
     """With `more` rows by kind, and without any of forgotten users."""
-    old = load_specimens(folder, manifest)
+    old, more = load_specimens(folder, manifest), [it for it in more if it[1].height]
     kinds = list(dict.fromkeys([*old, *(kind for kind, _ in more)]))[-_MOST_KINDS:]
     names = {}
     for kind in kinds:
         rows = joined([own for its_kind, own in [*old.items(), *more] if its_kind == kind])
         ids = tidy_ids(as_text(rows.to_series()), "The store")
         rows = rows.filter(~is_forgotten(manifest.forgotten, ids))
-        is_same = kind in old and rows.equals(old[kind])
-        names[kind] = manifest.specimens[kind] if is_same else folder.write(rows)
+        if kind in old and rows.equals(old[kind]):
+            names[kind] = manifest.specimens[kind]
+        elif rows.height:
+            names[kind] = folder.write(rows)
     manifest.specimens = names

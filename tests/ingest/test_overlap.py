@@ -66,6 +66,18 @@ class TestWithTimesOrDates:
         files = [spelt(between(busy, start(end - width), end)) for end in ends]
         deliver(files).assert_same_as(read(spelt(busy)))
 
+    def test_rolling_exports_in_part_files_count_once(self, spelt, make_log, deliver, read):
+        log = doubled(make_log(rows=3_000, users=400, days=12))
+        windows = [between(log, *ends) for ends in [(0, 3.5), (2, 6), (4, 8.4), (7, 10), (8, 12)]]
+        files = [
+            *windows[0].partition_by("country"),
+            *(windows[1].gather_every(4, offset) for offset in range(4)),
+            *windows[2].partition_by("event"),
+            *windows[3].sample(fraction=1, shuffle=True, seed=1).iter_slices(300),
+            *(windows[4].gather_every(3, offset) for offset in range(3)),
+        ]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(log)))
+
     def test_exports_cut_amid_a_day_lose_none_of_it(self, spelt, busy, deliver, read):
         files = [between(busy, first, last) for first, last in [(0, 6), (2.2, 9), (5.1, 12)]]
         deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
@@ -128,6 +140,18 @@ class TestWithTimesOrDates:
             pl.concat([strays[1], between(busy, 6, 12)]),
         ]
         deliver(map(spelt, files)).assert_same_as(read(spelt(pl.concat([busy, strays]))))
+
+
+def test_a_row_dated_early_takes_back_nothing_before_its_export_begins(busy, deliver, read):
+    stray = between(busy, 2.01, 3)[0].with_columns(user_id=pl.lit("stray"))
+    files = [between(busy, 0, 9), pl.concat([stray, between(busy, 2.3, 12)])]
+    deliver(files).assert_same_as(read(pl.concat([busy, stray])))
+
+
+def test_a_row_dated_ahead_stays_when_a_later_export_covers_its_time(busy, deliver, read):
+    stray = between(busy, 6.6, 7)[0].with_columns(user_id=pl.lit("stray"))
+    files = [pl.concat([between(busy, 0, 6.3), stray]), between(busy, 3, 12)]
+    deliver(files).assert_same_as(read(pl.concat([busy, stray])))
 
 
 def test_a_cut_between_two_purchases_in_one_second_keeps_both(busy, deliver, read):
@@ -213,7 +237,7 @@ def test_copying_a_folder_in_any_order_loses_no_late_row(busy, read, tmp_path):
 
 def test_the_result_is_the_same_in_small_slices_on_disk(busy, deliver, read, monkeypatch):
     monkeypatch.setattr("ltvtool.ingest.overlap.marks._HELD_BYTES", 0)
-    monkeypatch.setattr("ltvtool.ingest.overlap.rule._ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("ltvtool.ingest.overlap.comparison._ROWS_AT_ONCE", 500)
     monkeypatch.setattr("ltvtool.ingest.overlap.screen._ROWS_AT_ONCE", 500)
     days = [(0, 1), (1, 2), (2, 3), (3, 9), (1.5, 12)]
     deliver(between(busy, *ends) for ends in days).assert_same_as(read(busy))

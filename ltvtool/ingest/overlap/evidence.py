@@ -13,9 +13,11 @@ if their user, event and time are equal.
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from ltvtool.ingest.overlap.deliveries import DAY
+from ltvtool.ingest.overlap.marks import Array
 
 Counts = Mapping[str, int]
 
@@ -26,6 +28,7 @@ _NEARLY_ALL = 0.9
 _OWN_SHARE = {False: 0.5, True: 0.03}  # By whether the rows have dates only.
 _CHANCE = {False: 0.1, True: 1e-3}
 _CHANCE_OF_ONE_DAY = 1e-6  # Lower, as there are many days to try.
+_LEAST_PACE = 0.25  # Below this share of its usual rows, a file has only strays in that time.
 
 
 def count_cells(old: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -137,6 +140,31 @@ def _amounts_agree(counts: Counts, is_dated: bool) -> bool:
     """Two ad networks may pay for the same users and days, but not at the same moments."""
     is_repriced = counts["equal"] >= max(_MANY, _NEARLY_ALL * counts["kinds"]) and not is_dated
     return is_repriced or 2 * counts["priced"] >= counts["shared"]
+
+
+def covered(cells: pl.DataFrame) -> pl.DataFrame:
+    """The cells in which the newer side can take rows back. Stray rows do not widen that time.
+
+    Nor does it pass the older side's real end: an export by arrival lacks rows dated ahead.
+    """
+    cells = cells.sort("cell")
+    old, new, shared = (cells[name].to_numpy() for name in ("old", "new", "shared"))
+    lower, upper = np.searchsorted(shared.cumsum(), np.array([0.25, 0.75]) * shared.sum())
+    middle = slice(lower, upper + 1)
+    pace = new[middle].sum() / old[middle].sum()
+    before, after = slice(lower, None, -1), slice(upper, None)
+    start = lower + 1 - _reach(new[before], old[before] * min(1, pace))
+    stop = upper + min(
+        _reach(new[after], old[after] * min(1, pace)),
+        _reach(old[after], new[after] * min(1, 1 / pace)),
+    )
+    return cells[int(start) : int(stop)]
+
+
+def _reach(rows: Array, usual: Array) -> int:
+    """For how many cells the rows keep up. With strays beyond, the last may be only part full."""
+    last = int(np.argmax(np.cumsum(rows - _LEAST_PACE * usual)))
+    return last + (not rows[last + 1 :].any())
 
 
 def corrected_days(

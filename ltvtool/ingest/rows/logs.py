@@ -14,8 +14,9 @@ from ltvtool.ingest.files.batches import FILE, LINE, RawTable, Slice, nearest, o
 from ltvtool.ingest.files.formats import open_file, reading
 from ltvtool.ingest.files.sources import Inputs, Source, find_sources, identity
 from ltvtool.ingest.overlap.deliveries import joined
+from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import SECOND, marks_of
-from ltvtool.ingest.overlap.rule import Losses, find_losses, rivals
+from ltvtool.ingest.overlap.rule import find_losses, rivals
 from ltvtool.ingest.overlap.survey import Placed, Survey, by_file
 from ltvtool.ingest.rows.guests import guests_to_join
 from ltvtool.ingest.rows.roles import plan_columns

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from ltvtool.ingest.files.batches import LINE
+from ltvtool.ingest.overlap.losses import WITHDRAWN, Losses
 from ltvtool.ingest.overlap.marks import MARKED, Marks, marks_of
-from ltvtool.ingest.overlap.rule import WITHDRAWN, Losses, find_losses, rivals
+from ltvtool.ingest.overlap.rule import find_losses, rivals
 from ltvtool.ingest.store import outline
 from ltvtool.ingest.store.folder import ENTRY, Folder
 from ltvtool.ingest.store.forgetting import is_forgotten
@@ -126,7 +127,8 @@ class Contents:
         series = {known[number].series for number in near} - {None}
         numbers = [n for n, it in known.items() if n in near or it.series in series]
         deliveries = [known[number] for number in numbers]
-        others = rivals(deliveries, [at for at, n in enumerate(numbers) if n not in fresh])
+        settled = {at for at, number in enumerate(numbers) if number not in fresh}
+        others = rivals(deliveries, settled)
         wanted = {number for number, own in zip(numbers, others, strict=True) if len(own)}
         marks = Marks()
         for part in parts:
@@ -135,7 +137,8 @@ class Contents:
                 rows = rows.filter(pl.col("day").is_in(days), pl.col(ENTRY).is_in(wanted))
                 for (number,), own in rows.partition_by(ENTRY, as_dict=True).items():
                     marks.add(number, marks_of(own, known[number]))
-        losses = find_losses(deliveries, others, [marks.stretches[number] for number in numbers])
+        stretches = [marks.stretches[number] for number in numbers]
+        losses = find_losses(deliveries, others, stretches, settled)
         return {numbers[at]: lost for at, lost in losses.items()}
 
     def _drop(self, part: Part, rows: pl.DataFrame, drops: list[tuple[pl.Series, Amount]]) -> None:

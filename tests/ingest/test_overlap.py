@@ -154,6 +154,12 @@ def test_a_row_dated_ahead_stays_when_a_later_export_covers_its_time(busy, deliv
     deliver(files).assert_same_as(read(pl.concat([busy, stray])))
 
 
+def test_a_correction_may_take_much_from_one_small_part(busy, deliver, read):
+    is_fraud = (pl.col("event") == "purchase") & (pl.col("user_id") < "0006")
+    right = busy.filter(~(is_fraud & TIME.dt.day().is_between(2, 11)))
+    deliver([*busy.partition_by("event"), right]).assert_same_as(read(right))
+
+
 def test_a_cut_between_two_purchases_in_one_second_keeps_both(busy, deliver, read):
     second_of_two = busy.with_row_index().filter(~pl.struct(busy.columns).is_first_distinct())
     at = second_of_two["index"][40]

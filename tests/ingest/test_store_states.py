@@ -115,7 +115,7 @@ class World:
         self.deliver(self.truth.filter(is_inside))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STORE_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("STORE_SEEDS", "6"))))
 def test_the_store_always_equals_what_was_delivered(seed, make_log, read, tmp_path, monkeypatch):
     world = World(doubled(make_log(rows=2_400, users=500, days=N_DAYS, seed=seed)), seed, tmp_path)
     store, chance = tmp_path / "store", world.random

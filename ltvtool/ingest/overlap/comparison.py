@@ -69,7 +69,10 @@ class Comparison:
         counts, by_event = self._count()
         if not (same := self._same(counts)):
             return
-        corrected = pl.concat(self._corrected(it, counts[it], same[it]) for it in same)
+        jointly: set[int] = set()
+        if _ALL in counts:
+            jointly = corrected_days(covered(counts[_ALL]), set().union(*same.values()))
+        corrected = pl.concat(self._corrected(it, counts[it], same[it], jointly) for it in same)
         spared = self._spared(by_event)
         for old, new in self._sides():
             repeated = _repeated(_on_days(old, same), new)
@@ -146,11 +149,18 @@ class Comparison:
         sizes = sum(one.rows for one in older), self._new.rows
         return same_days(cells, self._grain >= HOUR, same_path, sizes)
 
-    def _corrected(self, owner: int, cells: pl.DataFrame, same: set[int]) -> pl.DataFrame:
-        """The cells in which an older delivery's rows count only if the export has them."""
+    def _corrected(
+        self, owner: int, cells: pl.DataFrame, same: set[int], jointly: set[int]
+    ) -> pl.DataFrame:
+        """The cells in which an older delivery's rows count only if the export has them.
+
+        A small part may lose much of itself on days on which all are corrected `jointly`.
+        """
         old, new, cells = self._deliveries[owner], self._new, covered(cells)
         same_period = (old.first // DAY, old.last // DAY) == (new.first // DAY, new.last // DAY)
         days = corrected_days(cells, same, old.path in self._paths, same_period)
+        if 2 * int(cells["shared"].sum()) > int(cells["old"].sum()):
+            days |= jointly
         return cells.filter(
             (pl.col("cell") // DAY).is_in(days), ~pl.col("cell").is_in(self._cuts(owner))
         ).select("cell", owner=pl.lit(owner, pl.Int32))

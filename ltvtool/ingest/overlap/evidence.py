@@ -168,7 +168,7 @@ def _reach(rows: Array, usual: Array) -> int:
 
 
 def corrected_days(
-    cells: pl.DataFrame, same: set[int], same_path: bool, same_period: bool
+    cells: pl.DataFrame, same: set[int], same_path: bool = False, same_period: bool = False
 ) -> set[int]:
     """Of the days that a newer file repeats, those on which what it lacks was taken back.
 

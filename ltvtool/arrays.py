@@ -1,4 +1,4 @@
-"""Names for the types of numpy array that models pass around."""
+"""The numpy arrays that models pass around: their types and their layout."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -13,6 +13,11 @@ IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
 
 _LARGEST = 1e50  # Products and small powers of saved numbers stay finite.
+
+
+def looked_up(table: NDArray[Any], rows: IntArray) -> NDArray[Any]:
+    """Those rows of a table, kept column by column."""
+    return table.T.take(rows, axis=1).T
 
 
 def _as_array(dtype: type[np.generic], given: Any) -> Any:

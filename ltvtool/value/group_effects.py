@@ -15,13 +15,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltvtool.arrays import FloatArray, IntArray, SavedFloats
+from ltvtool.arrays import FloatArray, IntArray, SavedFloats, looked_up
 from ltvtool.columnwise import filled
 from ltvtool.fitting.boosting import Encoding
 from ltvtool.fitting.glm import fit_glm
 from ltvtool.value import constants
 from ltvtool.value.smoothing import sums
-from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots, looked_up
+from ltvtool.value.snapshots import TrainingSnapshots, ValueSnapshots
 
 _N_LOADINGS = 4
 _AGE_LOADINGS = 3  # The first: those that depend on the age and the band alone.

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from ltvtool.arrays import FloatArray, IntArray
+from ltvtool.arrays import FloatArray, IntArray, looked_up
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
 from ltvtool.value.histories import RevenueHistories
-from ltvtool.value.snapshots import LIFETIME, MONEY, ValueSnapshots, hats, looked_up
+from ltvtool.value.snapshots import LIFETIME, MONEY, ValueSnapshots, hats
 from ltvtool.value.stream import StreamModel
 
 _NO_END = 10**6

@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from ltvtool.arrays import FloatArray, IntArray, SavedInts
+from ltvtool.arrays import FloatArray, IntArray, SavedInts, looked_up
 from ltvtool.value import constants
 from ltvtool.value.clock import Clock
 from ltvtool.value.group_effects import GroupEffects
@@ -24,7 +24,7 @@ from ltvtool.value.histories import RevenueHistories
 from ltvtool.value.outlook import Outlook
 from ltvtool.value.series import time_kernels
 from ltvtool.value.smoothing import Posterior, smooth, sums
-from ltvtool.value.snapshots import TrainingSnapshots, looked_up
+from ltvtool.value.snapshots import TrainingSnapshots
 
 _COHORT_BINS = 40
 _BAND_LIKENESS = 0.7  # Of neighbouring bands' offsets: later ones rest on ever older cohorts.

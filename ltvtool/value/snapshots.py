@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from ltvtool.arrays import BoolArray, FloatArray, IntArray
+from ltvtool.arrays import BoolArray, FloatArray, IntArray, looked_up
 from ltvtool.value import constants
 from ltvtool.value.baseline import Rates
 from ltvtool.value.histories import RevenueHistories
@@ -214,11 +214,6 @@ def hats(age: IntArray, knots: tuple[int, ...] = constants.AGE_KNOTS) -> FloatAr
     return looked_up(by_age, age)
 
 
-def looked_up(table: FloatArray, rows: IntArray) -> FloatArray:
-    """Those rows of a small table, kept column by column."""
-    return table.T.take(rows, axis=1).T
-
-
 class _Days:
     """The days of each snapshot's user, as sparse rows. Column len(ticks) is the day seen."""
 
@@ -247,7 +242,9 @@ def _last_known(users: RevenueHistories, rates: Rates) -> IntArray:
 @lru_cache(maxsize=16)
 def _fading(n_days: int) -> FloatArray:
     """Days ago by half-lives: the share that is left."""
-    return np.asarray(0.5 ** (np.arange(n_days)[:, None] / _HALF_LIVES))
+    left = np.asarray(0.5 ** (np.arange(n_days)[:, None] / _HALF_LIVES))
+    left.flags.writeable = False  # Every caller gets this one.
+    return left
 
 
 def _decayed(daily: FloatArray) -> FloatArray:

@@ -163,7 +163,10 @@ def covered(cells: pl.DataFrame) -> pl.DataFrame:
 
 def _reach(rows: Array, usual: Array) -> int:
     """For how many cells the rows keep up. With strays beyond, the last may be only part full."""
-    last = int(np.argmax(np.cumsum(rows - _LEAST_PACE * usual)))
+    lead = np.cumsum(rows - _LEAST_PACE * usual)
+    last = int(np.argmax(lead))
+    if lead[last] - lead[-1] < 1:  # Too few are missing to tell.
+        return len(rows)
     return last + (not rows[last + 1 :].any())
 
 

@@ -5,6 +5,7 @@ No part need hold much of any older file, so only whole exports show whether the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,17 +25,23 @@ class _Export:
     whole: Delivery
     times: Array  # Of some of its rows, in order.
 
-    @property
+    @cached_property
     def ends(self) -> tuple[int, int]:
         strays = int(_STRAY_SHARE * len(self.times))
         return int(self.times[strays]), int(self.times[-1 - strays])
 
+    @cached_property
+    def pace(self) -> float:
+        """Rows a second, at least. Late rows widen the whole file's time, but not its middle."""
+        whole, (lower, upper) = self.whole, np.quantile(self.times, [0.25, 0.75])
+        in_the_middle = len(self.times) / 2 / (upper - lower + whole.grain)
+        return float(max(whole.rows / (whole.last - whole.first + whole.grain), in_the_middle / 2))
+
     def reaches_past(self, other: "_Export") -> bool:
         """A store may have lost the other's first rows to newer files, but knows where it began."""
         (start, end), first, last = self.ends, other.whole.first, other.ends[1]
-        pace = other.whole.rows / (other.whole.last - first + other.whole.grain)
         return any(
-            is_beyond.mean() >= _LEAST_SHARE_BEYOND and seconds * pace >= _LEAST_ROWS_MISSED
+            is_beyond.mean() >= _LEAST_SHARE_BEYOND and seconds * other.pace >= _LEAST_ROWS_MISSED
             for is_beyond, seconds in [
                 (self.times < first, first - start),
                 (self.times > last, end - last),

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ltvtool.arrays import looked_up
 from ltvtool.errors import InputError
 
 MAX_LEVELS = 200
@@ -96,7 +97,7 @@ class Matrix:
         if isinstance(rows, slice):
             return Matrix(self.encoding, self.values[rows])
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        return Matrix(self.encoding, self.values.T.take(positions, axis=1).T)  # Still by column.
+        return Matrix(self.encoding, looked_up(self.values, positions))
 
 
 Features = pl.DataFrame | Matrix

@@ -64,7 +64,10 @@ def exports(
     oldest_first: Sequence[int],
     repeats: Callable[[int, list[int]], bool],
 ) -> list[list[int]]:
-    """The positions of each export's parts, oldest first. No part `repeats` the earlier ones."""
+    """The positions of each export's parts, oldest first.
+
+    No part `repeats` the earlier ones, or an export written since, which would then pass for newer.
+    """
     found: list[_Export] = []
     for at in oldest_first:
         new = _Export([at], deliveries[at], _some_times(marks[at]))
@@ -72,7 +75,7 @@ def exports(
         if (
             (latest := next(fitting, None)) is None
             or any(deliveries[part].path == new.whole.path for part in found[latest].parts)
-            or repeats(at, found[latest].parts)
+            or any(repeats(at, it.parts) for it in found[latest:])
         ):
             found.append(new)
         else:

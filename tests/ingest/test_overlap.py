@@ -38,6 +38,23 @@ def busy(make_log):
     return doubled(make_log(rows=3_000, users=25, days=12))
 
 
+@pytest.fixture(scope="module")
+def lines(make_log):
+    """Orders of up to forty lines, which differ only in their amounts, and not always in those."""
+    random = np.random.default_rng(0)
+    orders = make_log(rows=240, users=150, days=12).select("user_id", "timestamp")
+    rows = orders[np.repeat(np.arange(orders.height), random.integers(1, 40, orders.height))]
+    return rows.with_columns(revenue=random.integers(1, 40, rows.height) * 1.25)
+
+
+def dealt(rows, n_parts):
+    return [rows.gather_every(n_parts, offset) for offset in range(n_parts)]
+
+
+def cut(rows, n_parts):
+    return list(rows.iter_slices(-(-rows.height // n_parts)))
+
+
 @pytest.fixture(params=["files", "store"])
 def deliver(request, read, tmp_path):
     """Read the frames as files that came a night apart: directly, or through a store."""
@@ -71,10 +88,10 @@ class TestWithTimesOrDates:
         windows = [between(log, *ends) for ends in [(0, 3.5), (2, 6), (4, 8.4), (7, 10), (8, 12)]]
         files = [
             *windows[0].partition_by("country"),
-            *(windows[1].gather_every(4, offset) for offset in range(4)),
+            *dealt(windows[1], 4),
             *windows[2].partition_by("event"),
             *windows[3].sample(fraction=1, shuffle=True, seed=1).iter_slices(300),
-            *(windows[4].gather_every(3, offset) for offset in range(3)),
+            *dealt(windows[4], 3),
         ]
         deliver(map(spelt, files)).assert_same_as(read(spelt(log)))
 
@@ -87,8 +104,7 @@ class TestWithTimesOrDates:
         deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
 
     def test_a_compaction_beside_its_parts_counts_once(self, spelt, busy, deliver, read):
-        parts = [busy.gather_every(3, offset) for offset in range(3)]
-        deliver(map(spelt, [*parts, busy])).assert_same_as(read(spelt(busy)))
+        deliver(map(spelt, [*dealt(busy, 3), busy])).assert_same_as(read(spelt(busy)))
 
     def test_an_export_cut_anew_counts_once(self, spelt, busy, deliver, read):
         shuffled = busy.sample(fraction=1, shuffle=True, seed=1)
@@ -97,17 +113,37 @@ class TestWithTimesOrDates:
 
     @pytest.mark.parametrize("n_parts", [2, 3, 8])
     @pytest.mark.parametrize("order", ["time", "user", "random"])
-    @pytest.mark.parametrize("dealt", [True, False], ids=["in turn", "cut"])
-    def test_part_files_keep_equal_rows(self, spelt, n_parts, order, dealt, busy, deliver, read):
+    @pytest.mark.parametrize("split", [dealt, cut])
+    def test_part_files_keep_equal_rows(self, spelt, n_parts, order, split, busy, deliver, read):
         rows = spelt(busy)
         if order == "random":
             rows = rows.sample(fraction=1, shuffle=True, seed=n_parts)
         elif order == "user":
             rows = rows.sort(pl.all())
-        parts = rows.iter_slices(-(-rows.height // n_parts))
-        if dealt:
-            parts = [rows.gather_every(n_parts, offset) for offset in range(n_parts)]
-        deliver(parts).assert_same_as(read(rows))
+        deliver(split(rows, n_parts)).assert_same_as(read(rows))
+
+    @pytest.mark.parametrize("n_parts", [3, 5])
+    @pytest.mark.parametrize("split", [dealt, cut])
+    def test_an_orders_lines_stay_in_any_part(self, spelt, n_parts, split, lines, deliver, read):
+        rows = spelt(lines).sort("timestamp", "user_id", "revenue")
+        deliver(split(rows, n_parts)).assert_same_as(read(rows))
+
+    @pytest.mark.parametrize("split", [dealt, cut])
+    def test_rolling_exports_of_lines_count_once(self, spelt, split, lines, deliver, read):
+        windows = [between(lines, *ends) for ends in [(0, 3.3), (3, 5.6), (4, 8.2), (8, 12)]]
+        files = [part for n, rows in enumerate(windows) for part in split(rows, 2 + n)]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(lines)))
+
+    def test_a_few_orders_a_day_count_once(self, spelt, make_log, deliver, read):
+        log = make_log(rows=110, users=2_000, days=12, seed=2).drop("event", "level")
+        log = log.with_columns(revenue=10 + pl.int_range(pl.len()))
+        windows = [between(log, *ends) for ends in [(0, 3.4), (1, 4.9), (4, 7.5), (7, 12)]]
+        files = [part for rows in windows for part in dealt(rows, 3)]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(log)))
+
+    def test_the_parts_of_a_day_that_was_cut_short_count_once(self, spelt, busy, deliver, read):
+        files = [between(busy, 0, 6.1), *between(busy, 3, 12).partition_by("country")]
+        deliver(map(spelt, files)).assert_same_as(read(spelt(busy)))
 
     @pytest.mark.parametrize("column", ["country", "event"])
     def test_files_split_by_a_column_stay(self, spelt, column, busy, deliver, read):
@@ -146,6 +182,26 @@ def test_a_row_dated_early_takes_back_nothing_before_its_export_begins(busy, del
     stray = between(busy, 2.01, 3)[0].with_columns(user_id=pl.lit("stray"))
     files = [between(busy, 0, 9), pl.concat([stray, between(busy, 2.3, 12)])]
     deliver(files).assert_same_as(read(pl.concat([busy, stray])))
+
+
+def test_a_late_row_takes_back_nothing_in_a_quiet_log(make_log, deliver, read):
+    log = make_log(rows=300, users=200, days=12)
+    start = between(log, 5, 6)["timestamp"][3]
+    late = between(log, 1, 2)[0].with_columns(user_id=pl.lit("late"))
+    files = [between(log, 5, 9), pl.concat([late, log.filter(start <= TIME)])]
+    deliver(files).assert_same_as(read(pl.concat([late, between(log, 5, 12)])))
+
+
+def test_a_correction_is_newer_than_a_compaction_before_it(busy, deliver, read):
+    days = between(busy, 4, 6)
+    fixed = pl.concat([days[:100], days[110:]]).with_columns(pl.col("revenue") * 2)
+    files = [
+        days.filter(event="purchase")[:9].vstack(days.filter(event="purchase")[-9:]),
+        busy,
+        fixed,
+    ]
+    right = pl.concat([between(busy, 0, 4), fixed, between(busy, 6, 12)])
+    deliver(files).assert_same_as(read(right))
 
 
 def test_a_row_dated_ahead_stays_when_a_later_export_covers_its_time(busy, deliver, read):
@@ -243,7 +299,7 @@ def test_copying_a_folder_in_any_order_loses_no_late_row(busy, read, tmp_path):
 
 def test_the_result_is_the_same_in_small_slices_on_disk(busy, deliver, read, monkeypatch):
     monkeypatch.setattr("ltvtool.ingest.overlap.marks._HELD_BYTES", 0)
-    monkeypatch.setattr("ltvtool.ingest.overlap.comparison._ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("ltvtool.ingest.overlap.sides._ROWS_AT_ONCE", 500)
     monkeypatch.setattr("ltvtool.ingest.overlap.screen._ROWS_AT_ONCE", 500)
     days = [(0, 1), (1, 2), (2, 3), (3, 9), (1.5, 12)]
     deliver(between(busy, *ends) for ends in days).assert_same_as(read(busy))

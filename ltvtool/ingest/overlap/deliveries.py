@@ -34,6 +34,7 @@ class Delivery:
     series: str | None = None  # Of a vendor's files in one series, only the top `edition` counts.
     edition: float = 0
     update: int = 0  # Which update of a store brought it.
+    is_outdated: bool = False  # A store has found a newer export to repeat its own.
 
     def with_more(self, more: "Delivery") -> "Delivery":
         """Two stretches of one file as one."""

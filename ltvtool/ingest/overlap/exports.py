@@ -1,97 +1,89 @@
-"""An export is what was written at one go: a file, or part files that share out its rows.
+"""An export is files that follow one another, share time, and do not repeat each other.
 
-No part need hold much of any older file, so only whole exports show whether they repeat another.
+No part file need hold much of any older file, so only whole exports show if they repeat another.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from typing import Protocol
 
 from ltvtool.ingest.overlap.deliveries import Delivery
-from ltvtool.ingest.overlap.marks import SECOND, Array, Stretch
-
-_SAMPLED_TIMES = 2_000
-_STRAY_SHARE = 0.005  # Of a file's rows, so many may have a wrong clock.
-# One file reaches past another if this share of it lies beyond, in a time in which the other would
-# have had so many rows.
-_LEAST_SHARE_BEYOND, _LEAST_ROWS_MISSED = 0.05, 8
+from ltvtool.ingest.overlap.marks import Stretch
+from ltvtool.ingest.overlap.sketches import Kinds, Times, sketch
 
 
-@dataclass(frozen=True)
+class Repeats(Protocol):
+    def __call__(self, newer: list[int], older: list[int], at_a_glance: bool = False) -> bool: ...
+
+
+@dataclass
 class _Export:
     parts: list[int]
-    whole: Delivery
-    times: Array  # Of some of its rows, in order.
+    paths: set[str]
+    times: Times
+    kinds: Kinds
 
-    @cached_property
-    def ends(self) -> tuple[int, int]:
-        strays = int(_STRAY_SHARE * len(self.times))
-        return int(self.times[strays]), int(self.times[-1 - strays])
+    def may_go_on_with(self, more: "_Export") -> bool:
+        return may_be_parts(self.times.whole, more.times.whole)
 
-    @cached_property
-    def pace(self) -> float:
-        """Rows a second, at least. Late rows widen the whole file's time, but not its middle."""
-        whole, (lower, upper) = self.whole, np.quantile(self.times, [0.25, 0.75])
-        in_the_middle = len(self.times) / 2 / (upper - lower + whole.grain)
-        return float(max(whole.rows / (whole.last - whole.first + whole.grain), in_the_middle / 2))
-
-    def reaches_past(self, other: "_Export") -> bool:
-        """A store may have lost the other's first rows to newer files, but knows where it began."""
-        (start, end), first, last = self.ends, other.whole.first, other.ends[1]
-        return any(
-            is_beyond.mean() >= _LEAST_SHARE_BEYOND and seconds * other.pace >= _LEAST_ROWS_MISSED
-            for is_beyond, seconds in [
-                (self.times < first, first - start),
-                (self.times > last, end - last),
-            ]
+    def covers_the_same_time_as(self, other: "_Export") -> bool:
+        return self.may_go_on_with(other) and not (
+            self.times.reaches_past(other.times) or other.times.reaches_past(self.times)
         )
 
-    def could_be_one_with(self, other: "_Export") -> bool:
-        return may_be_parts(self.whole, other.whole) and not (
-            self.reaches_past(other) or other.reaches_past(self)
-        )
-
-    def with_more(self, more: "_Export") -> "_Export":
-        times = max(self.times, more.times, key=len)
-        return _Export(self.parts + more.parts, self.whole.with_more(more.whole), times)
+    def add(self, more: "_Export") -> None:
+        self.parts += more.parts
+        self.paths |= more.paths
+        self.times = self.times.with_more(more.times)
+        self.kinds.add(more.kinds)
 
 
 def exports(
     deliveries: Sequence[Delivery],
     marks: Sequence[list[Stretch]],
     oldest_first: Sequence[int],
-    repeats: Callable[[int, list[int]], bool],
+    repeats: Repeats,
 ) -> list[list[int]]:
     """The positions of each export's parts, oldest first.
 
-    No part `repeats` the earlier ones, or an export written since, which would then pass for newer.
+    Files that cover the same time are put together first, as one of them may show too little.
     """
-    found: list[_Export] = []
+    groups: list[_Export] = []
     for at in oldest_first:
-        new = _Export([at], deliveries[at], _some_times(marks[at]))
-        fitting = (n for n in reversed(range(len(found))) if found[n].could_be_one_with(new))
-        if (
-            (latest := next(fitting, None)) is None
-            or any(deliveries[part].path == new.whole.path for part in found[latest].parts)
-            or any(repeats(at, it.parts) for it in found[latest:])
-        ):
-            found.append(new)
+        new = _Export([at], {deliveries[at].path}, *sketch(deliveries[at], marks[at]))
+        if group := _group_for(new, groups, repeats):
+            group.add(new)
         else:
-            found[latest] = found[latest].with_more(new)
+            groups.append(new)
+    found = groups[:1]
+    for group in groups[1:]:
+        last = found[-1]
+        is_alike = last.may_go_on_with(group) and last.paths.isdisjoint(group.paths)
+        if is_alike and not repeats(group.parts, last.parts):
+            last.add(group)
+        else:
+            found.append(group)
     return [it.parts for it in found]
 
 
+def _group_for(new: _Export, groups: list[_Export], repeats: Repeats) -> _Export | None:
+    """It may not repeat what was written since the group either, which would pass for newer."""
+    fitting = (n for n in reversed(range(len(groups))) if groups[n].covers_the_same_time_as(new))
+    if (latest := next(fitting, None)) is None:
+        return None
+    group, *since = groups[latest:]
+    is_repeat = (
+        not group.paths.isdisjoint(new.paths)
+        or (not group.kinds.are_apart_from(new.kinds) and repeats(new.parts, group.parts, True))
+        or any(repeats(new.parts, it.parts) for it in since)
+    )
+    return None if is_repeat else group
+
+
 def may_be_parts(one: Delivery, other: Delivery) -> bool:
-    """Parts share time, and are written alike. Only rows show if they cover the same time."""
+    """Parts share time, and are written alike."""
     return one.first <= other.last and other.first <= one.last and _form(one) == _form(other)
 
 
 def _form(one: Delivery) -> object:
-    return one.grain, one.keyed_by, one.labels, one.has_money
-
-
-def _some_times(stretches: list[Stretch]) -> Array:
-    step = -(-sum(it.marks.rows for it in stretches) // _SAMPLED_TIMES)
-    return np.sort(np.concatenate([it.marks.load()[SECOND][::step] for it in stretches]))
+    return one.grain, one.keyed_by, one.labels, one.has_money, one.is_outdated

@@ -1,7 +1,8 @@
 """Each event once: exports are taken oldest first, and each replaces the rows that it repeats."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ltvtool.ingest.overlap.exports import exports, may_be_parts
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import Stretch
 from ltvtool.ingest.overlap.screen import suspects
+from ltvtool.ingest.overlap.sides import Sides
+
+_DEALT_UNEVENLY = 0.01  # Files that were dealt rows in turn differ in size by no more.
 
 
 def rivals(deliveries: Sequence[Delivery], settled: Collection[int] = ()) -> list[Positions]:
@@ -35,39 +39,60 @@ def rivals(deliveries: Sequence[Delivery], settled: Collection[int] = ()) -> lis
     ]
 
 
-def find_losses(
+@dataclass(frozen=True)
+class Overlaps:
+    """By position."""
+
+    losses: dict[int, Losses]  # Of the deliveries that lose rows.
+    outdated: set[int]  # The parts of exports that a newer one repeats.
+
+
+def find_overlaps(
     deliveries: Sequence[Delivery],
     others: Sequence[Positions],
     marks: Sequence[list[Stretch]],
-    settled: Collection[int] = (),
-) -> dict[int, Losses]:
-    """By position, for the deliveries that lose rows. Those with `rivals` need their marks."""
+    settled: Mapping[int, int],
+) -> Overlaps:
+    """Deliveries with `rivals` need their marks. A store holds so many rows of the `settled`."""
     losses = defaultdict(Losses, {at: Losses(is_draft=True) for at in superseded(deliveries)})
-    suspected = suspects(deliveries, others, marks)
+    suspected, repeated = suspects(deliveries, others, marks), set[int]()
     if not suspected:
-        return dict(losses)
+        return Overlaps(dict(losses), set())
+    remnants = {
+        at
+        for at, rows in settled.items()
+        if deliveries[at].is_outdated and rows < deliveries[at].rows
+    }
 
     def comparisons(newer: list[int], earlier: list[int]) -> Iterator[Comparison]:
         if suspected.isdisjoint(newer):
             return
         near = suspected.intersection(np.concatenate([others[at] for at in newer]).tolist())
-        if all(at in settled for at in newer):
+        are_settled = [at in settled for at in newer]
+        if all(are_settled):
             near.difference_update(settled)
         older = [at for at in earlier if at in near]
         for grain in sorted({deliveries[at].grain for at in older}):
             alike = [at for at in older if deliveries[at].grain == grain]
-            yield Comparison(deliveries, marks, losses, newer, alike)
+            sides = Sides(deliveries, marks, losses, newer, alike)
+            yield Comparison(sides, {*remnants, *losses} if any(are_settled) else set())
 
-    def repeats(at: int, parts: list[int]) -> bool:
-        return any(it.shows_repeats() for it in comparisons([at], parts))
+    def repeats(newer: list[int], older: list[int], at_a_glance: bool = False) -> bool:
+        size, size_before = deliveries[newer[0]].rows, deliveries[older[-1]].rows
+        may_be_dealt = abs(size - size_before) <= 1 + _DEALT_UNEVENLY * size
+        found = any(it.shows_repeats(may_be_dealt, at_a_glance) for it in comparisons(newer, older))
+        repeated.update(older if found else ())
+        return found
 
     earlier: list[int] = []
     order = [at for at in oldest_first(deliveries) if marks[at] and at not in losses]
-    for parts in exports(deliveries, marks, order, repeats):
+    found = exports(deliveries, marks, order, repeats)
+    for parts in found:
         # The rows that a store's earlier parts replaced are gone, so those parts may match little.
         fresh = [at for at in parts if at not in settled]
         for newer in [fresh, parts] if 0 < len(fresh) < len(parts) else [parts]:
             for comparison in comparisons(newer, earlier):
-                comparison.settle()
+                comparison.settle(losses)
         earlier += parts
-    return dict(losses)
+    repeated.update(losses)
+    return Overlaps(dict(losses), {at for it in found if not repeated.isdisjoint(it) for at in it})

@@ -16,7 +16,7 @@ from ltvtool.ingest.files.sources import Inputs, Source, find_sources, identity
 from ltvtool.ingest.overlap.deliveries import joined
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import SECOND, marks_of
-from ltvtool.ingest.overlap.rule import find_losses, rivals
+from ltvtool.ingest.overlap.rule import find_overlaps, rivals
 from ltvtool.ingest.overlap.survey import Placed, Survey, by_file
 from ltvtool.ingest.rows.guests import guests_to_join
 from ltvtool.ingest.rows.roles import plan_columns
@@ -163,10 +163,10 @@ class Log:
         again = replace(self, sources=sources, peers=peers, needs=needs)
         for stretch in again.placed(lambda _: unused):
             marks.add(stretch.delivery.path, marks_of(stretch.rows, stretch.delivery))
-        losses = find_losses(
-            deliveries, others, [marks.stretches.pop(it.path, []) for it in deliveries]
+        found = find_overlaps(
+            deliveries, others, [marks.stretches.pop(it.path, []) for it in deliveries], {}
         )
-        return {deliveries[at].path: lost for at, lost in losses.items()}
+        return {deliveries[at].path: lost for at, lost in found.losses.items()}
 
     def _typed(
         self, audit_of: AuditOf, placed: bool

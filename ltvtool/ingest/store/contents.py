@@ -1,7 +1,7 @@
 """A store's rows while an update is under way: which go, which stay, and what that comes to."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from ltvtool.ingest.files.batches import LINE
 from ltvtool.ingest.overlap.losses import WITHDRAWN, Losses
 from ltvtool.ingest.overlap.marks import MARKED, Marks, marks_of
-from ltvtool.ingest.overlap.rule import find_losses, rivals
+from ltvtool.ingest.overlap.rule import find_overlaps, rivals
 from ltvtool.ingest.store import outline
 from ltvtool.ingest.store.folder import ENTRY, Folder
 from ltvtool.ingest.store.forgetting import is_forgotten
@@ -78,7 +78,7 @@ class Contents:
         self._staged += parts
 
     def count_each_event_once(self, fresh: Collection[int]) -> None:
-        found = self._losses(fresh)
+        found = self._compare(fresh)
         for part in [*self._stored, *self._staged]:
             if found.keys().isdisjoint(part.entries):
                 continue
@@ -117,7 +117,7 @@ class Contents:
     def _stored(self) -> list[Part]:
         return [*self._manifest.parts, *self._written]
 
-    def _losses(self, fresh: Collection[int]) -> dict[int, Losses]:
+    def _compare(self, fresh: Collection[int]) -> dict[int, Losses]:
         """By the rule that direct reading uses. Only days on which rows came are looked at."""
         entries = self._manifest.entries
         days = {day for part in self._staged for day in part.days}
@@ -127,7 +127,7 @@ class Contents:
         series = {known[number].series for number in near} - {None}
         numbers = [n for n, it in known.items() if n in near or it.series in series]
         deliveries = [known[number] for number in numbers]
-        settled = {at for at, number in enumerate(numbers) if number not in fresh}
+        settled = {at: entries[n].rows for at, n in enumerate(numbers) if n not in fresh}
         others = rivals(deliveries, settled)
         wanted = {number for number, own in zip(numbers, others, strict=True) if len(own)}
         marks = Marks()
@@ -138,8 +138,10 @@ class Contents:
                 for (number,), own in rows.partition_by(ENTRY, as_dict=True).items():
                     marks.add(number, marks_of(own, known[number]))
         stretches = [marks.stretches[number] for number in numbers]
-        losses = find_losses(deliveries, others, stretches, settled)
-        return {numbers[at]: lost for at, lost in losses.items()}
+        found = find_overlaps(deliveries, others, stretches, settled)
+        for at in found.outdated:
+            entries[numbers[at]].delivery = replace(deliveries[at], is_outdated=True)
+        return {numbers[at]: lost for at, lost in found.losses.items()}
 
     def _drop(self, part: Part, rows: pl.DataFrame, drops: list[tuple[pl.Series, Amount]]) -> None:
         is_out = pl.repeat(False, rows.height, eager=True)

@@ -253,6 +253,12 @@ def test_purchases_that_were_all_repriced_are_corrected(busy, deliver, read):
     deliver([sales, right]).assert_same_as(read(right))
 
 
+def test_one_of_two_purchases_may_be_repriced(log, deliver):
+    two = log.filter(pl.col("revenue") > 0).unique("user_id", maintain_order=True)[:2]
+    found = deliver(two.with_columns(revenue=pl.Series(it)) for it in ([5.0, 7.0], [5.0, 9.0]))
+    assert sorted(found.per_user("revenue").values()) == [5, 9]
+
+
 def test_other_orders_and_other_partitions_are_other_rows(read, write, tmp_path):
     for order in (1, 2):
         write(f"user,date,revenue,order_id|a,2024-01-01,5,{order}", f"shop/{order}.csv")

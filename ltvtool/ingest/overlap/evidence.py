@@ -22,8 +22,8 @@ from ltvtool.ingest.overlap.deliveries import DAY
 
 Counts = Mapping[str, int]
 
-# The bars were set so that, in tests/ingest/test_overlap.py, a log dealt over part files at random
-# or in turn loses no row, while an overlap of a few rows is still found.
+# The bars were set so that a log dealt over part files at random or in turn loses no row, while an
+# overlap of a few rows is still found. benchmarks/accuracy_overlap.py measures both.
 _MANY = 10  # Distinct rows in common: enough to judge a day by itself.
 NEARLY_ALL = 0.9
 _OWN_SHARE = {False: 0.5, True: 0.03}  # By whether the rows have dates only.
@@ -103,7 +103,7 @@ class Matches:
         is_telling = (
             total["shared"] >= (min(pair.sizes) if pair.same_path else max(pair.sizes))
             or (total["equal"] == total["kinds"] and total["proofs"] >= 2)
-            or (not is_cut and _chance(total, self.novelty(total), smaller) <= _CHANCE[is_strict])
+            or (not is_cut and _chance(total, self._novelty(total), smaller) <= _CHANCE[is_strict])
         )
         is_known = bool(same) or pair.was_repeated
         if is_known or (is_telling and self._mostly_shared(total, is_strict, smaller)):
@@ -116,7 +116,7 @@ class Matches:
 
     def has_surplus(self, may_be_dealt: bool) -> bool:
         """More rows pair up than they would with two tries at an equal row, or than by dealing."""
-        novelty = self.novelty(self.total)
+        novelty = self._novelty(self.total)
         own = novelty * min(novelty, _OWN_SHARE[False] if may_be_dealt else 1)
         return _chance(self.total, own) <= _CHANCE_OF_SURPLUS
 
@@ -130,12 +130,12 @@ class Matches:
             if day["common"] >= _MANY
             and self._mostly_shared(day, is_dated)
             and (
-                _chance(day, self.novelty(day)) <= _CHANCE_OF_ONE_DAY
+                _chance(day, self._novelty(day)) <= _CHANCE_OF_ONE_DAY
                 or day["equal"] == day["kinds"]
             )
         }
 
-    def novelty(self, counts: Counts) -> float:
+    def _novelty(self, counts: Counts) -> float:
         """The chance that a further real row is like none on the larger side (Good and Turing)."""
         side = max(("old", "new"), key=counts.__getitem__)
         weight = _MOST_ROWS_ELSEWHERE / max(self.elsewhere, _MOST_ROWS_ELSEWHERE)
@@ -151,7 +151,7 @@ class Matches:
         """
         smaller = smaller or min(counts["old"], counts["new"])
         own = smaller - counts["shared"] - spare_rows
-        return own < smaller * self.novelty(counts) * _OWN_SHARE[is_dated]
+        return own < smaller * self._novelty(counts) * _OWN_SHARE[is_dated]
 
 
 def _chance(counts: Counts, expected: float, smaller: int | None = None) -> float:
@@ -188,5 +188,6 @@ class Evidence:
             for it in (self.alike, self.priced)
         )
         is_repriced = alike["equal"] >= max(_MANY, NEARLY_ALL * alike["kinds"]) and not is_dated
-        most_unequal = alike["shared"] * (1 if is_dated else self.priced.novelty(priced)) / 2
+        distinct_share = 1 if is_dated else priced["old_once"] / max(priced["old"], 1)
+        most_unequal = alike["shared"] * distinct_share / 2
         return bool(is_repriced or alike["shared"] - priced["shared"] <= most_unequal)

@@ -14,13 +14,11 @@ from ltvtool.ingest.overlap.deliveries import (
     sharing_time,
     superseded,
 )
-from ltvtool.ingest.overlap.exports import exports, may_be_parts
+from ltvtool.ingest.overlap.exports import exports, may_be_dealt, may_be_parts
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import Stretch
 from ltvtool.ingest.overlap.screen import suspects
 from ltvtool.ingest.overlap.sides import Sides
-
-_DEALT_UNEVENLY = 0.01  # Files that were dealt rows in turn differ in size by no more.
 
 
 def rivals(deliveries: Sequence[Delivery], settled: Collection[int] = ()) -> list[Positions]:
@@ -78,9 +76,8 @@ def find_overlaps(
             yield Comparison(sides, {*remnants, *losses} if any(are_settled) else set())
 
     def repeats(newer: list[int], older: list[int], at_a_glance: bool = False) -> bool:
-        size, size_before = deliveries[newer[0]].rows, deliveries[older[-1]].rows
-        may_be_dealt = abs(size - size_before) <= 1 + _DEALT_UNEVENLY * size
-        found = any(it.shows_repeats(may_be_dealt, at_a_glance) for it in comparisons(newer, older))
+        is_dealt = may_be_dealt(deliveries[newer[0]], deliveries[older[-1]])
+        found = any(it.shows_repeats(is_dealt, at_a_glance) for it in comparisons(newer, older))
         repeated.update(older if found else ())
         return found
 

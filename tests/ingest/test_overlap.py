@@ -178,6 +178,15 @@ class TestWithTimesOrDates:
         deliver(map(spelt, files)).assert_same_as(read(spelt(pl.concat([busy, strays]))))
 
 
+def test_parts_written_a_day_after_the_same_rows_count_once(make_log, read, tmp_path):
+    rows = make_log(rows=900, users=5, days=3)
+    parts = dealt(rows.sample(fraction=1, shuffle=True, seed=0), 4)
+    for number, part in enumerate([between(rows, 0, 2.2), *parts]):
+        dated(part).write_csv(path := tmp_path / f"{number}.csv")
+        os.utime(path, (1e9 + 86_400 * (number > 0) + 60 * number,) * 2)
+    read(tmp_path).assert_same_as(read(dated(rows)))
+
+
 def test_a_row_dated_early_takes_back_nothing_before_its_export_begins(busy, deliver, read):
     stray = between(busy, 2.01, 3)[0].with_columns(user_id=pl.lit("stray"))
     files = [between(busy, 0, 9), pl.concat([stray, between(busy, 2.3, 12)])]

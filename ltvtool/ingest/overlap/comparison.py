@@ -20,11 +20,19 @@ class Comparison:
     sides: Sides
     repeated_before: Set[int]  # Those that a store has had the export's earlier parts replace.
 
-    def shows_repeats(self, may_be_dealt: bool, at_a_glance: bool) -> bool:
+    def shows_repeats(self, at_a_glance: bool) -> bool:
+        """Enough to keep two files in separate exports, though perhaps not to drop a row."""
+        first, before = self.sides.first_part, [*self.sides.older.values()][-1]
+        is_later = abs(first.modified - before.modified) >= HOUR
+        # Files that are dealt rows in turn are written together, and are nearly equal in size.
+        may_be_dealt = not is_later and abs(first.rows - before.rows) <= 1 + first.rows / 100
+
         def among(users: list[Users]) -> bool:
             found, _ = self.sides.count(users, _LIKELIEST)
             return any(
-                it.priced.has_surplus(may_be_dealt) or it.same_days(self._pair(at))
+                it.priced.has_surplus(may_be_dealt)
+                or (is_later and it.priced.is_contained)
+                or it.same_days(self._pair(at))
                 for at, it in found.items()
             )
 

@@ -94,6 +94,12 @@ class Matches:
     def total(self) -> Counts:
         return self.days.sum().row(0, named=True)
 
+    @property
+    def is_contained(self) -> bool:
+        """One side's rows are all on the other, but for the last day, which may have gone on."""
+        days = self.days.sort("day").head(max(1, self.days.height - 1)).sum().row(0, named=True)
+        return bool(0 < days["shared"] == min(days["old"], days["new"]))
+
     def same_days(self, pair: Pair, is_cut: bool) -> set[int]:
         days, is_strict = self.days, pair.is_dated and not pair.same_path
         same, total = set() if is_cut else self._evident_days(pair.is_dated), self.total

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ltvtool.ingest.overlap.deliveries import HOUR, Delivery
+from ltvtool.ingest.overlap.deliveries import Delivery
 from ltvtool.ingest.overlap.marks import Stretch
 from ltvtool.ingest.overlap.sketches import Kinds, Times, sketch
 
@@ -83,12 +83,6 @@ def _group_for(new: _Export, groups: list[_Export], repeats: Repeats) -> _Export
 def may_be_parts(one: Delivery, other: Delivery) -> bool:
     """Parts share time, and are written alike."""
     return one.first <= other.last and other.first <= one.last and _form(one) == _form(other)
-
-
-def may_be_dealt(one: Delivery, other: Delivery) -> bool:
-    """Files that are dealt rows in turn are written together, and are nearly equal in size."""
-    is_even = abs(one.rows - other.rows) <= 1 + one.rows / 100
-    return is_even and abs(one.modified - other.modified) < HOUR
 
 
 def _form(one: Delivery) -> object:

@@ -14,7 +14,7 @@ from ltvtool.ingest.overlap.deliveries import (
     sharing_time,
     superseded,
 )
-from ltvtool.ingest.overlap.exports import exports, may_be_dealt, may_be_parts
+from ltvtool.ingest.overlap.exports import exports, may_be_parts
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import Stretch
 from ltvtool.ingest.overlap.screen import suspects
@@ -76,8 +76,7 @@ def find_overlaps(
             yield Comparison(sides, {*remnants, *losses} if any(are_settled) else set())
 
     def repeats(newer: list[int], older: list[int], at_a_glance: bool = False) -> bool:
-        is_dealt = may_be_dealt(deliveries[newer[0]], deliveries[older[-1]])
-        found = any(it.shows_repeats(is_dealt, at_a_glance) for it in comparisons(newer, older))
+        found = any(it.shows_repeats(at_a_glance) for it in comparisons(newer, older))
         repeated.update(older if found else ())
         return found
 

@@ -34,6 +34,7 @@ class Sides:
     ) -> None:
         self._losses = losses
         self.older = {at: deliveries[at] for at in older}
+        self.first_part = deliveries[newer[0]]
         self.paths = {deliveries[at].path for at in newer}
         self.new = new = reduce(Delivery.with_more, (deliveries[at] for at in newer))
         self.grain = grain = max(new.grain, deliveries[older[0]].grain)

@@ -187,6 +187,16 @@ def test_parts_written_a_day_after_the_same_rows_count_once(make_log, read, tmp_
     read(tmp_path).assert_same_as(read(dated(rows)))
 
 
+@pytest.mark.parametrize("n_parts", [2, 5])
+def test_a_part_joins_those_written_with_it_before_an_older_one(n_parts, lines, read, tmp_path):
+    older = [between(lines, 0, 10.4), between(lines, 10.4, 11.5)]
+    for night, parts in enumerate([older, dealt(between(lines, 10, 12), n_parts)]):
+        for number, part in enumerate(parts):
+            dated(part).write_csv(path := tmp_path / f"{night}-{number}.csv")
+            os.utime(path, (1e9 + 86_400 * night + 60 * number,) * 2)
+    read(tmp_path).assert_same_as(read(dated(lines)))
+
+
 def test_a_row_dated_early_takes_back_nothing_before_its_export_begins(busy, deliver, read):
     stray = between(busy, 2.01, 3)[0].with_columns(user_id=pl.lit("stray"))
     files = [between(busy, 0, 9), pl.concat([stray, between(busy, 2.3, 12)])]

@@ -23,7 +23,7 @@ class Comparison:
     def shows_repeats(self, at_a_glance: bool) -> bool:
         """Enough to keep two files in separate exports, though perhaps not to drop a row."""
         first, before = self.sides.first_part, [*self.sides.older.values()][-1]
-        is_later = abs(first.modified - before.modified) >= HOUR
+        is_later = not first.was_written_with(before)
         # Files that are dealt rows in turn are written together, and are nearly equal in size.
         may_be_dealt = not is_later and abs(first.rows - before.rows) <= 1 + first.rows / 100
 

@@ -36,6 +36,9 @@ class Delivery:
     update: int = 0  # Which update of a store brought it.
     is_outdated: bool = False  # A store has found a newer export to repeat its own.
 
+    def was_written_with(self, other: "Delivery") -> bool:
+        return abs(self.modified - other.modified) < HOUR
+
     def with_more(self, more: "Delivery") -> "Delivery":
         """Two stretches of one file as one."""
         return replace(

@@ -22,6 +22,11 @@ class _Export:
     paths: set[str]
     times: Times
     kinds: Kinds
+    last_part: Delivery
+
+    @classmethod
+    def of(cls, at: int, one: Delivery, marks: list[Stretch]) -> "_Export":
+        return cls([at], {one.path}, *sketch(one, marks), one)
 
     def may_go_on_with(self, more: "_Export") -> bool:
         return may_be_parts(self.times.whole, more.times.whole)
@@ -36,6 +41,7 @@ class _Export:
         self.paths |= more.paths
         self.times = self.times.with_more(more.times)
         self.kinds.add(more.kinds)
+        self.last_part = more.last_part
 
 
 def exports(
@@ -46,15 +52,17 @@ def exports(
 ) -> list[list[int]]:
     """The positions of each export's parts, oldest first.
 
-    Files that cover the same time are put together first, as one of them may show too little.
+    Files that cover the same time are put together first, as one of them may show too little,
+    and before all those that were written together.
     """
-    groups: list[_Export] = []
-    for at in oldest_first:
-        new = _Export([at], {deliveries[at].path}, *sketch(deliveries[at], marks[at]))
-        if group := _group_for(new, groups, repeats):
-            group.add(new)
-        else:
-            groups.append(new)
+    groups = [_Export.of(at, deliveries[at], marks[at]) for at in oldest_first]
+    for written_together in (True, False):
+        ungrouped, groups = groups, []
+        for new in ungrouped:
+            if group := _group_for(new, groups, repeats, written_together):
+                group.add(new)
+            else:
+                groups.append(new)
     found = groups[:1]
     for group in groups[1:]:
         last = found[-1]
@@ -66,12 +74,16 @@ def exports(
     return [it.parts for it in found]
 
 
-def _group_for(new: _Export, groups: list[_Export], repeats: Repeats) -> _Export | None:
+def _group_for(
+    new: _Export, groups: list[_Export], repeats: Repeats, written_together: bool
+) -> _Export | None:
     """It may not repeat what was written since the group either, which would pass for newer."""
     fitting = (n for n in reversed(range(len(groups))) if groups[n].covers_the_same_time_as(new))
     if (latest := next(fitting, None)) is None:
         return None
     group, *since = groups[latest:]
+    if new.times.whole.was_written_with(group.last_part) != written_together:
+        return None
     is_repeat = (
         not group.paths.isdisjoint(new.paths)
         or (not group.kinds.are_apart_from(new.kinds) and repeats(new.parts, group.parts, True))

@@ -1,15 +1,17 @@
 """How often files that overlap are miscounted, on stretches of real logs.
 
-    python -m benchmarks.accuracy_overlap LOG.parquet ... [--trials 15] [--first-seed 3000]
+    python -m benchmarks.accuracy_overlap LOG.parquet ... [--trials 15] [--first-seed 4000]
 
 Each log has user_id and timestamp, and may have event and revenue. A trial takes up to twelve days,
 and writes them as exports of a few days, each in part files of a random kind. The files are read as
-a folder, and through a store one file an update, and each day's events are compared with the truth.
+a folder, as a copy of it that has lost the times of writing, and through a store one file an
+update. Each day's events are compared with the truth.
 """
 
 import argparse
 import os
 import random
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -87,7 +89,7 @@ def trial(log: pl.DataFrame, is_dated: bool, overlap: bool, seed: int) -> Iterat
     rows = rows.with_columns(TIME.dt.date()) if is_dated else rows
     truth = events_by_day(rows.drop("age"), last_day)
     with TemporaryDirectory() as folder:
-        files, store = Path(folder, "files"), Path(folder, "store")
+        files, copy, store = (Path(folder, name) for name in ("files", "copy", "store"))
         files.mkdir()
         for night, parts in enumerate(exports(rows, is_dated, overlap, chance)):
             for number, part in enumerate(it for it in parts if it.height):
@@ -95,7 +97,8 @@ def trial(log: pl.DataFrame, is_dated: bool, overlap: bool, seed: int) -> Iterat
                 part.drop("age").write_parquet(path)
                 os.utime(path, (1e9 + night * DAY + number * 60,) * 2)
                 update_store(path, store)
-        for source in (files, store):
+        shutil.copytree(files, copy, copy_function=shutil.copyfile)
+        for source in (files, copy, store):
             found = events_by_day(source, last_day)
             twice, lost = (
                 (a - b).total() / truth.total() for a, b in [(found, truth), (truth, found)]
@@ -107,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="+", type=Path)
     parser.add_argument("--trials", type=int, default=15)
-    parser.add_argument("--first-seed", type=int, default=3_000)  # No bar was set on these.
+    parser.add_argument("--first-seed", type=int, default=4_000)  # No bar was set on these.
     given = parser.parse_args()
     results = []
     for path in given.logs:

@@ -322,6 +322,15 @@ def test_copying_a_folder_in_any_order_loses_no_late_row(busy, read, tmp_path):
     read(tmp_path).assert_same_as(read(busy))
 
 
+def test_copied_exports_of_dates_in_pages_count_once(make_log, read, tmp_path):
+    log = make_log(rows=1_500, users=3_000, days=12)
+    for night, ends in enumerate([(0, 5.7), (2, 9.3), (7, 12)]):
+        for number, page in enumerate(cut(between(log, *ends), 5)):
+            dated(page).write_csv(path := tmp_path / f"{night}-{number}.csv")
+            os.utime(path, (1e9, 1e9))
+    read(tmp_path).assert_same_as(read(dated(log)))
+
+
 def test_the_result_is_the_same_in_small_slices_on_disk(busy, deliver, read, monkeypatch):
     monkeypatch.setattr("ltvtool.ingest.overlap.marks._HELD_BYTES", 0)
     monkeypatch.setattr("ltvtool.ingest.overlap.sides._ROWS_AT_ONCE", 500)

@@ -25,7 +25,7 @@ class Comparison:
         first, before = self.sides.first_part, [*self.sides.older.values()][-1]
         is_later = not first.was_written_with(before)
         # Files that are dealt rows in turn are written together, and are nearly equal in size.
-        may_be_dealt = not is_later and abs(first.rows - before.rows) <= 1 + first.rows / 100
+        may_be_dealt = not is_later and first.is_as_long_as(before)
 
         def among(users: list[Users]) -> bool:
             found, _ = self.sides.count(users, _LIKELIEST)

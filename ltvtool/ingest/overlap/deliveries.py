@@ -39,6 +39,9 @@ class Delivery:
     def was_written_with(self, other: "Delivery") -> bool:
         return abs(self.modified - other.modified) < HOUR
 
+    def is_as_long_as(self, other: "Delivery") -> bool:
+        return abs(self.rows - other.rows) <= 1 + self.rows / 100
+
     def with_more(self, more: "Delivery") -> "Delivery":
         """Two stretches of one file as one."""
         return replace(
@@ -78,19 +81,43 @@ def _by_reach(deliveries: Sequence[Delivery], arrival: list[int]) -> list[int]:
 
     But one that lies inside a file written before it is a patch, and follows all that it touches.
     """
-    days = np.array([(deliveries[at].first, deliveries[at].last) for at in arrival]) // DAY
-    reach = {}
+    places = {at: place for place, at in enumerate(arrival)}
+    wholes = sorted(_paged(deliveries, arrival), key=lambda pages: places[pages[0]])
+    days = np.array([(deliveries[it[0]].first, deliveries[it[-1]].last) for it in wholes]) // DAY
+    reach = []
     for place, (first, last) in enumerate(days):
         starts, ends = days[:place].T
         is_patch = ((starts < first) & (ends >= last)).any()
-        at = arrival[place]
-        reach[at] = deliveries[at].update, ends[starts <= last].max() if is_patch else last
-    return sorted(arrival, key=reach.__getitem__)
+        update = deliveries[wholes[place][0]].update
+        reach.append((update, ends[starts <= last].max() if is_patch else last, place))
+    return [at for *_, place in sorted(reach) for at in wholes[place]]
+
+
+def _paged(deliveries: Sequence[Delivery], arrival: list[int]) -> list[list[int]]:
+    """An export of dates that is cut every so many rows stays together, as its pages split days."""
+    wholes: list[list[int]] = []
+    for at in sorted(arrival, key=lambda at: _name(deliveries[at])):
+        if wholes and _is_next_page(deliveries, wholes[-1], at):
+            wholes[-1].append(at)
+        else:
+            wholes.append([at])
+    return wholes
+
+
+def _is_next_page(deliveries: Sequence[Delivery], pages: list[int], at: int) -> bool:
+    first, last, one = deliveries[pages[0]], deliveries[pages[-1]], deliveries[at]
+    carries_on = one.grain >= HOUR and (one.first, one.update) == (last.last, last.update)
+    fits = one.rows < first.rows or one.is_as_long_as(first)
+    return carries_on and fits and last.is_as_long_as(first)
 
 
 def _stamp(delivery: Delivery) -> tuple[float, str]:
-    """Of equal times, `part-10` comes after `part-9`."""
-    return delivery.modified, re.sub(r"\d+", lambda digits: digits[0].zfill(20), delivery.path)
+    return delivery.modified, _name(delivery)
+
+
+def _name(delivery: Delivery) -> str:
+    """So that `part-10` comes after `part-9`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), delivery.path)
 
 
 def superseded(deliveries: Sequence[Delivery]) -> set[int]:

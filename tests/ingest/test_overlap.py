@@ -331,6 +331,16 @@ def test_copied_exports_of_dates_in_pages_count_once(make_log, read, tmp_path):
     read(tmp_path).assert_same_as(read(dated(log)))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_numbered_parts_count_once_in_whatever_order_they_were_copied(seed, lines, read, tmp_path):
+    windows = [between(lines, *ends) for ends in [(0, 5.3), (2, 5.9), (4, 11.2), (8, 12)]]
+    parts = [part for n, rows in enumerate(windows) for part in (cut, dealt)[n % 2](rows, 4)]
+    for place, number in enumerate(np.random.default_rng(seed).permutation(len(parts))):
+        dated(parts[number]).write_csv(path := tmp_path / f"part-{number}.csv")
+        os.utime(path, (1e9 + place / 100,) * 2)
+    read(tmp_path).assert_same_as(read(dated(lines)))
+
+
 def test_the_result_is_the_same_in_small_slices_on_disk(busy, deliver, read, monkeypatch):
     monkeypatch.setattr("ltvtool.ingest.overlap.marks._HELD_BYTES", 0)
     monkeypatch.setattr("ltvtool.ingest.overlap.sides._ROWS_AT_ONCE", 500)

@@ -1,6 +1,7 @@
 """A delivery is one file as it stood when it was read. Here: what it holds, and which is newer."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -72,8 +73,17 @@ def oldest_first(deliveries: Sequence[Delivery]) -> list[int]:
             arrivals.append([])
         arrivals[-1].append(at)
         previous = one.modified
-    order = [at for arrival in arrivals for at in _by_reach(deliveries, arrival)]
+    order = [at for it in arrivals for at in _by_reach(deliveries, _as_numbered(deliveries, it))]
     return sorted(order, key=lambda at: deliveries[at].has_money)
+
+
+def _as_numbered(deliveries: Sequence[Delivery], arrival: list[int]) -> list[int]:
+    """Files whose names differ only in digits fill their places in the order of those numbers."""
+    stems = {at: re.sub(r"\d+", "0", deliveries[at].path) for at in arrival}
+    waiting = defaultdict[str, deque[int]](deque)
+    for at in sorted(arrival, key=lambda at: _name(deliveries[at])):
+        waiting[stems[at]].append(at)
+    return [waiting[stems[at]].popleft() for at in arrival]
 
 
 def _by_reach(deliveries: Sequence[Delivery], arrival: list[int]) -> list[int]:

@@ -43,7 +43,9 @@ def _reuse_freed_memory(cores: int) -> None:
     A batch is made on one thread and freed on another, so the same pages would be fetched many
     times over, at a fifth of the time of reading a log.
     """
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:5000")  # Polars' heap.
+    # Polars' heap. A parent process that uses polars hands down its own settings; later ones win.
+    inherited = os.environ.get("_RJEM_MALLOC_CONF", "")
+    os.environ["_RJEM_MALLOC_CONF"] = f"{inherited},narenas:1,dirty_decay_ms:5000".lstrip(",")
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")  # Of Parquet, waiting decoded.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")

@@ -1,10 +1,13 @@
 """The cases that have a target for time or memory, most of them beside a peer."""
 
 import json
+import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -271,29 +274,31 @@ def larger_than_memory(bench: Bench) -> Iterator[str]:
 
 def store(bench: Bench) -> Iterator[str]:
     logs = {"270 days": inputs.NIGHTS, "2,700 days": inputs.TEN_TIMES_THE_NIGHTS}
-    model, timings, nights = bench.work / "ltv.model", {}, {}
+    model, timings, steps = bench.work / "ltv.model", {}, defaultdict(list)
     time_once(Job("train-ltv", bench.path(inputs.NIGHTS), output=model, horizon=90).cli())
     for label, log in logs.items():
         yield bench.describe(log) + "."
-        *history, new_day = sorted(bench.path(log).iterdir())
-        before, kept = bench.work / "before", bench.work / label
-        shutil.rmtree(before, ignore_errors=True)
+        history, before = sorted(bench.path(log).iterdir())[:-1], bench.work / f"{label} before"
         timings[f"{label}: ingest"] = time_once(Job("ingest", *history, output=before).cli())
-        since = str(date.fromisoformat(new_day.stem) - timedelta(30))
-        recent, whole = bench.work / "recent.parquet", bench.work / "whole.parquet"
-        adding, scoring = [], []
-        for _ in range(bench.repeat):
-            shutil.rmtree(kept, ignore_errors=True)
-            shutil.copytree(before, kept)
-            # The first update checks every copied part. A nightly job names all files again.
-            time_once(Job("ingest", *history, output=kept).cli())
-            adding.append(time_once(Job("ingest", *history, new_day, output=kept).cli()))
-            scoring.append(time_once(Job("predict", model, kept, output=recent, since=since).cli()))
-        timings[f"{label}: add a day"] = min(adding)
-        timings[f"{label}: predict --since"] = min(scoring)
-        nights[label] = min(adding).seconds + min(scoring).seconds
-        time_once(Job("predict", model, bench.path(log), output=whole, since=since).cli())
-        checks.same_table(recent, whole)
+    recent, whole = bench.work / "recent.parquet", bench.work / "whole.parquet"
+    for turn, (label, log) in product(range(bench.repeat), logs.items()):
+        *history, new_day = sorted(bench.path(log).iterdir())
+        kept, since = bench.work / label, str(date.fromisoformat(new_day.stem) - timedelta(30))
+        shutil.rmtree(kept, ignore_errors=True)
+        shutil.copytree(bench.work / f"{label} before", kept)
+        os.sync()  # Or the night would wait for the copy to reach the disk.
+        # The first update checks every copied part. A nightly job names all files again.
+        time_once(Job("ingest", *history, output=kept).cli())
+        jobs = {
+            "add a day": Job("ingest", *history, new_day, output=kept),
+            "predict --since": Job("predict", model, kept, output=recent, since=since),
+        }
+        for step, job in jobs.items():
+            steps[f"{label}: {step}"].append(time_once(job.cli()))
+        if turn == bench.repeat - 1:
+            time_once(Job("predict", model, bench.path(log), output=whole, since=since).cli())
+            checks.same_table(recent, whole)
+    timings |= {step: min(runs) for step, runs in steps.items()}
     files, table = bench.path(inputs.NIGHTS), bench.work / "features.parquet"
     timings |= bench.time(
         {
@@ -306,7 +311,9 @@ def store(bench: Bench) -> Iterator[str]:
     )
     yield timing_table(timings)
     yield "The store and the files give the same predictions."
-    night, later_night = nights.values()
+    night, later_night = (
+        sum(timings[step].seconds for step in steps if step.startswith(label)) for label in logs
+    )
     query = timings["270 days: DuckDB's features"].seconds
     yield target_table(
         Target("a night against DuckDB's query", query / night, "x", at_least=2),

@@ -18,6 +18,8 @@ from ltvtool.ingest.store import folder
 from tests.ingest.test_overlap import TIME, between, doubled
 
 N_DAYS = 30
+N_SEEDS = int(os.environ.get("STORE_SEEDS", "6"))
+HARD_SEEDS = [475, 759]  # Twins dealt over slowly written parts; a correction of a sparse part.
 
 
 class Killed(BaseException):
@@ -115,7 +117,7 @@ class World:
         self.deliver(self.truth.filter(is_inside))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STORE_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", sorted({*range(N_SEEDS), *HARD_SEEDS}))
 def test_the_store_always_equals_what_was_delivered(seed, make_log, read, tmp_path, monkeypatch):
     world = World(doubled(make_log(rows=2_400, users=500, days=N_DAYS, seed=seed)), seed, tmp_path)
     store, chance = tmp_path / "store", world.random

@@ -24,8 +24,7 @@ class Comparison:
         """Enough to keep two files in separate exports, though perhaps not to drop a row."""
         first, before = self.sides.first_part, [*self.sides.older.values()][-1]
         is_later = not first.was_written_with(before)
-        # Files that are dealt rows in turn are written together, and are nearly equal in size.
-        may_be_dealt = not is_later and first.is_as_long_as(before)
+        may_be_dealt = first.is_as_long_as(before)  # However slowly they were written.
 
         def among(users: list[Users]) -> bool:
             found, _ = self.sides.count(users, _LIKELIEST)
@@ -83,26 +82,27 @@ class Comparison:
         self, counts: Mapping[int, pl.DataFrame], same: Mapping[int, set[int]]
     ) -> pl.DataFrame:
         """By owner, the cells in which its rows count only if the export has them."""
-        jointly: set[int] = set()
+        jointly: list[int] = []
         if ALL in counts:
-            jointly = corrected_days(covered(counts[ALL]), set().union(*same.values()))
+            whole = covered(counts[ALL])
+            jointly = _cells_on(whole, corrected_days(whole, set().union(*same.values())))
         cells = pl.concat(self._corrected_of(it, counts[it], same[it], jointly) for it in same)
         # Late rows make an export seem to begin earlier, and its real start may lie amid a cell.
         first = pl.concat(counts.values()).filter(pl.col("shared") > 0)["cell"].min()
         return cells.filter(pl.col("cell") - first >= int(self.sides.grain < HOUR))
 
     def _corrected_of(
-        self, owner: int, cells: pl.DataFrame, same: set[int], jointly: set[int]
+        self, owner: int, counts: pl.DataFrame, same: set[int], jointly: list[int]
     ) -> pl.DataFrame:
-        """A small part may lose much of itself on days on which all are corrected `jointly`."""
-        old, new, cells = self.sides.older[owner], self.sides.new, covered(cells)
+        """A small part tells little by itself, so it goes with all that are corrected `jointly`."""
+        old, new, own = self.sides.older[owner], self.sides.new, covered(counts)
         same_period = (old.first // DAY, old.last // DAY) == (new.first // DAY, new.last // DAY)
-        days = corrected_days(cells, same, old.path in self.sides.paths, same_period)
-        if 2 * int(cells["shared"].sum()) > int(cells["old"].sum()):
-            days |= jointly
-        return cells.filter(
-            (pl.col("cell") // DAY).is_in(days), ~pl.col("cell").is_in(self._cuts(owner))
-        ).select("cell", owner=pl.lit(owner, pl.Int32))
+        cells = _cells_on(own, corrected_days(own, same, old.path in self.sides.paths, same_period))
+        if 2 * int(own["shared"].sum()) > int(own["old"].sum()):
+            cells += jointly
+        return counts.filter(pl.col("cell").is_in({*cells} - {*self._cuts(owner)})).select(
+            "cell", owner=pl.lit(owner, pl.Int32)
+        )
 
     def _cuts(self, owner: int) -> list[int]:
         """A file that carries on from another may be cut amid the rows of one date or second."""
@@ -117,6 +117,10 @@ class Comparison:
         return by_event.filter(pl.col("len") > 1, ~pl.col("owner").is_in(rewritten)).join(
             by_event.filter(owner=NEW), on="what", how="anti"
         )
+
+
+def _cells_on(counts: pl.DataFrame, days: set[int]) -> list[int]:
+    return counts["cell"].filter((counts["cell"] // DAY).is_in(days)).to_list()
 
 
 def _on_days(rows: pl.DataFrame, days: Mapping[int, set[int]]) -> pl.DataFrame:

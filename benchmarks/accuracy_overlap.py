@@ -1,6 +1,6 @@
 """How often files that overlap are miscounted, on stretches of real logs.
 
-    python -m benchmarks.accuracy_overlap LOG.parquet ... [--trials 15] [--first-seed 4000]
+    python -m benchmarks.accuracy_overlap LOG.parquet ... [--trials 15] [--first-seed 5000]
 
 Each log has user_id and timestamp, and may have event and revenue. A trial takes up to twelve days,
 and writes them as exports of a few days, each in part files of a random kind. The files are read as
@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="+", type=Path)
     parser.add_argument("--trials", type=int, default=15)
-    parser.add_argument("--first-seed", type=int, default=4_000)  # No bar was set on these.
+    parser.add_argument("--first-seed", type=int, default=5_000)  # No bar was set on these.
     given = parser.parse_args()
     results = []
     for path in given.logs:

@@ -52,8 +52,8 @@ def exports(
 ) -> list[list[int]]:
     """The positions of each export's parts, oldest first.
 
-    Files that cover the same time are put together first, as one of them may show too little,
-    and before all those that were written together.
+    Files that cover the same time are put together first, as one of them may show too little.
+    Among them, those that were written together go first.
     """
     groups = [_Export.of(at, deliveries[at], marks[at]) for at in oldest_first]
     for written_together in (True, False):

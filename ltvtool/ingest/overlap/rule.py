@@ -7,16 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ltvtool.ingest.overlap.comparison import Comparison
-from ltvtool.ingest.overlap.deliveries import (
-    Delivery,
-    Positions,
-    oldest_first,
-    sharing_time,
-    superseded,
-)
+from ltvtool.ingest.overlap.deliveries import Delivery, Positions, sharing_time, superseded
 from ltvtool.ingest.overlap.exports import exports, may_be_parts
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import Stretch
+from ltvtool.ingest.overlap.order import oldest_first
 from ltvtool.ingest.overlap.screen import suspects
 from ltvtool.ingest.overlap.sides import Sides
 

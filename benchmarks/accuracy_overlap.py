@@ -4,8 +4,8 @@
 
 Each log has user_id and timestamp, and may have event and revenue. A trial takes up to twelve days,
 and writes them as exports of a few days, each in part files of a random kind. The files are read as
-a folder, as a copy of it that has lost the times of writing, and through a store one file an
-update. Each day's events are compared with the truth.
+a folder, as a copy of it that has lost the names and times of writing, and through a store one file
+an update. Each day's events are compared with the truth.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import random
 import shutil
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -50,8 +51,9 @@ def stretch(log: pl.DataFrame, chance: random.Random) -> pl.DataFrame:
     return rows.filter(AGE >= 0, AGE < N_DAYS).sort(AGE, maintain_order=True)
 
 
-def in_parts(rows: pl.DataFrame, chance: random.Random) -> list[pl.DataFrame]:
-    n = chance.choice([1, 1, 2, 3, 4, 5])
+def in_parts(rows: pl.DataFrame, page: int, chance: random.Random) -> list[pl.DataFrame]:
+    """Dealt in turn, spread by user, or cut: evenly, unevenly, or in pages of the usual size."""
+    n = chance.choice([1, 1, 2, 3, 4, 5, min(20, 1 + rows.height // 50)])
     order = chance.choice(
         [
             rows,
@@ -59,23 +61,39 @@ def in_parts(rows: pl.DataFrame, chance: random.Random) -> list[pl.DataFrame]:
             rows.sample(fraction=1, shuffle=True, seed=n),
         ]
     )
-    if chance.random() < 0.3:
-        return [order.gather_every(n, offset) for offset in range(n)]
-    return list(order.iter_slices(max(1, -(-rows.height // n))))
+    bucket = pl.col("user_id").hash(chance.randrange(3)) % n
+    cuts = [0, *sorted(chance.randint(0, rows.height) for _ in range(n - 1)), rows.height]
+    return chance.choice(
+        [
+            [order.gather_every(n, offset) for offset in range(n)],
+            [order.filter(bucket == number) for number in range(n)],
+            list(order.iter_slices(max(1, -(-rows.height // n)))),
+            [order[start:stop] for start, stop in pairwise(cuts)],
+            list(order.iter_slices(page)),
+        ]
+    )
 
 
 def exports(
     rows: pl.DataFrame, is_dated: bool, overlap: bool, chance: random.Random
 ) -> Iterator[list[pl.DataFrame]]:
     """An export of dates that goes back begins at midnight. Any may end amid a day."""
-    end = 0.0
+    end, page = 0.0, 1 + rows.height // chance.randint(4, 12)
     while end < N_DAYS:
         start = end
         if overlap:
             start -= chance.uniform(0.2, 4)
             start = start // 1 if is_dated else start
         end += chance.uniform(0.5, 4)
-        yield in_parts(rows.filter(start <= AGE, end > AGE), chance)
+        yield in_parts(rows.filter(start <= AGE, end > AGE), page, chance)
+
+
+def copy_mixed(files: Path, copy: Path, chance: random.Random) -> None:
+    """Under random names, and stamped back to back in a random order."""
+    copy.mkdir()
+    for path in sorted(files.iterdir()):
+        target = shutil.copyfile(path, copy / f"{chance.getrandbits(64):x}.parquet")
+        os.utime(target, (1e9 + chance.random() / 10,) * 2)
 
 
 def events_by_day(events: Any, as_of: Any) -> Counter[int]:
@@ -97,7 +115,7 @@ def trial(log: pl.DataFrame, is_dated: bool, overlap: bool, seed: int) -> Iterat
                 part.drop("age").write_parquet(path)
                 os.utime(path, (1e9 + night * DAY + number * 60,) * 2)
                 update_store(path, store)
-        shutil.copytree(files, copy, copy_function=shutil.copyfile)
+        copy_mixed(files, copy, chance)
         for source in (files, copy, store):
             found = events_by_day(source, last_day)
             twice, lost = (
@@ -110,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="+", type=Path)
     parser.add_argument("--trials", type=int, default=15)
-    parser.add_argument("--first-seed", type=int, default=5_000)  # No bar was set on these.
+    parser.add_argument("--first-seed", type=int, default=6_000)  # No bar was set on these.
     given = parser.parse_args()
     results = []
     for path in given.logs:

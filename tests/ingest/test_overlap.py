@@ -32,6 +32,9 @@ def dated(log):
     return log.with_columns(TIME.dt.date())
 
 
+timed_or_dated = pytest.mark.parametrize("spelt", [lambda log: log, dated], ids=["timed", "dated"])
+
+
 @pytest.fixture(scope="module")
 def busy(make_log):
     """Few users with many rows a day, so that with dates only most rows have a twin."""
@@ -72,7 +75,23 @@ def deliver(request, read, tmp_path):
     return deliver
 
 
-@pytest.mark.parametrize("spelt", [lambda log: log, dated], ids=["timed", "dated"])
+@pytest.fixture
+def copied(read, tmp_path):
+    """Read the frames as files whose names tell nothing, written in turn or in a seeded order."""
+
+    def copied(frames, seed=None, seconds_apart=0.01):
+        frames = list(frames)
+        if seed is not None:
+            frames = [frames[n] for n in np.random.default_rng(seed).permutation(len(frames))]
+        for place, frame in enumerate(frames):
+            frame.write_csv(path := tmp_path / f"{'x' * (len(frames) - place)}.csv")
+            os.utime(path, (1e9 + place * seconds_apart,) * 2)
+        return read(tmp_path)
+
+    return copied
+
+
+@timed_or_dated
 class TestWithTimesOrDates:
     @pytest.mark.parametrize(("width", "step"), [(7, 1), (2, 1), (3, 2.5), (25 / 24, 1)])
     def test_rolling_exports_count_once(self, spelt, width, step, make_log, deliver, read):
@@ -339,6 +358,77 @@ def test_numbered_parts_count_once_in_whatever_order_they_were_copied(seed, line
         dated(parts[number]).write_csv(path := tmp_path / f"part-{number}.csv")
         os.utime(path, (1e9 + place / 100,) * 2)
     read(tmp_path).assert_same_as(read(dated(lines)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@timed_or_dated
+def test_parts_count_once_in_whatever_order_they_were_copied(spelt, seed, lines, read, copied):
+    windows = [between(lines, *ends) for ends in [(0, 5.3), (2, 5.9), (4, 11.2), (8, 12)]]
+    parts = [part for n, rows in enumerate(windows) for part in (cut, dealt)[n % 2](rows, 4)]
+    copied(map(spelt, parts), seed).assert_same_as(read(spelt(lines)))
+
+
+@pytest.mark.parametrize("sampled", [2_000, 10_000])
+def test_many_parts_of_two_exports_are_told_apart(sampled, make_log, read, copied, monkeypatch):
+    monkeypatch.setattr("ltvtool.ingest.overlap.kinship._SAMPLED_ROWS", sampled)
+    log = make_log(rows=3_000, users=2_000, days=3)
+    exports = (log.sample(fraction=1, shuffle=True, seed=seed) for seed in (1, 2))
+    copied((part for rows in exports for part in cut(rows, 12)), 0).assert_same_as(read(log))
+
+
+def test_a_large_copy_is_sorted_out_in_batches(make_log, read, copied, monkeypatch):
+    monkeypatch.setattr("ltvtool.ingest.overlap.copies._FILES_AT_ONCE", 9)
+    log = make_log(rows=3_000, users=2_000, days=12)
+    exports = [between(log, *ends) for ends in [(0, 5.2), (2, 5.9), (4, 11.1), (7, 12)]]
+    shuffled = (rows.sample(fraction=1, shuffle=True, seed=1) for rows in exports)
+    copied((dated(it) for rows in shuffled for it in cut(rows, 4)), 0).assert_same_as(
+        read(dated(log))
+    )
+
+
+def test_copied_files_need_no_user_in_the_sample(busy, read, copied, monkeypatch):
+    monkeypatch.setattr("ltvtool.ingest.overlap.kinship._SAMPLED_ROWS", 1)
+    copied([between(busy, 0, 8), between(busy, 3, 12)]).assert_same_as(read(busy))
+
+
+@pytest.mark.parametrize("day", [0, 3])
+@pytest.mark.parametrize("fix", ["fewer", "repriced"])
+def test_a_correction_wins_among_copied_days_with_late_rows(day, fix, make_log, read, copied):
+    log = make_log(rows=1_800, users=2_000, days=6).drop("event", "level")
+    row = pl.int_range(pl.len())
+    log = log.with_columns(revenue=row % 50 + 1.0, sent=TIME.dt.day() + (row % 10 == 0))
+    days = log.sort("sent", maintain_order=True).partition_by("sent", include_key=False)
+    fixed = days[day].with_columns(pl.col("revenue") * 100)
+    if fix == "fewer":
+        fixed = days[day].filter(row % 40 != 35)
+    right = pl.concat([*days[:day], fixed, *days[day + 1 :]])
+    copied([*days, fixed]).assert_same_as(read(right))
+
+
+@timed_or_dated
+def test_an_earlier_export_that_is_copied_last_takes_nothing_back(spelt, busy, read, copied):
+    earlier = between(busy, 2, 5.8)
+    later = pl.concat([busy, earlier[-30:-27].with_columns(user_id=pl.lit("late"))])
+    copied(map(spelt, [later, earlier])).assert_same_as(read(spelt(later)))
+
+
+@pytest.mark.parametrize("seconds_apart", [0.01, 60])
+def test_lines_dealt_over_many_parts_are_no_repriced_copies(seconds_apart, lines, read, copied):
+    rows = pl.concat(lines.with_columns(pl.col("revenue") + n / 100) for n in range(4))
+    rows = between(rows, 0, 2).sort("timestamp", "user_id", maintain_order=True)
+    copied(dealt(rows, 40), seconds_apart=seconds_apart).assert_same_as(read(rows))
+
+
+def test_an_export_in_equal_parts_may_be_repriced_at_once(make_log, read, copied):
+    log = make_log(rows=600, users=2_000, days=3).drop("event", "level").with_columns(revenue=499.0)
+    right = log.with_columns(revenue=4.99)
+    copied([*dealt(log, 4), *dealt(right, 4)]).assert_same_as(read(right))
+
+
+def test_a_correction_of_dates_takes_back_from_its_last_day(busy, deliver, read):
+    days = [dated(between(busy, day, day + 1)) for day in range(4)]
+    fixed = pl.concat([days[1], days[2][5:]])
+    deliver([*days, fixed]).assert_same_as(read(pl.concat([days[0], fixed, days[3]])))
 
 
 def test_the_result_is_the_same_in_small_slices_on_disk(busy, deliver, read, monkeypatch):

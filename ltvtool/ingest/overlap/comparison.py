@@ -19,18 +19,24 @@ _LIKELIEST = 3  # To find one repeated delivery, it is enough to judge so many.
 class Comparison:
     sides: Sides
     repeated_before: Set[int]  # Those that a store has had the export's earlier parts replace.
+    dealt_with: Set[int]  # The deal that its first part is in, if any.
+    maybe_newer: Set[int]  # Those whose times of writing and names do not show that they are older.
 
     def shows_repeats(self, at_a_glance: bool) -> bool:
         """Enough to keep two files in separate exports, though perhaps not to drop a row."""
         first, before = self.sides.first_part, [*self.sides.older.values()][-1]
         is_later = not first.was_written_with(before)
         may_be_dealt = first.is_as_long_as(before)  # However slowly they were written.
+        may_be_repriced = is_later and not may_be_dealt and self.sides.grain < HOUR
 
         def among(users: list[Users]) -> bool:
             found, _ = self.sides.count(users, _LIKELIEST)
+            if ALL in found and self.dealt_with >= {*self.sides.older}:
+                found = {ALL: found[ALL]}  # One of so many may match by chance.
             return any(
                 it.priced.has_surplus(may_be_dealt)
                 or (is_later and it.priced.is_contained)
+                or (may_be_repriced and it.alike.is_contained)
                 or it.same_days(self._pair(at))
                 for at, it in found.items()
             )
@@ -44,9 +50,11 @@ class Comparison:
         if not (same := self._same(found)):
             return
         corrected = self._corrected({at: it.alike.cells for at, it in found.items()}, same)
+        if self.maybe_newer and self._may_be_a_draft(found):
+            corrected = corrected.remove(pl.col("owner").is_in(self.maybe_newer))
         spared = self._spared(by_event)
         for old, new in map(self.sides.rows, users):
-            repeated = _repeated(_on_days(old, same), new)
+            repeated = _repeated(_on_days(old, same), new, self.sides.ends[1])
             for (owner,), rows in repeated.group_by("owner"):
                 losses[owner].repeated.add(rows["line"].to_numpy())
             # Marking a repeated row as withdrawn too does no harm.
@@ -75,8 +83,14 @@ class Comparison:
             is_dated=sides.grain >= HOUR,
             same_path=owner != ALL and older[0].path in sides.paths,
             sizes=(sum(one.rows for one in older), sides.new.rows),
+            are_dealt=self._is_little_of_its_deal and self.dealt_with >= {*owners},
             was_repeated=all(at in self.repeated_before for at in owners),
         )
+
+    @property
+    def _is_little_of_its_deal(self) -> bool:
+        """Too few of a deal's files to be an export of their own."""
+        return 4 * len(self.sides.paths) <= len(self.dealt_with)
 
     def _corrected(
         self, counts: Mapping[int, pl.DataFrame], same: Mapping[int, set[int]]
@@ -105,11 +119,28 @@ class Comparison:
         )
 
     def _cuts(self, owner: int) -> list[int]:
-        """A file that carries on from another may be cut amid the rows of one date or second."""
+        """A file that carries on from another may be cut amid the rows of its first date or second.
+
+        And a page may end amid the rows of its last second.
+        """
         (first, last), (start, end) = self.sides.ends, self.sides.ranges[owner]
         if start < first and last >= end:
             return [first]
-        return [last] if first < start and last < end else []
+        is_inside = last < end and (first, last + self.sides.grain) != (start, end)
+        return [last] if is_inside and self.sides.grain < HOUR else []
+
+    def _may_be_a_draft(self, found: Mapping[int, Evidence]) -> bool:
+        """An export that was made before another lacks rows mostly on its last day."""
+        own = [it for at, it in found.items() if at != ALL]
+        if any(it.has_other_amounts for it in own):
+            return False
+        cells = pl.concat(it.priced.cells for it in own).with_columns(
+            lacking=pl.col("old") - pl.col("shared")
+        )
+        late = cells.filter(pl.col("cell") > self.sides.ends[1] - DAY)
+        rows_late, lacking_late = int(late.unique("cell")["new"].sum()), int(late["lacking"].sum())
+        rows, lacking = self.sides.new.rows - rows_late, int(cells["lacking"].sum()) - lacking_late
+        return 2 * rows >= rows_late and lacking_late * rows > 4 * lacking * rows_late
 
     def _spared(self, by_event: pl.DataFrame) -> pl.DataFrame:
         """Another file that lacks a whole kind of event is an extract of the other kinds."""
@@ -132,7 +163,7 @@ def _on_days(rows: pl.DataFrame, days: Mapping[int, set[int]]) -> pl.DataFrame:
     )
 
 
-def _repeated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+def _repeated(old: pl.DataFrame, new: pl.DataFrame, last: int) -> pl.DataFrame:
     """As many older rows of each kind as the newer has: first those of an amount that it has."""
     by_amount = new.group_by("priced_key").len("priced")
     rows = old.join(new.group_by("key").len("new"), on="key", maintain_order="left")
@@ -140,8 +171,9 @@ def _repeated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     crowded = rows.filter(~is_plain).join(
         by_amount, on="priced_key", how="left", maintain_order="left"
     )
-    # A file that carries on from another repeats its last lines.
-    crowded = crowded.sort(pl.col("owner").rle_id(), "line", descending=[False, True])
+    # A file that begins amid a date has its last lines; one that ends amid it, its first.
+    line = pl.col("line").cast(pl.Int64)
+    crowded = crowded.sort(pl.col("owner").rle_id(), pl.when(cell=last).then(line).otherwise(-line))
     rank = pl.int_range(pl.len())
     is_priced = rank.over("priced_key") < pl.col("priced").fill_null(0)
     crowded = crowded.sort(~is_priced, maintain_order=True).filter(rank.over("key") < pl.col("new"))

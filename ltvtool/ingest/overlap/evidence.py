@@ -26,7 +26,7 @@ Counts = Mapping[str, int]
 # overlap of a few rows is still found. benchmarks/accuracy_overlap.py measures both.
 _MANY = 10  # Distinct rows in common: enough to judge a day by itself.
 NEARLY_ALL = 0.9
-_OWN_SHARE = {False: 0.5, True: 0.03}  # By whether the rows have dates only.
+_OWN_SHARE = {False: 0.5, True: 0.03}  # By whether the rows have dates only, or were dealt.
 _CHANCE = {False: 0.1, True: 1e-3}
 _CHANCE_OF_ONE_DAY = 1e-6  # Lower, as there are many days to try.
 _CHANCE_OF_SURPLUS = 0.3
@@ -75,6 +75,7 @@ class Pair:
     is_dated: bool
     same_path: bool
     sizes: tuple[int, int]  # The whole files' rows.
+    are_dealt: bool  # Both are in one deal, of which the newer is but a little.
     was_repeated: bool  # By the newer side's earlier parts.
 
 
@@ -101,8 +102,9 @@ class Matches:
         return bool(0 < days["shared"] == min(days["old"], days["new"]))
 
     def same_days(self, pair: Pair, is_cut: bool) -> set[int]:
-        days, is_strict = self.days, pair.is_dated and not pair.same_path
-        same, total = set() if is_cut else self._evident_days(pair.is_dated), self.total
+        has_many_twins = pair.is_dated or pair.are_dealt
+        days, is_strict = self.days, has_many_twins and not pair.same_path
+        same, total = set() if is_cut else self._evident_days(has_many_twins), self.total
         smaller = min(total["old"], total["new"])
         if total["common"] >= _MANY:
             smaller = int(days.select(pl.min_horizontal("old", "new").sum()).item())
@@ -126,7 +128,7 @@ class Matches:
         own = novelty * min(novelty, _OWN_SHARE[False] if may_be_dealt else 1)
         return _chance(self.total, own) <= _CHANCE_OF_SURPLUS
 
-    def _evident_days(self, is_dated: bool) -> set[int]:
+    def _evident_days(self, is_strict: bool) -> set[int]:
         """Stray rows widen a file's range, so a day is judged between its first and last match."""
         matched, day_of = pl.col("cell").filter(pl.col("shared") > 0), pl.col("cell") // DAY
         between = pl.col("cell").is_between(matched.min().over(day_of), matched.max().over(day_of))
@@ -134,7 +136,7 @@ class Matches:
             day["day"]
             for day in by_day(self.cells.filter(between)).iter_rows(named=True)
             if day["common"] >= _MANY
-            and self._mostly_shared(day, is_dated)
+            and self._mostly_shared(day, is_strict)
             and (
                 _chance(day, self._novelty(day)) <= _CHANCE_OF_ONE_DAY
                 or day["equal"] == day["kinds"]
@@ -149,7 +151,7 @@ class Matches:
         return (once + 1) / (counts[side] + weight * self.elsewhere + 2)
 
     def _mostly_shared(
-        self, counts: Counts, is_dated: bool, smaller: int | None = None, spare_rows: int = 0
+        self, counts: Counts, is_strict: bool, smaller: int | None = None, spare_rows: int = 0
     ) -> bool:
         """Far fewer of the smaller side's rows are its own than a part file would have.
 
@@ -157,7 +159,7 @@ class Matches:
         """
         smaller = smaller or min(counts["old"], counts["new"])
         own = smaller - counts["shared"] - spare_rows
-        return own < smaller * self._novelty(counts) * _OWN_SHARE[is_dated]
+        return own < smaller * self._novelty(counts) * _OWN_SHARE[is_strict]
 
 
 def _chance(counts: Counts, expected: float, smaller: int | None = None) -> float:
@@ -175,12 +177,16 @@ class Evidence:
     alike: Matches
     priced: Matches
 
+    @property
+    def has_other_amounts(self) -> bool:
+        return self.priced.total["shared"] < self.alike.total["shared"]
+
     def same_days(self, pair: Pair) -> set[int]:
         """The days on which rows of one kind are one event."""
         # One kind of row, where one file ends and the next begins, is a cut between such rows.
         is_cut = self.alike.total["common"] == 1 and (pair.is_dated or self.alike.cells.height == 1)
         same = self.alike.same_days(pair, is_cut)
-        if not (pair.same_path or self._amounts_agree(same, pair.is_dated)):
+        if not pair.same_path and (pair.are_dealt or not self._amounts_agree(same, pair.is_dated)):
             same = set()
         return same | self.priced.same_days(pair, is_cut)
 

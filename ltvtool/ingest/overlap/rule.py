@@ -1,19 +1,20 @@
 """Each event once: exports are taken oldest first, and each replaces the rows that it repeats."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ltvtool.ingest.overlap.comparison import Comparison
+from ltvtool.ingest.overlap.copies import sorted_out
+from ltvtool.ingest.overlap.deals import deals
 from ltvtool.ingest.overlap.deliveries import Delivery, Positions, sharing_time, superseded
-from ltvtool.ingest.overlap.exports import exports, may_be_parts
+from ltvtool.ingest.overlap.exports import Export, exports, may_be_parts
+from ltvtool.ingest.overlap.judge import Judge
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import Stretch
-from ltvtool.ingest.overlap.order import oldest_first
+from ltvtool.ingest.overlap.order import arrivals
 from ltvtool.ingest.overlap.screen import suspects
-from ltvtool.ingest.overlap.sides import Sides
 
 
 def rivals(deliveries: Sequence[Delivery], settled: Collection[int] = ()) -> list[Positions]:
@@ -48,42 +49,29 @@ def find_overlaps(
 ) -> Overlaps:
     """Deliveries with `rivals` need their marks. A store holds so many rows of the `settled`."""
     losses = defaultdict(Losses, {at: Losses(is_draft=True) for at in superseded(deliveries)})
-    suspected, repeated = suspects(deliveries, others, marks), set[int]()
-    if not suspected:
+    if not (suspected := suspects(deliveries, others, marks)):
         return Overlaps(dict(losses), set())
-    remnants = {
-        at
-        for at, rows in settled.items()
-        if deliveries[at].is_outdated and rows < deliveries[at].rows
+    files = {
+        at: Export.of(at, deliveries[at], own)
+        for at, own in enumerate(marks)
+        if own and at not in losses
     }
-
-    def comparisons(newer: list[int], earlier: list[int]) -> Iterator[Comparison]:
-        if suspected.isdisjoint(newer):
-            return
-        near = suspected.intersection(np.concatenate([others[at] for at in newer]).tolist())
-        are_settled = [at in settled for at in newer]
-        if all(are_settled):
-            near.difference_update(settled)
-        older = [at for at in earlier if at in near]
-        for grain in sorted({deliveries[at].grain for at in older}):
-            alike = [at for at in older if deliveries[at].grain == grain]
-            sides = Sides(deliveries, marks, losses, newer, alike)
-            yield Comparison(sides, {*remnants, *losses} if any(are_settled) else set())
-
-    def repeats(newer: list[int], older: list[int], at_a_glance: bool = False) -> bool:
-        found = any(it.shows_repeats(at_a_glance) for it in comparisons(newer, older))
-        repeated.update(older if found else ())
-        return found
-
-    earlier: list[int] = []
-    order = [at for at in oldest_first(deliveries) if marks[at] and at not in losses]
-    found = exports(deliveries, marks, order, repeats)
+    dealt = deals(deliveries, others, {at: it.kinds for at, it in files.items()})
+    for at in dealt:
+        files[at].is_dealt = True
+    arrived = arrivals(deliveries, files.keys())
+    judge = Judge(deliveries, others, marks, settled, suspected, arrived, dealt, losses)
+    groups = [
+        group
+        for arrival in arrived
+        for group in sorted_out([files[at] for at in arrival], deliveries, judge.repeats)
+    ]
+    found, earlier = exports(groups, judge.outdates), list[int]()
     for parts in found:
         # The rows that a store's earlier parts replaced are gone, so those parts may match little.
         fresh = [at for at in parts if at not in settled]
         for newer in [fresh, parts] if 0 < len(fresh) < len(parts) else [parts]:
-            for comparison in comparisons(newer, earlier):
-                comparison.settle(losses)
+            judge.settle(newer, earlier)
         earlier += parts
-    repeated.update(losses)
+    repeated = {*judge.repeated, *losses}
     return Overlaps(dict(losses), {at for it in found if not repeated.isdisjoint(it) for at in it})

@@ -1,0 +1,64 @@
+"""Copying a folder mixes the parts of its exports. Their rows sort them out again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from ltvtool.ingest.overlap.deliveries import DAY, Delivery
+from ltvtool.ingest.overlap.exports import Export, Repeats, form
+from ltvtool.ingest.overlap.order import by_reach
+
+_FILES_AT_ONCE = 2_000  # Kinship takes room for every two of them.
+
+
+def sorted_out(
+    arrival: list[Export], deliveries: Sequence[Delivery], repeats: Repeats
+) -> list[Export]:
+    """Files that were written back to back, with their kin, oldest first."""
+    by_form = defaultdict(list)
+    for file in arrival:
+        by_form[form(file.times.whole)].append(file)
+    by_first_part = {
+        group.parts[0]: group
+        for files in by_form.values()
+        for batch in _batches(files)
+        for group in _with_their_kin(batch, repeats)
+    }
+    found = [by_first_part[it.parts[0]] for it in arrival if it.parts[0] in by_first_part]
+    return [found[n] for n in by_reach([[deliveries[at] for at in it.parts] for it in found])]
+
+
+def _batches(files: list[Export]) -> Iterable[list[Export]]:
+    """By the day on which files start, since kinship misjudges an export that it sees only half."""
+    days = [it.times.whole.first // DAY for it in files]
+    batch_of, batch, size = {}, 0, 0
+    for day, count in sorted(Counter(days).items()):
+        if size + count > _FILES_AT_ONCE:
+            batch, size = batch + 1, 0
+        batch_of[day], size = batch, size + count
+    batches = defaultdict(list)
+    for day, file in zip(days, files, strict=True):
+        batches[batch_of[day]].append(file)
+    return batches.values()
+
+
+def _with_their_kin(files: list[Export], repeats: Repeats) -> list[Export]:
+    """The likeliest pairs are joined first, so that a doubtful one is judged among many rows."""
+    if not 1 < len(files) <= _FILES_AT_ONCE:
+        return files
+    from ltvtool.ingest.overlap.kinship import Kinship  # scipy is slow to load.
+
+    kinship, heads = Kinship(files), list(range(len(files)))
+    members, refused = {n: [n] for n in heads}, set()
+    for one, other in kinship.likely_pairs():
+        head, more = sorted((heads[one], heads[other]))
+        if head == more or (head, more) in refused or not files[head].may_go_on_with(files[more]):
+            continue
+        are_kin = kinship.holds_between(members[head], members[more])
+        if not are_kin or files[head].is_repeated_by(files[more], repeats):
+            refused.add((head, more))
+            continue
+        files[head].add(files[more])
+        for n in members[more]:
+            heads[n] = head
+        members[head] += members.pop(more)
+    return [files[head] for head in members]

@@ -425,6 +425,14 @@ def test_an_export_in_equal_parts_may_be_repriced_at_once(make_log, read, copied
     copied([*dealt(log, 4), *dealt(right, 4)]).assert_same_as(read(right))
 
 
+@pytest.mark.parametrize("step", [0, 40])
+def test_many_restated_exports_of_one_length_are_no_deal(step, make_log, read, copied):
+    log = make_log(rows=1_000, users=2_000, days=25).select("user_id", "timestamp")
+    files = [log.slice(n * step, 600).with_columns(revenue=10.0 + n) for n in range(8)]
+    right = pl.concat([*(file[:step] for file in files[:-1]), files[-1]])
+    copied(files).assert_same_as(read(right))
+
+
 def test_a_correction_of_dates_takes_back_from_its_last_day(busy, deliver, read):
     days = [dated(between(busy, day, day + 1)) for day in range(4)]
     fixed = pl.concat([days[1], days[2][5:]])

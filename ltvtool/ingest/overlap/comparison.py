@@ -34,7 +34,7 @@ class Comparison:
             if ALL in found and self.dealt_with >= {*self.sides.older}:
                 found = {ALL: found[ALL]}  # One of so many may match by chance.
             return any(
-                it.priced.has_surplus(may_be_dealt)
+                (not self._pair(at).are_dealt and it.priced.has_surplus(may_be_dealt))
                 or (is_later and it.priced.is_contained)
                 or (may_be_repriced and it.alike.is_contained)
                 or it.same_days(self._pair(at))

@@ -1,4 +1,4 @@
-"""A deal is many files over which the lines of the same orders were dealt in turn.
+"""A deal is many files over which like rows, such as an order's lines, were dealt in turn.
 
 Neighbours in it hold a line each of the same orders, just as a file and its repriced copy would.
 """
@@ -8,32 +8,40 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ltvtool.ingest.overlap.deliveries import HOUR, Delivery, Positions
-from ltvtool.ingest.overlap.sketches import Kinds
+from ltvtool.ingest.overlap.deliveries import HOUR, Positions
+from ltvtool.ingest.overlap.exports import Export
 
-_MOST_EDITIONS = 3  # Rows that are alike in more files of one length were dealt, not sent again.
+_FEWEST_HOLDERS = 3  # On average, a deal has each row's like in more files than this.
+_EVEN_SHARE = 0.9  # Editions of an export have so many of their kinds in equally many files.
 
 
-def deals(
-    deliveries: Sequence[Delivery], others: Sequence[Positions], kinds: Mapping[int, Kinds]
-) -> dict[int, set[int]]:
+def deals(files: Mapping[int, Export], others: Sequence[Positions]) -> dict[int, set[int]]:
     """Each deal's positions, by each of them."""
     found: dict[int, set[int]] = {}
     seen = set[int]()
-    for at in kinds:
-        if at in seen:
-            continue
-        run = _run_around(at, [it for it in others[at].tolist() if it in kinds], deliveries)
-        seen |= run
-        holders = np.array([*Counter(key for it in run for key in kinds[it].keys).values()])
-        if (holders**2).sum() > _MOST_EDITIONS * holders.sum():
-            found |= dict.fromkeys(run, run)
+    for at in files:
+        if at not in seen:
+            run = _run_around(at, [it for it in others[at].tolist() if it in files], files)
+            seen |= run
+            found |= dict.fromkeys(run if _is_dealt([files[it] for it in run]) else (), run)
     return found
 
 
-def _run_around(at: int, others: list[int], deliveries: Sequence[Delivery]) -> set[int]:
-    """The files that are as long as this one, and were written with it without an hour's pause."""
-    alike = [it for it in (at, *others) if deliveries[it].is_as_long_as(deliveries[at])]
-    alike.sort(key=lambda it: deliveries[it].modified)
-    pauses = np.flatnonzero(np.diff([deliveries[it].modified for it in alike]) >= HOUR)
+def _run_around(at: int, others: list[int], files: Mapping[int, Export]) -> set[int]:
+    """The files of this one's length and ends, written with it without an hour's pause."""
+    one = files[at].times
+    alike = [at] + [
+        it
+        for it in others
+        if files[it].times.whole.is_as_long_as(one.whole) and files[it].times.ends_with(one)
+    ]
+    alike.sort(key=lambda it: files[it].last_part.modified)
+    pauses = np.flatnonzero(np.diff([files[it].last_part.modified for it in alike]) >= HOUR)
     return next({*it.tolist()} for it in np.split(np.array(alike), pauses + 1) if at in it)
+
+
+def _is_dealt(run: list[Export]) -> bool:
+    top = min(it.kinds.share for it in run) * 2**64  # Lower keys are known of every file.
+    holders = np.array([*Counter(k for it in run for k in it.kinds.keys if k <= top).values()], int)
+    is_spread = (holders**2).sum() > _FEWEST_HOLDERS * holders.sum()
+    return bool(is_spread and np.bincount(holders).max() < _EVEN_SHARE * len(holders))

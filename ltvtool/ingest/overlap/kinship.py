@@ -20,7 +20,7 @@ _SAMPLED_ROWS = 500_000
 # Parts of one export have in common at most these shares of what chance would give. Without
 # amounts the share is higher, as an order's lines then look alike.
 _PRICED_SHARE, _UNPRICED_SHARE = 0.5, 0.8
-_PAGE_BONUS = 0.2  # Two files of one length that meet end to start share little time, yet are kin.
+_LIKENESS_BONUS = 0.2  # For two files of one length that are dealt, or meet end to start as pages.
 
 
 class Kinship:
@@ -28,24 +28,27 @@ class Kinship:
 
     def __init__(self, files: Sequence[Export]) -> None:
         rows, wholes = _sample(files), [it.times.whole for it in files]
-        grain = wholes[0].grain
-        keys, amounts = event_keys(rows, grain), rows["amount"].view(np.uint64)
-        priced = _Holdings(keys ^ amounts, rows, len(files))
-        # A repriced file matches its original only without amounts, but so do dealt order lines.
-        is_dealt = np.take([it.is_dealt for it in files], rows["file"])
-        unpriced = _Holdings(keys ^ amounts * is_dealt, rows, len(files))
+        keys = event_keys(rows, grain := wholes[0].grain)
+        priced = _Holdings(keys ^ rows["amount"].view(np.uint64), rows, len(files))
+        unpriced = _Holdings(keys, rows, len(files))
+        first, last, length = np.array([(it.first, it.last, it.rows) for it in wholes]).T
+        abut = np.equal.outer(first, last) | np.equal.outer(last, first)
+        is_dealt = np.array([it.is_dealt for it in files])
+        has_lines = is_dealt | np.array([it.times.kinds_a_row < 0.5 for it in files])
+
         # One order's lines may end one page and begin the next, which with times is all they share.
-        is_one = unpriced.shared == 1
-        abut = np.equal.outer([it.last for it in wholes], [it.first for it in wholes])
-        abut |= abut.T
+        is_cut = (unpriced.shared == 1) & abut & (grain < HOUR)
+        lead = np.where(is_cut, 1, priced.lead(_PRICED_SHARE))
+        # A repriced file matches its original only without amounts, but so do an order's lines.
+        may_be_lines = (unpriced.shared == 1) | np.outer(has_lines, has_lines)
         self._leads = (
-            np.where(is_one & abut & (grain < HOUR), 1, priced.lead(_PRICED_SHARE)),
-            np.where(is_one, unpriced.by_chance, unpriced.lead(_UNPRICED_SHARE)),
+            lead,
+            np.where(may_be_lines, unpriced.by_chance, unpriced.lead(_UNPRICED_SHARE)),
         )
-        self._kinship = _scaled(self._leads[0], priced.by_chance.diagonal())
-        lengths = [it.rows for it in wholes]
-        self._are_pages = abut & np.equal.outer(lengths, lengths)
-        self._is_later_copy = unpriced.later_copies()
+        self._kinship = _scaled(lead, priced.by_chance.diagonal())
+        is_as_long = abs(np.subtract.outer(length, length)) <= 1
+        self._look_alike = is_as_long & (abut | np.outer(is_dealt, is_dealt))
+        self._is_later_copy = np.where(has_lines, priced.later_copies(), unpriced.later_copies())
 
     def likely_pairs(self) -> Iterator[tuple[int, int]]:
         """Those that are kin, by how well they agree on who else is.
@@ -55,7 +58,7 @@ class Kinship:
         kinship = self._kinship.copy()
         np.fill_diagonal(kinship, 1)
         agreement = _scaled(kinship @ kinship, (kinship**2).sum(axis=1)).round(9)
-        agreement += _PAGE_BONUS * self._are_pages
+        agreement += _LIKENESS_BONUS * self._look_alike
         ones, others = np.triu(kinship > 0, 1).nonzero()
         # A correction fits where its original does, so originals go first.
         n_copies = self._is_later_copy[[ones, others]].sum(axis=0)

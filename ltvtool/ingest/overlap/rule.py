@@ -56,7 +56,7 @@ def find_overlaps(
         for at, own in enumerate(marks)
         if own and at not in losses
     }
-    dealt = deals(deliveries, others, {at: it.kinds for at, it in files.items()})
+    dealt = deals(files, others)
     for at in dealt:
         files[at].is_dealt = True
     arrived = arrivals(deliveries, files.keys())

@@ -41,6 +41,14 @@ class Times:
         overall = whole.rows * self.kinds_a_row / (whole.last - whole.first + whole.grain)
         return float(max(overall, in_the_middle / 2))
 
+    def ends_with(self, other: "Times") -> bool:
+        """Neither has more than a few rows before the other's first, or after its last."""
+        return all(
+            ((one.some < more.first) | (one.some > more.last)).sum()
+            <= 3 + _STRAY_SHARE * len(one.some)
+            for one, more in [(self, other.whole), (other, self.whole)]
+        )
+
     def reaches_past(self, other: "Times") -> bool:
         """A store may have lost the other's first rows to newer files, but knows where it began."""
         (start, end), first, last = self.ends, other.whole.first, other.ends[1]

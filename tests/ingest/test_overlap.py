@@ -370,7 +370,7 @@ def test_parts_count_once_in_whatever_order_they_were_copied(spelt, seed, lines,
 
 @pytest.mark.parametrize("sampled", [2_000, 10_000])
 def test_many_parts_of_two_exports_are_told_apart(sampled, make_log, read, copied, monkeypatch):
-    monkeypatch.setattr("ltvtool.ingest.overlap.kinship._SAMPLED_ROWS", sampled)
+    monkeypatch.setattr("ltvtool.ingest.overlap.holdings._SAMPLED_ROWS", sampled)
     log = make_log(rows=3_000, users=2_000, days=3)
     exports = (log.sample(fraction=1, shuffle=True, seed=seed) for seed in (1, 2))
     copied((part for rows in exports for part in cut(rows, 12)), 0).assert_same_as(read(log))
@@ -387,7 +387,7 @@ def test_a_large_copy_is_sorted_out_in_batches(make_log, read, copied, monkeypat
 
 
 def test_copied_files_need_no_user_in_the_sample(busy, read, copied, monkeypatch):
-    monkeypatch.setattr("ltvtool.ingest.overlap.kinship._SAMPLED_ROWS", 1)
+    monkeypatch.setattr("ltvtool.ingest.overlap.holdings._SAMPLED_ROWS", 1)
     copied([between(busy, 0, 8), between(busy, 3, 12)]).assert_same_as(read(busy))
 
 
@@ -431,6 +431,46 @@ def test_many_restated_exports_of_one_length_are_no_deal(step, make_log, read, c
     files = [log.slice(n * step, 600).with_columns(revenue=10.0 + n) for n in range(8)]
     right = pl.concat([*(file[:step] for file in files[:-1]), files[-1]])
     copied(files).assert_same_as(read(right))
+
+
+def some_repriced(rows):
+    return rows.with_columns(pl.col("revenue") * (1 + (pl.int_range(pl.len()) % 9 == 0)))
+
+
+@pytest.mark.parametrize("seconds_apart", [0.01, 300])
+def test_editions_that_each_change_a_little_count_once(seconds_apart, make_log, read, copied):
+    log = make_log(rows=1_000, users=2_000, days=5).select("user_id", "timestamp")
+    row = pl.int_range(pl.len())
+    files = [
+        log.with_columns(revenue=1.0 + (row % 10 == n)).filter(row % 50 != n + 9) for n in range(5)
+    ]
+    copied(files, seconds_apart=seconds_apart).assert_same_as(read(files[-1]))
+
+
+@timed_or_dated
+def test_dealt_lines_that_are_exported_again_at_once_win(spelt, lines, read, copied):
+    right = some_repriced(lines)
+    copied(map(spelt, [*dealt(lines, 8), *dealt(right, 8)])).assert_same_as(read(spelt(right)))
+
+
+def test_a_correction_of_one_dealt_part_leaves_its_fellows(lines, deliver, read):
+    parts = dealt(lines, 4)
+    fixed = some_repriced(parts[2])
+    deliver([*parts, fixed]).assert_same_as(read(pl.concat([*parts[:2], fixed, parts[3]])))
+
+
+def test_corrections_of_some_countries_keep_their_order(lines, read, copied):
+    first, second, third = lines.with_columns(n=pl.col("user_id").hash() % 3).partition_by("n")
+    fixed, final = some_repriced(first), some_repriced(some_repriced(first))
+    files = [first, second, third, fixed, some_repriced(second), final]
+    right = pl.concat([final, some_repriced(second), third])
+    copied(it.drop("n") for it in files).assert_same_as(read(right.drop("n")))
+
+
+def test_a_compaction_leaves_an_orders_late_lines(lines, deliver, read):
+    sent = lines.with_columns(sent=TIME.dt.day() + (pl.int_range(pl.len()) % 15 == 7))
+    days = sent.sort("sent", maintain_order=True).partition_by("sent", include_key=False)
+    deliver([*days, pl.concat(days[:7])]).assert_same_as(read(lines))
 
 
 def test_a_correction_of_dates_takes_back_from_its_last_day(busy, deliver, read):

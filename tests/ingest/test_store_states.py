@@ -19,7 +19,8 @@ from tests.ingest.test_overlap import TIME, between, doubled
 
 N_DAYS = 30
 N_SEEDS = int(os.environ.get("STORE_SEEDS", "6"))
-HARD_SEEDS = [475, 759]  # Twins dealt over slowly written parts; a correction of a sparse part.
+# Twins dealt over slowly written parts; corrections of sparse parts, and after late rows.
+HARD_SEEDS = [475, 759, 1306, 1401]
 
 
 class Killed(BaseException):

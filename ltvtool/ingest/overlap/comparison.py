@@ -31,7 +31,11 @@ class Comparison:
 
         def among(users: list[Users]) -> bool:
             found, _ = self.sides.count(users, _LIKELIEST)
-            if ALL in found and self.dealt_with >= {*self.sides.older}:
+            if (
+                ALL in found
+                and len(self.sides.paths) > 1
+                and self.dealt_with >= {*self.sides.older}
+            ):
                 found = {ALL: found[ALL]}  # One of so many may match by chance.
             return any(
                 (not self._pair(at).are_dealt and it.priced.has_surplus(may_be_dealt))
@@ -49,19 +53,22 @@ class Comparison:
         found, by_event = self.sides.count(users)
         if not (same := self._same(found)):
             return
-        corrected = self._corrected({at: it.alike.cells for at, it in found.items()}, same)
+        corrected = self._corrected(found, same)
         if self.maybe_newer and self._may_be_a_draft(found):
             corrected = corrected.remove(pl.col("owner").is_in(self.maybe_newer))
         spared = self._spared(by_event)
         for old, new in map(self.sides.rows, users):
-            repeated = _repeated(_on_days(old, same), new, self.sides.ends[1])
-            for (owner,), rows in repeated.group_by("owner"):
-                losses[owner].repeated.add(rows["line"].to_numpy())
             # Marking a repeated row as withdrawn too does no harm.
             withdrawn = old.join(corrected, on=["owner", "cell"], how="semi")
             withdrawn = withdrawn.join(spared, on=["owner", "what"], how="anti")
             for (owner,), rows in withdrawn.group_by("owner"):
                 losses[owner].withdrawn.add(rows["line"].to_numpy())
+            old = old.with_columns(
+                stays=~pl.col("owner").is_in(withdrawn["owner"].unique().implode())
+            )
+            repeated = _repeated(_on_days(old, same), new, self.sides.ends[1])
+            for (owner,), rows in repeated.group_by("owner"):
+                losses[owner].repeated.add(rows["line"].to_numpy())
 
     def _same(self, found: Mapping[int, Evidence]) -> dict[int, set[int]]:
         """By older delivery, the days on which the export holds the same events."""
@@ -93,14 +100,17 @@ class Comparison:
         return 4 * len(self.sides.paths) <= len(self.dealt_with)
 
     def _corrected(
-        self, counts: Mapping[int, pl.DataFrame], same: Mapping[int, set[int]]
+        self, found: Mapping[int, Evidence], same: Mapping[int, set[int]]
     ) -> pl.DataFrame:
         """By owner, the cells in which its rows count only if the export has them."""
+        counts = {at: it.alike.cells for at, it in found.items()}
         jointly: list[int] = []
         if ALL in counts:
             whole = covered(counts[ALL])
             jointly = _cells_on(whole, corrected_days(whole, set().union(*same.values())))
         cells = pl.concat(self._corrected_of(it, counts[it], same[it], jointly) for it in same)
+        fellows = [it for it in same if found[it].holds_other_lines(same[it], self._pair(it))]
+        cells = cells.remove(pl.col("owner").is_in(fellows))
         # Late rows make an export seem to begin earlier, and its real start may lie amid a cell.
         first = pl.concat(counts.values()).filter(pl.col("shared") > 0)["cell"].min()
         return cells.filter(pl.col("cell") - first >= int(self.sides.grain < HOUR))
@@ -109,14 +119,17 @@ class Comparison:
         self, owner: int, counts: pl.DataFrame, same: set[int], jointly: list[int]
     ) -> pl.DataFrame:
         """A small part tells little by itself, so it goes with all that are corrected `jointly`."""
-        old, new, own = self.sides.older[owner], self.sides.new, covered(counts)
-        same_period = (old.first // DAY, old.last // DAY) == (new.first // DAY, new.last // DAY)
-        cells = _cells_on(own, corrected_days(own, same, old.path in self.sides.paths, same_period))
-        if 2 * int(own["shared"].sum()) > int(own["old"].sum()):
+        own, same_path = covered(counts), self.sides.older[owner].path in self.sides.paths
+        cells = _cells_on(own, corrected_days(own, same, same_path, self._has_its_days(owner)))
+        if 2 * int(own["shared"].sum()) >= int(own["old"].sum()):
             cells += jointly
         return counts.filter(pl.col("cell").is_in({*cells} - {*self._cuts(owner)})).select(
             "cell", owner=pl.lit(owner, pl.Int32)
         )
+
+    def _has_its_days(self, owner: int) -> bool:
+        old, new = self.sides.older[owner], self.sides.new
+        return (old.first // DAY, old.last // DAY) == (new.first // DAY, new.last // DAY)
 
     def _cuts(self, owner: int) -> list[int]:
         """A file that carries on from another may be cut amid the rows of its first date or second.
@@ -132,7 +145,8 @@ class Comparison:
     def _may_be_a_draft(self, found: Mapping[int, Evidence]) -> bool:
         """An export that was made before another lacks rows mostly on its last day."""
         own = [it for at, it in found.items() if at != ALL]
-        if any(it.has_other_amounts for it in own):
+        is_rewritten = self.sides.grain < HOUR and any(map(self._has_its_days, self.maybe_newer))
+        if is_rewritten or any(it.has_other_amounts for it in own):
             return False
         cells = pl.concat(it.priced.cells for it in own).with_columns(
             lacking=pl.col("old") - pl.col("shared")
@@ -164,7 +178,10 @@ def _on_days(rows: pl.DataFrame, days: Mapping[int, set[int]]) -> pl.DataFrame:
 
 
 def _repeated(old: pl.DataFrame, new: pl.DataFrame, last: int) -> pl.DataFrame:
-    """As many older rows of each kind as the newer has: first those of an amount that it has."""
+    """As many older rows of each kind as the newer has.
+
+    First those of the files that it corrects, and then those of an amount that it has.
+    """
     by_amount = new.group_by("priced_key").len("priced")
     rows = old.join(new.group_by("key").len("new"), on="key", maintain_order="left")
     is_plain = rows["key"].is_unique()
@@ -173,8 +190,12 @@ def _repeated(old: pl.DataFrame, new: pl.DataFrame, last: int) -> pl.DataFrame:
     )
     # A file that begins amid a date has its last lines; one that ends amid it, its first.
     line = pl.col("line").cast(pl.Int64)
-    crowded = crowded.sort(pl.col("owner").rle_id(), pl.when(cell=last).then(line).otherwise(-line))
+    crowded = crowded.sort(
+        "stays", pl.col("owner").rle_id(), pl.when(cell=last).then(line).otherwise(-line)
+    )
     rank = pl.int_range(pl.len())
     is_priced = rank.over("priced_key") < pl.col("priced").fill_null(0)
-    crowded = crowded.sort(~is_priced, maintain_order=True).filter(rank.over("key") < pl.col("new"))
+    crowded = crowded.sort("stays", ~is_priced, maintain_order=True).filter(
+        rank.over("key") < pl.col("new")
+    )
     return pl.concat([rows.filter(is_plain)["owner", "line"], crowded["owner", "line"]])

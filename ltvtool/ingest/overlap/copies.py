@@ -42,23 +42,16 @@ def _batches(files: list[Export]) -> Iterable[list[Export]]:
 
 
 def _with_their_kin(files: list[Export], repeats: Repeats) -> list[Export]:
-    """The likeliest pairs are joined first, so that a doubtful one is judged among many rows."""
+    """Kinship goes by a sample, so files that turn out to repeat each other stay apart."""
     if not 1 < len(files) <= _FILES_AT_ONCE:
         return files
     from ltvtool.ingest.overlap.kinship import Kinship  # scipy is slow to load.
 
-    kinship, heads = Kinship(files), list(range(len(files)))
-    members, refused = {n: [n] for n in heads}, set()
-    for one, other in kinship.likely_pairs():
-        head, more = sorted((heads[one], heads[other]))
-        if head == more or (head, more) in refused or not files[head].may_go_on_with(files[more]):
-            continue
-        are_kin = kinship.holds_between(members[head], members[more])
-        if not are_kin or files[head].is_repeated_by(files[more], repeats):
-            refused.add((head, more))
-            continue
-        files[head].add(files[more])
-        for n in members[more]:
-            heads[n] = head
-        members[head] += members.pop(more)
-    return [files[head] for head in members]
+    def join(head: int, more: int) -> bool:
+        group, new = files[head], files[more]
+        if is_part := group.may_go_on_with(new) and not group.is_repeated_by(new, repeats):
+            group.add(new)
+        return is_part
+
+    kinship = Kinship(files)
+    return [files[head] for head in sorted({*kinship.families(kinship.likely_pairs(), join)})]

@@ -13,6 +13,7 @@ from ltvtool.ingest.overlap.exports import Export
 
 _FEWEST_HOLDERS = 3  # On average, a deal has each row's like in more files than this.
 _EVEN_SHARE = 0.9  # Editions of an export have so many of their kinds in equally many files.
+_EDITIONS_SHARE = 0.85  # Or else, a row's like is usually in so many of them.
 
 
 def deals(files: Mapping[int, Export], others: Sequence[Positions]) -> dict[int, set[int]]:
@@ -43,5 +44,7 @@ def _run_around(at: int, others: list[int], files: Mapping[int, Export]) -> set[
 def _is_dealt(run: list[Export]) -> bool:
     top = min(it.kinds.share for it in run) * 2**64  # Lower keys are known of every file.
     holders = np.array([*Counter(k for it in run for k in it.kinds.keys if k <= top).values()], int)
-    is_spread = (holders**2).sum() > _FEWEST_HOLDERS * holders.sum()
-    return bool(is_spread and np.bincount(holders).max() < _EVEN_SHARE * len(holders))
+    usual = (holders**2).sum() / max(holders.sum(), 1)
+    if usual <= _FEWEST_HOLDERS or np.bincount(holders).max() >= _EVEN_SHARE * len(holders):
+        return False
+    return bool(run[0].times.has_lines or usual < _EDITIONS_SHARE * len(run))

@@ -26,7 +26,7 @@ Counts = Mapping[str, int]
 # overlap of a few rows is still found. benchmarks/accuracy_overlap.py measures both.
 _MANY = 10  # Distinct rows in common: enough to judge a day by itself.
 NEARLY_ALL = 0.9
-_OWN_SHARE = {False: 0.5, True: 0.03}  # By whether the rows have dates only, or were dealt.
+_OWN_SHARE = {False: 0.5, True: 0.03}  # By whether the rows have dates only.
 _CHANCE = {False: 0.1, True: 1e-3}
 _CHANCE_OF_ONE_DAY = 1e-6  # Lower, as there are many days to try.
 _CHANCE_OF_SURPLUS = 0.3
@@ -102,16 +102,16 @@ class Matches:
         return bool(0 < days["shared"] == min(days["old"], days["new"]))
 
     def same_days(self, pair: Pair, is_cut: bool) -> set[int]:
-        has_many_twins = pair.is_dated or pair.are_dealt
-        days, is_strict = self.days, has_many_twins and not pair.same_path
-        same, total = set() if is_cut else self._evident_days(has_many_twins), self.total
+        days, is_strict = self.days, pair.is_dated and not pair.same_path
+        same, total = set() if is_cut else self._evident_days(pair.is_dated), self.total
+        chance = _CHANCE[is_strict or pair.are_dealt]  # A deal has many files to try.
         smaller = min(total["old"], total["new"])
         if total["common"] >= _MANY:
             smaller = int(days.select(pl.min_horizontal("old", "new").sum()).item())
         is_telling = (
             total["shared"] >= (min(pair.sizes) if pair.same_path else max(pair.sizes))
             or (total["equal"] == total["kinds"] and total["proofs"] >= 2)
-            or (not is_cut and _chance(total, self._novelty(total), smaller) <= _CHANCE[is_strict])
+            or (not is_cut and _chance(total, self._novelty(total), smaller) <= chance)
         )
         is_known = bool(same) or pair.was_repeated
         if is_known or (is_telling and self._mostly_shared(total, is_strict, smaller)):
@@ -186,11 +186,17 @@ class Evidence:
         # One kind of row, where one file ends and the next begins, is a cut between such rows.
         is_cut = self.alike.total["common"] == 1 and (pair.is_dated or self.alike.cells.height == 1)
         same = self.alike.same_days(pair, is_cut)
-        if not pair.same_path and (pair.are_dealt or not self._amounts_agree(same, pair.is_dated)):
+        if not self._amounts_agree(same, pair):
             same = set()
         return same | self.priced.same_days(pair, is_cut)
 
-    def _amounts_agree(self, days: set[int], is_dated: bool) -> bool:
+    def holds_other_lines(self, days: set[int], pair: Pair) -> bool:
+        """The older side has some of the newer's orders, but not the same lines of them."""
+        total = self.alike.total
+        are_as_long = total["equal"] >= NEARLY_ALL * total["common"] and not pair.are_dealt
+        return not (are_as_long or self._amounts_agree(days, pair))
+
+    def _amounts_agree(self, days: set[int], pair: Pair) -> bool:
         """Two ad networks may pay for the same users and days, but not at the same moments.
 
         And an order's lines, dealt over parts, share their moment, and some of them an amount.
@@ -199,7 +205,10 @@ class Evidence:
             it.days.filter(pl.col("day").is_in(days)).sum().row(0, named=True)
             for it in (self.alike, self.priced)
         )
-        is_repriced = alike["equal"] >= max(_MANY, NEARLY_ALL * alike["kinds"]) and not is_dated
-        distinct_share = 1 if is_dated else priced["old_once"] / max(priced["old"], 1)
+        is_repriced = alike["equal"] >= max(_MANY, NEARLY_ALL * alike["kinds"])
+        is_repriced &= not (pair.is_dated or pair.are_dealt)
+        distinct_share = 1 if pair.is_dated else priced["old_once"] / max(priced["old"], 1)
         most_unequal = alike["shared"] * distinct_share / 2
-        return bool(is_repriced or alike["shared"] - priced["shared"] <= most_unequal)
+        return bool(
+            pair.same_path or is_repriced or alike["shared"] - priced["shared"] <= most_unequal
+        )

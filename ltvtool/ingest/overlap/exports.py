@@ -90,7 +90,9 @@ def _carried_on(
 ) -> Export | None:
     if not groups or (last := groups[-1]).was_written_with(new) != written_together:
         return None
-    is_alike = last.may_go_on_with(new) and last.paths.isdisjoint(new.paths)
+    # Late rows widen an export's time, but a file that ends before its last part is no sequel.
+    is_next = last.may_go_on_with(new) and new.times.whole.last >= last.last_part.first
+    is_alike = is_next and last.paths.isdisjoint(new.paths)
     return last if is_alike and not repeats(new.parts, last.parts) else None
 
 

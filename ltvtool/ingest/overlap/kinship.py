@@ -5,121 +5,106 @@ it too, but have as many rows in common as chance would give them. Kinship is ne
 and near -1 for the second, and shrinks to 0 with the time that the two share.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
 
-from ltvtool.ingest.overlap.deliveries import DAY, HOUR
+from ltvtool.ingest.overlap.deliveries import HOUR
 from ltvtool.ingest.overlap.evidence import NEARLY_ALL
 from ltvtool.ingest.overlap.exports import Export
-from ltvtool.ingest.overlap.marks import SECOND, Array, event_keys, slices
+from ltvtool.ingest.overlap.holdings import Holdings, sample
+from ltvtool.ingest.overlap.marks import Array, event_keys
 
-_SAMPLED_ROWS = 500_000
+Pairs = Iterable[tuple[int, int]]
+
 # Parts of one export have in common at most these shares of what chance would give. Without
-# amounts the share is higher, as an order's lines then look alike.
+# amounts the share is higher, as more rows then look alike.
 _PRICED_SHARE, _UNPRICED_SHARE = 0.5, 0.8
+_MOST_PRICES = 2.5  # Rows that differ only in more amounts than this are an order's lines.
 _LIKENESS_BONUS = 0.2  # For two files of one length that are dealt, or meet end to start as pages.
+_NEARLY_AS_WELL = 0.95
+_NEAREST = 3  # In turn, a file tries so many of the kin before it.
 
 
 class Kinship:
     """Among files that are written alike, by position, oldest first."""
 
     def __init__(self, files: Sequence[Export]) -> None:
-        rows, wholes = _sample(files), [it.times.whole for it in files]
+        rows, wholes = sample(files), [it.times.whole for it in files]
         keys = event_keys(rows, grain := wholes[0].grain)
-        priced = _Holdings(keys ^ rows["amount"].view(np.uint64), rows, len(files))
-        unpriced = _Holdings(keys, rows, len(files))
+        priced = Holdings(keys ^ rows["amount"].view(np.uint64), rows, len(files))
+        unpriced = Holdings(keys, rows, len(files))
+        prices = np.bincount(unpriced.kind[priced.firsts])[unpriced.kind]
+        has_lines = np.bincount(rows["file"], prices - _MOST_PRICES, len(files)) > 0
         first, last, length = np.array([(it.first, it.last, it.rows) for it in wholes]).T
-        abut = np.equal.outer(first, last) | np.equal.outer(last, first)
-        is_dealt = np.array([it.is_dealt for it in files])
-        has_lines = is_dealt | np.array([it.times.kinds_a_row < 0.5 for it in files])
+        is_as_long = abs(np.subtract.outer(length, length)) <= 1
+        are_pages = is_as_long & (np.equal.outer(first, last) | np.equal.outer(last, first))
 
         # One order's lines may end one page and begin the next, which with times is all they share.
-        is_cut = (unpriced.shared == 1) & abut & (grain < HOUR)
-        lead = np.where(is_cut, 1, priced.lead(_PRICED_SHARE))
+        is_one_order = unpriced.shared == 1
+        lead = np.where(is_one_order & are_pages & (grain < HOUR), 1, priced.lead(_PRICED_SHARE))
         # A repriced file matches its original only without amounts, but so do an order's lines.
-        may_be_lines = (unpriced.shared == 1) | np.outer(has_lines, has_lines)
-        self._leads = (
-            lead,
-            np.where(may_be_lines, unpriced.by_chance, unpriced.lead(_UNPRICED_SHARE)),
-        )
+        are_lines = is_one_order | np.outer(has_lines, has_lines)
+        self._leads = lead, np.where(are_lines, unpriced.by_chance, unpriced.lead(_UNPRICED_SHARE))
         self._kinship = _scaled(lead, priced.by_chance.diagonal())
-        is_as_long = abs(np.subtract.outer(length, length)) <= 1
-        self._look_alike = is_as_long & (abut | np.outer(is_dealt, is_dealt))
-        self._is_later_copy = np.where(has_lines, priced.later_copies(), unpriced.later_copies())
+        np.fill_diagonal(self._kinship, 1)
 
-    def likely_pairs(self) -> Iterator[tuple[int, int]]:
-        """Those that are kin, by how well they agree on who else is.
+        is_dealt = [it.is_dealt for it in files]
+        self._look_alike = are_pages | is_as_long & np.outer(is_dealt, is_dealt)
+        self._is_copy = priced.later_copies(0.5) | ~has_lines & unpriced.later_copies(NEARLY_ALL)
+
+    def likely_pairs(self) -> Pairs:
+        """In the order in which to join them.
+
+        That is the files' own, unless they are mixed. A correction is as near kin to its original's
+        fellows as that is, and only the order shows which of the two belongs with them.
+        """
+        runs, ranked = self._runs(), self._ranked()
+        if self._fit(runs) < _NEARLY_AS_WELL * self._fit(self.families(ranked)):
+            return ranked
+        return (
+            (start + int(kin), file)
+            for file, start in enumerate(runs.tolist())
+            for kin in np.flatnonzero(self._kinship[file, start:file] > 0)[::-1][:_NEAREST]
+        )
+
+    def families(self, pairs: Pairs, join: Callable[[int, int], bool] = lambda *_: True) -> Array:
+        """Each file's family, by its first file. Two are joined if they are kin on the whole."""
+        heads, refused = np.arange(len(self._kinship)), set()
+        for one, other in pairs:
+            head, more = sorted((heads[one], heads[other]))
+            if head != more and (head, more) not in refused:
+                between = np.ix_(heads == head, heads == more)
+                if all(lead[between].sum() > 0 for lead in self._leads) and join(head, more):
+                    heads[heads == more] = head
+                else:
+                    refused.add((head, more))
+        return heads
+
+    def _runs(self) -> Array:
+        """Where each file's run starts, if one ends only at a file that is its rival."""
+        starts = np.zeros(len(self._kinship), int)
+        for file in range(1, len(starts)):
+            is_rival = any(lead[file, starts[file - 1] : file].sum() < 0 for lead in self._leads)
+            starts[file] = file if is_rival else starts[file - 1]
+        return starts
+
+    def _ranked(self) -> Pairs:
+        """Kin, by how well they agree on who else is, and originals before copies.
 
         Two of very many parts may share no row by luck, but they then differ about the others.
         """
-        kinship = self._kinship.copy()
-        np.fill_diagonal(kinship, 1)
+        kinship = self._kinship
         agreement = _scaled(kinship @ kinship, (kinship**2).sum(axis=1)).round(9)
         agreement += _LIKENESS_BONUS * self._look_alike
         ones, others = np.triu(kinship > 0, 1).nonzero()
-        # A correction fits where its original does, so originals go first.
-        n_copies = self._is_later_copy[[ones, others]].sum(axis=0)
-        order = np.lexsort((-agreement[ones, others], n_copies))
-        return zip(ones[order].tolist(), others[order].tolist(), strict=True)
+        order = np.lexsort((-agreement[ones, others], self._is_copy[[ones, others]].sum(axis=0)))
+        return list(zip(ones[order].tolist(), others[order].tolist(), strict=True))
 
-    def holds_between(self, some: list[int], others: list[int]) -> bool:
-        return all(lead[np.ix_(some, others)].sum() > 0 for lead in self._leads)
-
-
-class _Holdings:
-    """Which files have which kinds of row. Its figures are matrices of files by files."""
-
-    def __init__(self, keys: Array, rows: dict[str, Array], n_files: int) -> None:
-        _, firsts, kind, counts = np.unique(
-            keys, return_index=True, return_inverse=True, return_counts=True
-        )
-        shape = len(counts), n_files
-        self._has = csr_array((np.ones(len(kind)), (kind, rows["file"])), shape).sign()
-        self._cell = cell = np.unique(rows["cell"][firsts], return_inverse=True)[1]
-        # Equal rows of one export may lie in several of its parts, so the rarest kinds tell most.
-        weight = counts**-3.0
-        self._weight = weight * (np.bincount(cell) / np.bincount(cell, weight))[cell]
-
-    @cached_property
-    def by_chance(self) -> Array:
-        """The kinds that both would have, had each drawn its own from those of the cell."""
-        sizes, kinds = np.bincount(self._cell), np.arange(len(self._cell))
-        weights = csr_array((self._weight, (self._cell, kinds)), (len(sizes), len(kinds)))
-        by_cell = weights @ self._has
-        return np.asarray((by_cell.T @ diags_array(1 / sizes) @ by_cell).toarray())
-
-    @cached_property
-    def shared(self) -> Array:
-        return np.asarray((self._has.T @ self._has).toarray())
-
-    def lead(self, share: float) -> Array:
-        """Above zero where the two have less in common than this share of what chance gives."""
-        weighted = self._has.T @ diags_array(self._weight) @ self._has
-        return np.asarray(self.by_chance - weighted.toarray() / share)
-
-    def later_copies(self) -> Array:
-        """Whether each file has nearly the same kinds as an earlier one."""
-        own = self.shared.diagonal()
-        is_copy = self.shared > NEARLY_ALL * np.maximum.outer(own, own)
-        return np.asarray(np.tril(is_copy, -1).any(axis=1))
+    def _fit(self, groups: Array) -> float:
+        return float(np.triu(self._leads[0] * np.equal.outer(groups, groups), 1).sum())
 
 
 def _scaled(products: Array, squares: Array) -> Array:
     lengths = np.sqrt(np.where(squares > 0, squares, 1))
     return np.asarray(products / np.outer(lengths, lengths))
-
-
-def _sample(files: Sequence[Export]) -> dict[str, Array]:
-    """Some users' marks, with their `file` and `cell`: a day, cut where a file starts or ends."""
-    users = next(slices(sum(it.marks.rows for own in files for it in own.marks), _SAMPLED_ROWS))
-    loaded = [(at, it.marks.load(*users)) for at, own in enumerate(files) for it in own.marks]
-    rows = {name: np.concatenate([it[name] for _, it in loaded]) for name in loaded[0][1]}
-    wholes = (it.times.whole for it in files)
-    ends = np.unique([(it.first, it.last + it.grain) for it in wholes])
-    return rows | {
-        "file": np.concatenate([np.full(len(it[SECOND]), at) for at, it in loaded]),
-        "cell": rows[SECOND] // DAY + np.searchsorted(ends, rows[SECOND], side="right"),
-    }

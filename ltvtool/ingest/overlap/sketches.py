@@ -24,6 +24,11 @@ class Times:
     some: Array  # In order.
     kinds_a_row: float
 
+    @property
+    def has_lines(self) -> bool:
+        """Most rows have the user, event and time of another, as an order's lines have."""
+        return self.kinds_a_row < 0.5
+
     def with_more(self, more: "Times") -> "Times":
         larger = max(self, more, key=lambda it: len(it.some))
         return replace(larger, whole=self.whole.with_more(more.whole))

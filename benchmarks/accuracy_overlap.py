@@ -1,6 +1,6 @@
 """How often files that overlap are miscounted, on stretches of real logs.
 
-    python -m benchmarks.accuracy_overlap LOG.parquet ... [--trials 15] [--first-seed 5000]
+    python -m benchmarks.accuracy_overlap LOG.parquet ... [--trials 15] [--first-seed 6000]
 
 Each log has user_id and timestamp, and may have event and revenue. A trial takes up to twelve days,
 and writes them as exports of a few days, each in part files of a random kind. The files are read as

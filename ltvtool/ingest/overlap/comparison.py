@@ -54,7 +54,7 @@ class Comparison:
         if not (same := self._same(found)):
             return
         corrected = self._corrected(found, same)
-        if self.maybe_newer and self._may_be_a_draft(found):
+        if self.maybe_newer and self._may_be_earlier(found):
             corrected = corrected.remove(pl.col("owner").is_in(self.maybe_newer))
         spared = self._spared(by_event)
         for old, new in map(self.sides.rows, users):
@@ -142,7 +142,7 @@ class Comparison:
         is_inside = last < end and (first, last + self.sides.grain) != (start, end)
         return [last] if is_inside and self.sides.grain < HOUR else []
 
-    def _may_be_a_draft(self, found: Mapping[int, Evidence]) -> bool:
+    def _may_be_earlier(self, found: Mapping[int, Evidence]) -> bool:
         """An export that was made before another lacks rows mostly on its last day."""
         own = [it for at, it in found.items() if at != ALL]
         is_rewritten = self.sides.grain < HOUR and any(map(self._has_its_days, self.maybe_newer))

@@ -128,7 +128,7 @@ class Matches:
         own = novelty * min(novelty, _OWN_SHARE[False] if may_be_dealt else 1)
         return _chance(self.total, own) <= _CHANCE_OF_SURPLUS
 
-    def _evident_days(self, is_strict: bool) -> set[int]:
+    def _evident_days(self, is_dated: bool) -> set[int]:
         """Stray rows widen a file's range, so a day is judged between its first and last match."""
         matched, day_of = pl.col("cell").filter(pl.col("shared") > 0), pl.col("cell") // DAY
         between = pl.col("cell").is_between(matched.min().over(day_of), matched.max().over(day_of))
@@ -136,7 +136,7 @@ class Matches:
             day["day"]
             for day in by_day(self.cells.filter(between)).iter_rows(named=True)
             if day["common"] >= _MANY
-            and self._mostly_shared(day, is_strict)
+            and self._mostly_shared(day, is_dated)
             and (
                 _chance(day, self._novelty(day)) <= _CHANCE_OF_ONE_DAY
                 or day["equal"] == day["kinds"]

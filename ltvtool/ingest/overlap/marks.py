@@ -86,6 +86,11 @@ def event_keys(marks: dict[str, Array], grain: int, by_order: bool = False) -> A
     return np.asarray(keys)
 
 
+def priced_keys(keys: Array, marks: dict[str, Array]) -> Array:
+    """The rows' `event_keys`, told apart by amount too."""
+    return np.asarray(keys ^ marks["amount"].view(np.uint64))
+
+
 class Shelf:
     """Arrays, kept in memory up to a budget and then in a temporary file."""
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ltvtool.ingest.overlap.comparer import Comparer
 from ltvtool.ingest.overlap.copies import sorted_out
 from ltvtool.ingest.overlap.deals import deals
 from ltvtool.ingest.overlap.deliveries import Delivery, Positions, sharing_time, superseded
 from ltvtool.ingest.overlap.exports import Export, exports, may_be_parts
-from ltvtool.ingest.overlap.judge import Judge
 from ltvtool.ingest.overlap.losses import Losses
 from ltvtool.ingest.overlap.marks import Stretch
 from ltvtool.ingest.overlap.order import arrivals
@@ -60,18 +60,18 @@ def find_overlaps(
     for at in dealt:
         files[at].is_dealt = True
     arrived = arrivals(deliveries, files.keys())
-    judge = Judge(deliveries, others, marks, settled, suspected, arrived, dealt, losses)
+    comparer = Comparer(deliveries, others, marks, settled, suspected, arrived, dealt, losses)
     groups = [
         group
         for arrival in arrived
-        for group in sorted_out([files[at] for at in arrival], deliveries, judge.repeats)
+        for group in sorted_out([files[at] for at in arrival], deliveries, comparer.repeats)
     ]
-    found, earlier = exports(groups, judge.outdates), list[int]()
+    found, earlier = exports(groups, comparer.outdates), list[int]()
     for parts in found:
         # The rows that a store's earlier parts replaced are gone, so those parts may match little.
         fresh = [at for at in parts if at not in settled]
         for newer in [fresh, parts] if 0 < len(fresh) < len(parts) else [parts]:
-            judge.settle(newer, earlier)
+            comparer.settle(newer, earlier)
         earlier += parts
-    repeated = {*judge.repeated, *losses}
+    repeated = {*comparer.repeated, *losses}
     return Overlaps(dict(losses), {at for it in found if not repeated.isdisjoint(it) for at in it})

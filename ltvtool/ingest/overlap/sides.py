@@ -10,7 +10,15 @@ import polars as pl
 from ltvtool.ingest.overlap.deliveries import DAY, Delivery
 from ltvtool.ingest.overlap.evidence import Evidence, Matches, count_cells
 from ltvtool.ingest.overlap.losses import Losses
-from ltvtool.ingest.overlap.marks import SECOND, SLOT_SECONDS, Array, Stretch, event_keys, slices
+from ltvtool.ingest.overlap.marks import (
+    SECOND,
+    SLOT_SECONDS,
+    Array,
+    Stretch,
+    event_keys,
+    priced_keys,
+    slices,
+)
 
 ALL, NEW = -1, -2  # In place of a position: all the older deliveries together, and the export.
 Users = tuple[int, int]  # A range of the marks' slices.
@@ -124,7 +132,7 @@ class Sides:
 
     def _keys(self, marks: dict[str, Array]) -> dict[str, Array]:
         key = event_keys(marks, self.grain, self._by_order)
-        return dict(zip(_KEYS, (key, key ^ marks["amount"].view(np.uint64)), strict=True))
+        return dict(zip(_KEYS, (key, priced_keys(key, marks)), strict=True))
 
     def _load(self, at: int, marks: dict[str, Array]) -> dict[str, Array]:
         """A `cell` is a quarter-hour, cut where a delivery starts or ends, named by its start."""

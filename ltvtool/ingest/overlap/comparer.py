@@ -16,7 +16,7 @@ from ltvtool.ingest.overlap.sides import Sides
 
 
 @dataclass
-class Judge:
+class Comparer:
     """Deliveries go by position. A store holds so many rows of the `settled` ones."""
 
     deliveries: Sequence[Delivery]
@@ -32,6 +32,10 @@ class Judge:
     @cached_property
     def _arrival_of(self) -> dict[int, int]:
         return {at: number for number, arrival in enumerate(self.arrivals) for at in arrival}
+
+    @cached_property
+    def _stems(self) -> list[str]:
+        return [stem(it) for it in self.deliveries]
 
     def repeats(self, newer: list[int], older: list[int], at_a_glance: bool = False) -> bool:
         return any(it.shows_repeats(at_a_glance) for it in self._comparisons(newer, older))
@@ -70,4 +74,4 @@ class Judge:
 
     def _may_be_in_any_order(self, one: int, other: int) -> bool:
         came_together = self._arrival_of[one] == self._arrival_of[other]
-        return came_together and stem(self.deliveries[one]) != stem(self.deliveries[other])
+        return came_together and self._stems[one] != self._stems[other]
